@@ -1,0 +1,159 @@
+//! Clocks, and the conversion of their cycles to nanoseconds.
+
+/// Nanoseconds from a clock's origin. Real traces hold times before 1970 and after 2262, so this is wide.
+pub type Nanos = i128;
+
+const GIGA: u64 = 1_000_000_000;
+
+/// A trace's clock: `time = offset + scale(cycles)`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Clock {
+    pub name: String,
+    /// Cycles a second; never zero.
+    pub frequency: u64,
+    pub offset_seconds: i64,
+    pub offset_cycles: u64,
+    /// Whether the origin is the Unix epoch, which makes the times comparable with other traces'.
+    pub unix_epoch: bool,
+    pub uuid: Option<[u8; 16]>,
+    pub rounding: Rounding,
+}
+
+/// How cycles become nanoseconds when the frequency is not 1 GHz.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Rounding {
+    /// The exact quotient, rounded down.
+    Exact,
+    /// Through a 64-bit float, as babeltrace2 does.
+    Float,
+}
+
+impl Clock {
+    /// A 1 GHz clock with no offset and an unknown origin.
+    pub fn nanoseconds(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            frequency: GIGA,
+            offset_seconds: 0,
+            offset_cycles: 0,
+            unix_epoch: false,
+            uuid: None,
+            rounding: Rounding::Exact,
+        }
+    }
+
+    /// Sets the offset, moving whole seconds out of `cycles`.
+    pub fn with_offset(self, seconds: i128, cycles: i128) -> Self {
+        let frequency = i128::from(self.frequency);
+        let seconds = seconds.saturating_add(cycles.div_euclid(frequency)).clamp(i64::MIN.into(), i64::MAX.into());
+        Self { offset_seconds: seconds as i64, offset_cycles: cycles.rem_euclid(frequency) as u64, ..self }
+    }
+
+    pub fn scale(&self) -> Scale {
+        let frequency = self.frequency;
+        let seconds = Nanos::from(self.offset_seconds) * Nanos::from(GIGA);
+        let mut scale = Scale {
+            frequency,
+            rounding: self.rounding,
+            whole: GIGA / frequency,
+            fraction: ((u128::from(GIGA % frequency) << 64) / u128::from(frequency)) as u64,
+            carried: 0,
+            base: seconds,
+        };
+        if self.rounding == Rounding::Exact && frequency != GIGA {
+            scale.carried = self.offset_cycles;
+        } else {
+            scale.base += Nanos::from(scale.nanos(self.offset_cycles));
+        }
+        scale
+    }
+}
+
+/// A [`Clock`] prepared for the hot path.
+#[derive(Debug, Clone, Copy)]
+pub struct Scale {
+    frequency: u64,
+    rounding: Rounding,
+    whole: u64,
+    fraction: u64,
+    /// Offset cycles that must be added before the division for it to be exact.
+    carried: u64,
+    /// The time at which [`Scale::nanos`] is zero.
+    pub base: Nanos,
+}
+
+impl Scale {
+    /// Nanoseconds from [`Scale::base`].
+    #[inline(always)]
+    pub fn nanos(&self, cycles: u64) -> u64 {
+        if self.frequency == GIGA {
+            return cycles;
+        }
+        if self.rounding == Rounding::Float {
+            return (1e9 * cycles as f64 / self.frequency as f64) as u64;
+        }
+        // Multiplying by the reciprocal falls short by at most one, which the remainder shows.
+        let cycles = cycles.wrapping_add(self.carried);
+        let part = ((u128::from(cycles) * u128::from(self.fraction)) >> 64) as u64;
+        let guess = cycles.wrapping_mul(self.whole).wrapping_add(part);
+        let remainder = cycles.wrapping_mul(GIGA).wrapping_sub(guess.wrapping_mul(self.frequency));
+        guess.wrapping_add(u64::from(remainder >= self.frequency))
+    }
+
+    pub fn time(&self, cycles: u64) -> Nanos {
+        self.base + Nanos::from(self.nanos(cycles))
+    }
+}
+
+/// An inclusive range of times.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TimeRange {
+    pub begin: Nanos,
+    pub end: Nanos,
+}
+
+impl TimeRange {
+    pub const ALL: Self = Self { begin: Nanos::MIN, end: Nanos::MAX };
+
+    pub fn at(time: Nanos) -> Self {
+        Self { begin: time, end: time }
+    }
+
+    pub fn contains(self, time: Nanos) -> bool {
+        self.begin <= time && time <= self.end
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.begin <= other.end && other.begin <= self.end
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        Self { begin: self.begin.min(other.begin), end: self.end.max(other.end) }
+    }
+
+    pub fn intersection(self, other: Self) -> Self {
+        Self { begin: self.begin.max(other.begin), end: self.end.min(other.end) }
+    }
+
+    pub fn shifted(self, by: Nanos) -> Self {
+        let shift = |time: Nanos| if time == Nanos::MIN || time == Nanos::MAX { time } else { time + by };
+        Self { begin: shift(self.begin), end: shift(self.end) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_reciprocal_is_exact() {
+        for frequency in [1, 3, 32_768, 48_000_000, 999_999_999, 2_596_000_000, 1 << 40] {
+            let scale = Clock { frequency, ..Clock::nanoseconds("") }.scale();
+            for cycles in (0..2000u64).map(|n| n.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (n % 64)).chain([frequency]) {
+                if let Ok(exact) = u64::try_from(u128::from(cycles) * 1_000_000_000 / u128::from(frequency)) {
+                    assert_eq!(scale.nanos(cycles), exact, "{cycles} at {frequency} Hz");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Reading files by offset. Nothing is memory-mapped, so a file that shrinks gives an error and not a signal.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+
+/// How many inputs may keep their file open; the others open it for each read.
+const KEPT_OPEN: usize = 96;
+static OPEN: AtomicUsize = AtomicUsize::new(0);
+
+/// A file of a trace, with the length it had when it was opened.
+pub struct Input {
+    path: PathBuf,
+    size: u64,
+    file: OnceLock<File>,
+    /// The content, for an input that is not on disk.
+    memory: Option<Vec<u8>>,
+}
+
+impl Input {
+    /// Every buffer that [`Input::fill`] fills has this many spare bytes, so that decoders can load whole words.
+    pub const SLACK: usize = 80;
+
+    pub fn open(path: &Path) -> io::Result<Arc<Self>> {
+        let size = std::fs::metadata(path)?.len();
+        Ok(Arc::new(Self { path: path.to_owned(), size, file: OnceLock::new(), memory: None }))
+    }
+
+    pub fn in_memory(path: &Path, bytes: Vec<u8>) -> Arc<Self> {
+        Arc::new(Self { path: path.to_owned(), size: bytes.len() as u64, file: OnceLock::new(), memory: Some(bytes) })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Reads up to `most` bytes at `offset` into the start of `buffer`; fewer only at the end of the input.
+    pub fn fill(&self, offset: u64, most: usize, buffer: &mut Vec<u8>) -> io::Result<usize> {
+        let count = self.size.saturating_sub(offset).min(most as u64) as usize;
+        if buffer.len() < count + Self::SLACK {
+            buffer.reserve_exact(count + Self::SLACK - buffer.len());
+            buffer.resize(count + Self::SLACK, 0);
+        }
+        if count > 0 {
+            self.read(offset, &mut buffer[..count])?;
+        }
+        Ok(count)
+    }
+
+    /// Up to `most` bytes at `offset`.
+    pub fn bytes(&self, offset: u64, most: usize) -> io::Result<Vec<u8>> {
+        let mut buffer = Vec::new();
+        let count = self.fill(offset, most, &mut buffer)?;
+        buffer.truncate(count);
+        Ok(buffer)
+    }
+
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        if let Some(bytes) = &self.memory {
+            buffer.copy_from_slice(&bytes[offset as usize..][..buffer.len()]);
+            return Ok(());
+        }
+        let read = |file: &File, buffer| {
+            file.read_exact_at(buffer, offset).map_err(|error| match error.kind() {
+                io::ErrorKind::UnexpectedEof => io::Error::new(error.kind(), "the file shrank while it was being read"),
+                _ => error,
+            })
+        };
+        if let Some(file) = self.file.get() {
+            return read(file, buffer);
+        }
+        let file = File::open(&self.path)?;
+        let result = read(&file, buffer);
+        if OPEN.fetch_add(1, Ordering::Relaxed) >= KEPT_OPEN || self.file.set(file).is_err() {
+            OPEN.fetch_sub(1, Ordering::Relaxed);
+        }
+        result
+    }
+}
+
+impl Drop for Input {
+    fn drop(&mut self) {
+        if self.file.get().is_some() {
+            OPEN.fetch_sub(1, Ordering::Relaxed);
+        }
+    }
+}
+
+/// A buffered view of an [`Input`], for walking headers and searching.
+pub struct Window {
+    pub input: Arc<Input>,
+    /// How much to read when more is needed.
+    pub stride: usize,
+    buffer: Vec<u8>,
+    start: u64,
+    count: usize,
+}
+
+impl Window {
+    const SEARCH_STRIDE: usize = 64 << 10;
+
+    pub fn new(input: Arc<Input>, stride: usize) -> Self {
+        Self { input, stride, buffer: Vec::new(), start: 0, count: 0 }
+    }
+
+    /// The bytes from `offset` on: at least `least` of them, unless the input ends first.
+    #[inline]
+    pub fn at(&mut self, offset: u64, least: usize) -> io::Result<&[u8]> {
+        let wanted = offset.saturating_add(least as u64).min(self.input.size).max(offset);
+        if self.buffer.is_empty() || offset < self.start || wanted > self.start + self.count as u64 {
+            (self.start, self.count) = (offset, 0);
+            self.count = self.input.fill(offset, least.max(self.stride), &mut self.buffer)?;
+        }
+        Ok(&self.buffer[(offset - self.start) as usize..self.count])
+    }
+
+    /// The first offset from `offset` on at which `needle` stands.
+    pub fn find(&mut self, offset: u64, needle: &[u8]) -> io::Result<Option<u64>> {
+        self.search(offset, needle.len(), |bytes| memchr::memmem::find(bytes, needle))
+    }
+
+    /// Like [`Window::at`], with [`Input::SLACK`] further bytes of no meaning; also gives the count without them.
+    pub fn padded(&mut self, offset: u64, least: usize) -> io::Result<(&[u8], usize)> {
+        let count = self.at(offset, least.max(1))?.len();
+        Ok((&self.buffer[(offset - self.start) as usize..], count))
+    }
+
+    /// The end of the blank memory that starts at `offset`: a run of zeros, or of 0xFF as in erased flash.
+    pub fn skip_blank(&mut self, offset: u64) -> io::Result<u64> {
+        let Some(&fill @ (0 | 0xFF)) = self.at(offset, 1)?.first() else { return Ok(offset) };
+        Ok(self.search(offset, 1, |bytes| bytes.iter().position(|&byte| byte != fill))?.unwrap_or(self.input.size))
+    }
+
+    /// The first match, from `offset` on, of a search for something `width` bytes long.
+    pub fn search(&mut self, mut offset: u64, width: usize, find: impl Fn(&[u8]) -> Option<usize>) -> io::Result<Option<u64>> {
+        self.stride = self.stride.max(Self::SEARCH_STRIDE);
+        loop {
+            let bytes = self.at(offset, width)?;
+            if bytes.len() < width {
+                return Ok(None);
+            }
+            match find(bytes) {
+                Some(at) => return Ok(Some(offset + at as u64)),
+                None => offset += (bytes.len() + 1 - width) as u64,
+            }
+        }
+    }
+}
+
+/// The order of the bytes of a number.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub enum ByteOrder {
+    /// The least significant byte first.
+    #[default]
+    Little,
+    /// The most significant byte first.
+    Big,
+}
+
+#[doc(hidden)]
+impl ByteOrder {
+    /// The unsigned number of `N` bytes at `at`.
+    #[inline(always)]
+    pub fn read<const N: usize>(self, bytes: &[u8], at: usize) -> u64 {
+        let mut word = [0; 8];
+        word[..N].copy_from_slice(&bytes[at..at + N]);
+        match self {
+            Self::Little => u64::from_le_bytes(word),
+            Self::Big => u64::from_be_bytes(word) >> (64 - 8 * N),
+        }
+    }
+
+    /// Appends the low `N` bytes of `value`.
+    #[inline(always)]
+    pub fn write<const N: usize>(self, out: &mut Vec<u8>, value: u64) {
+        match self {
+            Self::Little => out.extend_from_slice(&value.to_le_bytes()[..N]),
+            Self::Big => out.extend_from_slice(&value.to_be_bytes()[8 - N..]),
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Proposal 1.6's schemes. A packet's content is compressed, then encrypted, then checksummed.
+
+use tracemill_core::{Input, Note};
+
+use crate::machine::{Discard, Machine, State};
+use crate::model::Register;
+use crate::packet::{Packet, run_head};
+use crate::schema::Schema;
+
+/// The most bytes that a packet's content may take, packed or unpacked.
+pub const MAX_UNPACKED: u64 = 64 << 20;
+
+/// A compression scheme of proposal 1.6.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Compression {
+    /// bzip2.
+    Bzip2 = 1,
+    /// gzip.
+    Gzip = 2,
+    /// xz.
+    Xz = 3,
+}
+
+/// A checksum scheme of proposal 1.6.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Checksum {
+    /// MD5.
+    Md5 = 1,
+    /// SHA-1.
+    Sha1 = 2,
+    /// CRC-32.
+    Crc32 = 3,
+}
+
+#[derive(Debug, PartialEq)]
+#[cfg_attr(not(feature = "codecs"), allow(dead_code))]
+pub enum Failure {
+    Cut,
+    Scheme(&'static str, u64),
+    Checksum,
+    NoKey,
+    Tag,
+    TooLarge,
+    Corrupt(String),
+}
+
+/// The packet with its content in the clear, in memory.
+pub fn unpack(schema: &Schema, packet: &Packet) -> Result<Packet, Failure> {
+    let (head, end) = (packet.head_bits.div_ceil(8) as usize, packet.content_bits.div_ceil(8));
+    if end > MAX_UNPACKED + head as u64 {
+        return Err(Failure::TooLarge);
+    }
+    let mut bytes = Vec::new();
+    let count = packet.input.fill(packet.offset, end.min(packet.present) as usize, &mut bytes);
+    if count.map_err(|error| Failure::Corrupt(error.to_string()))? < end as usize {
+        return Err(Failure::Cut);
+    }
+    let mut state = State { registers: vec![0; schema.registers], ..State::default() };
+    let Discard { slots, extra } = &mut Discard::default();
+    run_head(schema, &mut Machine::new(&bytes, 0, head, &mut state, slots, extra)).map_err(|_| Failure::Cut)?;
+    let widths = &schema.streams[packet.stream].context_widths;
+    let get = |register| widths.get(register, &state.registers);
+
+    let mut content = bytes[head..end as usize].to_vec();
+    let sums = [Checksum::Md5, Checksum::Sha1, Checksum::Crc32];
+    if let Some(checksum) = scheme("checksum", get(Register::ChecksumScheme), &sums, |sum| sum as u64)? {
+        let width = |register| widths.bits(register) as usize / 8;
+        let stored = match (get(Register::Digest), get(Register::Checksum)) {
+            (Some(at), _) => bytes[at as usize / 8..][..width(Register::Digest)].to_vec(),
+            (_, Some(sum)) if checksum == Checksum::Crc32 => sum.to_be_bytes()[4..].to_vec(),
+            (_, Some(sum)) => sum.to_be_bytes()[8 - width(Register::Checksum)..].to_vec(),
+            _ => Vec::new(),
+        };
+        if digest(checksum, &content)?.iter().zip(stored).any(|(computed, stored)| *computed != stored) {
+            return Err(Failure::Checksum);
+        }
+    }
+    if scheme("encryption", get(Register::Encryption), &[()], |()| 1)?.is_some() {
+        content = decrypt(&schema.key.ok_or(Failure::NoKey)?, &content)?;
+    }
+    let compressions = [Compression::Bzip2, Compression::Gzip, Compression::Xz];
+    if let Some(compression) = scheme("compression", get(Register::Compression), &compressions, |c| c as u64)? {
+        content = decompress(compression, &content)?;
+    }
+    content.splice(..0, bytes.drain(..head));
+    let present = content.len() as u64;
+    let input = Input::in_memory(packet.input.path(), content);
+    Ok(Packet { input, offset: 0, present, content_bits: present * 8, packed: false, ..packet.clone() })
+}
+
+fn scheme<T: Copy>(what: &'static str, code: Option<u64>, known: &[T], code_of: fn(T) -> u64) -> Result<Option<T>, Failure> {
+    let find = |code| known.iter().copied().find(|&scheme| code_of(scheme) == code).ok_or(Failure::Scheme(what, code));
+    code.filter(|&code| code != 0).map(find).transpose()
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Cut => f.write_str("the file ends inside a packed packet"),
+            Self::Scheme(what, code) => write!(f, "the packet's {what} scheme, {code}, is not supported"),
+            Self::Checksum => f.write_str("the packet's checksum does not match its content"),
+            Self::NoKey => f.write_str("the packet is encrypted, and no key was given with --key-file"),
+            Self::Tag => f.write_str("the packet's authentication tag does not match: the key is wrong, or the packet was altered"),
+            Self::TooLarge => write!(f, "the packet unpacks past the limit of {} MiB", MAX_UNPACKED >> 20),
+            Self::Corrupt(cause) => write!(f, "the packet does not unpack: {cause}"),
+        }
+    }
+}
+
+impl Failure {
+    pub fn note(&self, packet: &Packet) -> Note {
+        Note::damage(packet.input.path(), packet.offset, packet.present, self).advise("Only this packet is lost.")
+    }
+}
+
+pub use self::schemes::*;
+
+#[cfg(feature = "codecs")]
+mod schemes {
+    use std::io::Read;
+
+    use aes_gcm::aead::{Aead, AeadCore, KeyInit, OsRng};
+    use aes_gcm::{Aes256Gcm, Nonce};
+    use md5::Digest;
+
+    use super::{Checksum, Compression, Failure, MAX_UNPACKED};
+
+    const NONCE: usize = 12;
+    /// Enough for xz's strongest preset.
+    const XZ_MEMORY: u64 = 128 << 20;
+
+    pub fn digest(checksum: Checksum, content: &[u8]) -> Result<Vec<u8>, Failure> {
+        Ok(match checksum {
+            Checksum::Md5 => md5::Md5::digest(content).to_vec(),
+            Checksum::Sha1 => sha1::Sha1::digest(content).to_vec(),
+            Checksum::Crc32 => crc32fast::hash(content).to_be_bytes().to_vec(),
+        })
+    }
+
+    pub fn encrypt(key: &[u8; 32], plain: &[u8]) -> Result<Vec<u8>, Failure> {
+        let nonce = Aes256Gcm::generate_nonce(OsRng);
+        Ok([&nonce[..], &Aes256Gcm::new(key.into()).encrypt(&nonce, plain).map_err(|_| Failure::TooLarge)?].concat())
+    }
+
+    pub fn decrypt(key: &[u8; 32], sealed: &[u8]) -> Result<Vec<u8>, Failure> {
+        let (nonce, rest) = sealed.split_first_chunk::<NONCE>().ok_or(Failure::Tag)?;
+        Aes256Gcm::new(key.into()).decrypt(&Nonce::from(*nonce), rest).map_err(|_| Failure::Tag)
+    }
+
+    pub fn compress(compression: Compression, plain: &[u8]) -> Result<Vec<u8>, Failure> {
+        match compression {
+            Compression::Bzip2 => drain(bzip2::read::BzEncoder::new(plain, Default::default())),
+            Compression::Gzip => drain(flate2::read::GzEncoder::new(plain, Default::default())),
+            Compression::Xz => drain(liblzma::read::XzEncoder::new(plain, 1)),
+        }
+    }
+
+    pub fn decompress(compression: Compression, packed: &[u8]) -> Result<Vec<u8>, Failure> {
+        match compression {
+            _ if packed.is_empty() => Ok(Vec::new()),
+            Compression::Bzip2 => drain(bzip2::read::MultiBzDecoder::new(packed)),
+            Compression::Gzip => drain(flate2::read::MultiGzDecoder::new(packed)),
+            Compression::Xz => {
+                let stream = liblzma::stream::Stream::new_stream_decoder(XZ_MEMORY, 0);
+                drain(liblzma::read::XzDecoder::new_stream(packed, stream.map_err(|e| Failure::Corrupt(e.to_string()))?))
+            }
+        }
+    }
+
+    fn drain(reader: impl Read) -> Result<Vec<u8>, Failure> {
+        let mut bytes = Vec::new();
+        reader.take(MAX_UNPACKED + 1).read_to_end(&mut bytes).map_err(|error| Failure::Corrupt(error.to_string()))?;
+        if bytes.len() as u64 > MAX_UNPACKED { Err(Failure::TooLarge) } else { Ok(bytes) }
+    }
+}
+
+#[cfg(not(feature = "codecs"))]
+mod schemes {
+    use super::Failure;
+
+    pub fn digest<S>(_: S, _: &[u8]) -> Result<Vec<u8>, Failure> {
+        Err(Failure::Corrupt("this build lacks the `codecs` feature".into()))
+    }
+
+    pub use {digest as compress, digest as decompress, digest as decrypt, digest as encrypt};
+}

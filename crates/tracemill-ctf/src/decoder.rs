@@ -1,0 +1,234 @@
+//! Decodes the events of one stream class for one scan. This is the hot loop.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use foldhash::HashMap;
+use tracemill_core::{ClassId, EventClass, Layout, Member, Record, Scan, Scope, Type};
+
+use crate::machine::{Fault, Machine, Stepped};
+use crate::model::{Dialect, Register, Root, StreamClass};
+use crate::plan::{Compiler, Run, Step, Steps};
+use crate::schema::{FastHeader, Schema, StreamPlan};
+
+/// Event ids below this are found by index.
+const DENSE_IDS: u64 = 1 << 16;
+/// The most combinations of event class and missing fields in a proposal 1.6 stream class.
+pub const MAX_PATTERNS: usize = 1 << 16;
+/// A batch ends early once it has this many slots.
+pub const BATCH_SLOTS: usize = 1 << 20;
+
+pub struct Decoder {
+    schema: Arc<Schema>,
+    stream: usize,
+    scan: Arc<Scan>,
+    fast_header: Option<FastHeader>,
+    /// The index of each event id's class.
+    indexes: HashMap<u64, usize>,
+    /// By event id; each is compiled when first met.
+    dense: Box<[OnceLock<Body>]>,
+    /// By index, for the other ids.
+    sparse: Box<[OnceLock<Body>]>,
+    patterns: Mutex<HashMap<(usize, Vec<bool>), Arc<Body>>>,
+    /// Whether fields after the header may still change an event's time.
+    late_clock: bool,
+}
+
+/// All of an event but its header.
+struct Body {
+    class: ClassId,
+    wanted: bool,
+    first: Run,
+    rest: Steps,
+}
+
+/// Which times make the loop stop for a closer look.
+#[derive(Clone, Copy)]
+pub struct Guard {
+    /// The last event's time.
+    pub last: u64,
+    pub max_step: u64,
+    pub ceiling: u64,
+    /// A time with none of these bits set may be blank memory; zero if that cannot be told.
+    pub blank_mask: u64,
+    /// The position of an event that has passed the closer look.
+    pub cleared: u64,
+}
+
+pub enum Stop {
+    /// At the machine's limit, or the batch is full.
+    Limit,
+    /// The next event, which has this time, looks wrong.
+    Suspect(u64),
+    Fault(Fault),
+}
+
+impl Decoder {
+    pub fn new(schema: &Arc<Schema>, stream: usize, scan: &Arc<Scan>) -> Self {
+        let events = &schema.linked.class().streams[stream].events;
+        let mut indexes: HashMap<_, _> = events.iter().enumerate().map(|(index, event)| (event.id, index)).collect();
+        if events.len() == 1 && !schema.streams[stream].header_widths.has(Register::EventId) {
+            indexes.insert(0, 0);
+        }
+        let cells = |count: usize| (0..count).map(|_| OnceLock::new()).collect();
+        let limit = DENSE_IDS.min(256 + 16 * events.len() as u64);
+        let dense = indexes.keys().filter(|&&id| id < limit).max().map_or(0, |&id| id + 1);
+        Self {
+            schema: schema.clone(),
+            stream,
+            scan: scan.clone(),
+            fast_header: schema.streams[stream].fast_header,
+            dense: cells(dense as usize),
+            sparse: cells(if indexes.keys().all(|&id| id < dense) { 0 } else { events.len() }),
+            indexes,
+            patterns: Mutex::default(),
+            late_clock: schema.dialect() == Dialect::Prop,
+        }
+    }
+
+    pub fn plan(&self) -> &StreamPlan {
+        &self.schema.streams[self.stream]
+    }
+
+    /// Decodes events until something stops it; the machine is then at the start of the event that did.
+    pub fn events(&self, machine: &mut Machine<'_>, guard: &mut Guard, shared: u32, records: &mut Vec<Record>) -> Stop {
+        let (scale, mut last) = (self.plan().scale, guard.last);
+        let Guard { max_step, ceiling, blank_mask, cleared, .. } = *guard;
+        let blank = u64::from(blank_mask == 0);
+        let stop = loop {
+            let (start, slot, clock) = (machine.position, machine.slots.len(), machine.clock);
+            if start >= machine.limit || slot >= BATCH_SLOTS {
+                break Stop::Limit;
+            }
+            let stop = match self.event(machine) {
+                Ok((class, wanted, cycles)) => {
+                    let odd = (cycles.wrapping_sub(last) > max_step) | (cycles > ceiling) | (cycles & blank_mask == blank);
+                    if !odd || start == cleared {
+                        if wanted {
+                            records.push(Record { nanos: scale.nanos(cycles), cycles, class, slot: slot as u32, shared });
+                        }
+                        last = cycles;
+                        continue;
+                    }
+                    Stop::Suspect(cycles)
+                }
+                Err(fault) => Stop::Fault(fault),
+            };
+            (machine.position, machine.clock) = (start, clock);
+            machine.slots.truncate(slot);
+            break stop;
+        };
+        guard.last = last;
+        stop
+    }
+
+    /// Decodes one event. Gives its class, whether the scan wants it, and its time.
+    #[inline(always)]
+    pub fn event(&self, machine: &mut Machine<'_>) -> Stepped<(ClassId, bool, u64)> {
+        let start = machine.position;
+        machine.elements = 0;
+        if let Some(fast) = &self.fast_header
+            && let Ok((_, bytes)) = machine.take(fast.mask, fast.bits)
+        {
+            let id = fast.id.read(bytes);
+            if id <= fast.last_id
+                && let Some(body) = self.dense.get(id as usize).and_then(OnceLock::get)
+            {
+                machine.clock = machine.clock.wrapping_add(fast.time.read(bytes).wrapping_sub(machine.clock) & fast.time_mask);
+                return self.run(body, machine);
+            }
+            machine.position = start;
+        }
+        self.unusual_event(machine)
+    }
+
+    /// Says in words what a fault means, and what may be behind it.
+    pub fn explain(&self, fault: Fault, detail: u64) -> (String, &'static str) {
+        const MISMATCH: &str = "The data is damaged here, or the metadata comes from another build of the program.";
+        let unknown = || self.indexes.get(&detail).and_then(|&index| self.class().events[index].unknown());
+        match fault {
+            Fault::Short => ("an event runs past the end of its packet".into(), MISMATCH),
+            Fault::UnknownEvent => (format!("event id {detail} is not in the metadata"), MISMATCH),
+            Fault::NoOption => (format!("a variant has no option for the selector {}", detail as i64), MISMATCH),
+            Fault::TooManyElements => {
+                let limits = "the limits for one event are 16,777,216 elements, or 65,536 of no size";
+                (format!("an array has {detail} elements; {limits}"), MISMATCH)
+            }
+            Fault::TooManyPatterns => (format!("events miss their fields in more than {MAX_PATTERNS} ways"), MISMATCH),
+            Fault::Oversized => ("a variable-length integer is over the limit of 64 bits".into(), MISMATCH),
+            Fault::OrderChange => ("the byte order changes within a byte".into(), "Mend the metadata."),
+            Fault::Undecodable => (unknown().unwrap_or("a field's type is unknown").into(), "Mend the metadata."),
+            Fault::Empty => ("an event takes no bits, so the rest of the data cannot be events".into(), MISMATCH),
+        }
+    }
+
+    fn class(&self) -> &StreamClass {
+        &self.schema.linked.class().streams[self.stream]
+    }
+
+    #[inline(always)]
+    fn run(&self, body: &Body, machine: &mut Machine<'_>) -> Stepped<(ClassId, bool, u64)> {
+        let cycles = machine.clock;
+        machine.run(&body.first)?;
+        machine.steps(&body.rest)?;
+        Ok((body.class, body.wanted, if self.late_clock { machine.clock } else { cycles }))
+    }
+
+    #[inline(never)]
+    fn unusual_event(&self, machine: &mut Machine<'_>) -> Stepped<(ClassId, bool, u64)> {
+        let (plan, start) = (self.plan(), machine.position);
+        machine.registers[Register::EventId as usize] = 0;
+        machine.nested(&plan.header)?;
+        let id = machine.registers[Register::EventId as usize];
+        let Some(&index) = self.indexes.get(&id) else { return machine.fail(Fault::UnknownEvent, id) };
+        let short_id = plan.header_widths.get(Register::ShortId, machine.registers);
+        let extended = short_id.is_some_and(|id| id.count_ones() == plan.header_widths.bits(Register::ShortId));
+        let pattern = if extended { self.missing_fields(index, machine)? } else { None };
+        let cell = || self.dense.get(id as usize).unwrap_or_else(|| &self.sparse[index]);
+        let body = pattern.as_deref().unwrap_or_else(|| cell().get_or_init(|| self.compile(index, plan.classes[index], &[])));
+        
+        let event = self.run(body, machine)?;
+        if machine.position == start { Err(Fault::Empty) } else { Ok(event) }
+    }
+
+    /// Reads proposal 1.6's bitmap of missing fields. Each pattern is a class of its own, with those fields null.
+    fn missing_fields(&self, index: usize, machine: &mut Machine<'_>) -> Stepped<Option<Arc<Body>>> {
+        let count = self.class().events[index].payload.as_ref().map_or(0, |payload| payload.parts().len());
+        let order = self.schema.linked.class().order;
+        let missing = (0..count).map(|_| machine.bits(1, order).map(|bit| bit == 1)).collect::<Stepped<Vec<_>>>()?;
+        if !missing.contains(&true) {
+            return Ok(None);
+        }
+        let mut patterns = self.patterns.lock().unwrap_or_else(|e| e.into_inner());
+        if patterns.len() >= MAX_PATTERNS && !patterns.contains_key(&(index, missing.clone())) {
+            return Err(Fault::TooManyPatterns);
+        }
+        let body = patterns.entry((index, missing)).or_insert_with_key(|(_, missing)| {
+            let whole = self.schema.catalog.get(self.plan().classes[index]);
+            let mut scopes = Scope::ALL.map(|scope| whole.layout.scope(scope).cloned());
+            let null = |(member, &missing): (&Member, _)| if missing { Member::new(&member.name, Type::Null) } else { member.clone() };
+            scopes[Scope::Payload as usize] = Some(whole.layout.members(Scope::Payload).iter().zip(missing).map(null).collect());
+            let class = self.schema.catalog.add(EventClass { layout: Arc::new(Layout::new(scopes)), ..whole.clone() });
+            Arc::new(self.compile(index, class, missing))
+        });
+        Ok(Some(body.clone()))
+    }
+
+    fn compile(&self, index: usize, class: ClassId, missing: &[bool]) -> Body {
+        let (stream, plan) = (self.class(), self.plan());
+        let (event, wanted) = (&stream.events[index], (self.scan.wants)(self.schema.catalog.get(class)));
+        if event.unknown().is_some() {
+            return Body { class, wanted, first: Run::default(), rest: [Step::Undecodable(event.id)].into() };
+        }
+        let store = wanted && self.scan.values;
+        let mut compiler = Compiler::new(&self.schema.linked, &plan.clocks, plan.after_header);
+        compiler.root(&stream.event_context, Root::CommonContext, |_| store);
+        if store {
+            compiler.further_clocks();
+        }
+        compiler.root(&event.context, Root::SpecificContext, |_| store);
+        compiler.root(&event.payload, Root::Payload, |member| store && missing.get(member) != Some(&true));
+        let mut steps = compiler.finish().into_vec();
+        let first = if let Some(Step::Run(run)) = steps.first_mut() { Some(std::mem::take(run)) } else { None };
+        Body { class, wanted, rest: steps.split_off(first.is_some().into()).into(), first: first.unwrap_or_default() }
+    }
+}

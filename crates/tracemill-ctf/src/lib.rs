@@ -1,0 +1,36 @@
+//! The Common Trace Format, in four dialects, for tracemill. Programs use the `tracemill` crate instead.
+//!
+//! `metadata` parses any dialect to one trace class (`model`). `links` ties each length and selector to its source,
+//! `lower` gives the event classes that sinks see, and `plan` compiles each class to steps that `machine` runs.
+//! `walk` finds a file's packets, `stream` joins files and cuts segments, and `reader` decodes a segment, with
+//! `salvage` to judge what looks wrong. `write` goes the other way.
+
+mod codec;
+mod decoder;
+mod index;
+mod links;
+mod lower;
+mod machine;
+mod metadata;
+mod model;
+mod packet;
+mod plan;
+mod quirks;
+mod reader;
+mod salvage;
+mod schema;
+mod stream;
+mod trace;
+mod walk;
+
+use std::path::Path;
+
+use tracemill_core::Result;
+
+pub use model::Dialect;
+pub use trace::Ctf;
+
+/// The text of a metadata file, out of its packets.
+pub fn metadata_text(path: &Path) -> Result<String> {
+    Ok(metadata::read_text(path, &mut Vec::new())?.text)
+}

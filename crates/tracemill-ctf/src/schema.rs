@@ -1,0 +1,226 @@
+//! A trace class made ready for reading: its event classes are in the catalog and its headers are compiled.
+
+use std::sync::{Arc, Mutex, Weak};
+
+
+use tracemill_core::{Catalog, ClassId, Clock, EventClass, Kind, Layout, Member, Scale, Scan, TraceInfo, Type};
+
+use crate::decoder::Decoder;
+use crate::links::Linked;
+use crate::model::{Dialect, Field, KIND_URI, Register, Role, Root, Shape, StreamClass};
+use crate::plan::{Compiler, Known, Load, Steps};
+use crate::quirks::Quirks;
+
+pub struct Schema {
+    pub linked: Linked,
+    pub catalog: Arc<Catalog>,
+    pub quirks: Quirks,
+    pub key: Option<[u8; 32]>,
+    pub header: Steps,
+    pub header_widths: Widths,
+    pub streams: Vec<StreamPlan>,
+    pub registers: usize,
+    /// The decoders of the latest scan, which all of its streams share.
+    decoders: Mutex<(Weak<Scan>, Weak<[Decoder]>)>,
+}
+
+pub struct StreamPlan {
+    pub id: u64,
+    pub clock: Option<Clock>,
+    pub scale: Scale,
+    /// The names of its clocks, its own first.
+    pub clocks: Vec<String>,
+    pub context: Steps,
+    /// Whether any of the packet context's values is stored.
+    pub has_context: bool,
+    pub context_widths: Widths,
+    pub header: Steps,
+    pub header_widths: Widths,
+    pub fast_header: Option<FastHeader>,
+    /// What is known of the position after the event header.
+    pub after_header: Known,
+    /// In the order of the stream class's events.
+    pub classes: Vec<ClassId>,
+}
+
+/// For each fixed register, the bits of the narrowest field that sets it; zero if none does.
+#[derive(Default, Clone, Copy)]
+pub struct Widths([u32; Register::COUNT]);
+
+/// An event header, or its usual form, that is just an id and a time at constant offsets.
+#[derive(Default, Clone, Copy)]
+pub struct FastHeader {
+    pub mask: u64,
+    pub bits: u64,
+    pub id: Load,
+    pub time: Load,
+    /// The bits of the clock that `time` gives.
+    pub time_mask: u64,
+    /// The header has this form when the id is at most this.
+    pub last_id: u64,
+}
+
+impl Schema {
+    pub fn new(linked: Linked, info: &Arc<TraceInfo>, catalog: &Arc<Catalog>, key: Option<[u8; 32]>) -> Self {
+        let class = linked.class();
+        let mut compiler = Compiler::new(&linked, &[], Known::BYTE);
+        let header = compiler.root(&class.packet_header, Root::PacketHeader, |_| false).finish();
+        let known = compiler.known;
+        let streams: Vec<_> = class.streams.iter().map(|stream| StreamPlan::new(&linked, stream, known, info, catalog)).collect();
+        Self {
+            catalog: catalog.clone(),
+            quirks: Quirks::of(info),
+            key,
+            header,
+            header_widths: Widths::of(&class.packet_header, None),
+            registers: linked.registers() + streams.iter().map(|stream| stream.clocks.len()).max().unwrap_or(0),
+            streams,
+            decoders: Mutex::new((Weak::new(), Weak::<[Decoder; 0]>::new())),
+            linked,
+        }
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.linked.class().dialect
+    }
+
+    /// One decoder for each stream class.
+    pub fn decoders(self: &Arc<Self>, scan: &Arc<Scan>) -> Arc<[Decoder]> {
+        let mut latest = self.decoders.lock().unwrap_or_else(|e| e.into_inner());
+        latest.1.upgrade().filter(|_| latest.0.ptr_eq(&Arc::downgrade(scan))).unwrap_or_else(|| {
+            let decoders: Arc<[_]> = (0..self.streams.len()).map(|index| Decoder::new(self, index, scan)).collect();
+            *latest = (Arc::downgrade(scan), Arc::downgrade(&decoders));
+            decoders
+        })
+    }
+}
+
+impl StreamPlan {
+    fn new(linked: &Linked, stream: &StreamClass, known: Known, info: &Arc<TraceInfo>, catalog: &Catalog) -> Self {
+        let mut clocks = stream.clock_names();
+        clocks.extend(stream.clock.clone().filter(|_| clocks.is_empty()));
+        let clock = stream.clock.as_ref().and_then(|name| linked.class().clock(name)).cloned();
+
+        let shared: Option<Arc<[Member]>> = linked.lower_root(&stream.packet_context, Root::PacketContext).map(Into::into);
+        let mut common = linked.lower_root(&stream.event_context, Root::CommonContext);
+        for name in clocks.iter().skip(1) {
+            common.get_or_insert_default().push(Member::new(name, Type::unsigned(64)));
+        }
+        let common: Option<Arc<[Member]>> = common.map(Into::into);
+        let classes = stream.events.iter().map(|event| {
+            let lower = |field, root| linked.lower_root(field, root).map(Into::into);
+            let (context, payload) = match event.unknown() {
+                None => (lower(&event.context, Root::SpecificContext), lower(&event.payload, Root::Payload)),
+                Some(_) => (None, None),
+            };
+            let layout = Arc::new(Layout::new([shared.clone(), common.clone(), context, payload]));
+            let kind = event.model_uri.as_deref().and_then(|uri| uri.strip_prefix(KIND_URI));
+            let kind = [Kind::Begin, Kind::End, Kind::Span].into_iter().find(|known| Some(known.as_str()) == kind);
+            let class = EventClass::new(info, event.name.as_deref().unwrap_or("<unknown>"), kind.unwrap_or(Kind::Instant), layout);
+            catalog.add(EventClass { group: stream.id, log_level: event.log_level, model_uri: event.model_uri.clone(), ..class })
+        });
+
+        let context = Compiler::new(linked, &clocks, known).root(&stream.packet_context, Root::PacketContext, |_| true).finish();
+        let mut compiler = Compiler::new(linked, &clocks, Known::NOTHING);
+        let header = compiler.root(&stream.event_header, Root::EventHeader, |_| false).finish();
+        let header_widths = Widths::of(&stream.event_header, clocks.first());
+        Self {
+            id: stream.id,
+            scale: clock.as_ref().unwrap_or(&Clock::nanoseconds("")).scale(),
+            clock,
+            context,
+            has_context: shared.is_some(),
+            context_widths: Widths::of(&stream.packet_context, clocks.first()),
+            header,
+            header_widths,
+            fast_header: stream.event_header.as_ref().and_then(|header| FastHeader::of(linked, header, clocks.first())),
+            after_header: if header_widths.has(Register::ShortId) { Known::NOTHING } else { compiler.known },
+            classes: classes.collect(),
+            clocks,
+        }
+    }
+
+    /// Whether packets give their own size. Otherwise a file is one endless packet.
+    pub fn has_packets(&self) -> bool {
+        self.context_widths.has(Register::TotalSize) || self.context_widths.has(Register::ContentSize)
+    }
+
+    /// Whether a packet can be decoded without those before it.
+    pub fn has_independent_packets(&self) -> bool {
+        self.clocks.is_empty() || (self.clocks.len() == 1 && self.context_widths.bits(Register::Clock) == 64)
+    }
+}
+
+impl Widths {
+    fn of(root: &Option<Field>, clock: Option<&String>) -> Self {
+        let mut widths = Self::default();
+        let Some(root) = root else { return widths };
+        root.visit(&mut |field| {
+            for role in &field.roles {
+                let register = match role {
+                    Role::Register(register) => *register,
+                    Role::Clock(name) if Some(name) == clock => Register::Clock,
+                    Role::ClockEnd(name) if Some(name) == clock => Register::ClockEnd,
+                    _ => continue,
+                };
+                let bits = field.int().map_or(field.least_bits().min(512) as u32, |int| int.bits);
+                let width = &mut widths.0[register as usize];
+                *width = if *width == 0 { bits } else { bits.min(*width) };
+            }
+        });
+        widths
+    }
+
+    pub fn bits(&self, register: Register) -> u32 {
+        self.0[register as usize]
+    }
+
+    pub fn has(&self, register: Register) -> bool {
+        self.bits(register) > 0
+    }
+
+    /// The register's value, if a field sets it.
+    pub fn get(&self, register: Register, registers: &[u64]) -> Option<u64> {
+        self.has(register).then(|| registers[register as usize])
+    }
+}
+
+impl FastHeader {
+    fn of(linked: &Linked, header: &Field, clock: Option<&String>) -> Option<Self> {
+        let mut fast = Self { mask: header.align - 1, last_id: u64::MAX, ..Self::default() };
+        (header.align >= 8).then_some(())?;
+        fast.add(linked, header, clock, &mut None).map(|()| fast)
+    }
+
+    /// Takes in one more field; `None` if the header turns out not to be so simple.
+    fn add<'a>(&mut self, linked: &Linked, field: &'a Field, clock: Option<&String>, id: &mut Option<&'a Field>) -> Option<()> {
+        (field.align <= self.mask + 1 && !linked.is_used_by_later_root(field)).then_some(())?;
+        self.bits = self.bits.next_multiple_of(field.align);
+        match &field.shape {
+            Shape::Struct(parts) => parts.iter().try_for_each(|part| self.add(linked, &part.field, clock, id)),
+            Shape::Scalar(scalar) if scalar.unit.is_none() => {
+                let (load, bits) = (Load::new(scalar, linked.class().order, self.bits)?, scalar.bits?);
+                self.bits += u64::from(bits);
+                for role in &field.roles {
+                    match role {
+                        Role::Register(Register::EventId) if id.is_none() => (self.id, *id) = (load, Some(field)),
+                        Role::Register(Register::ShortId) => {}
+                        Role::Clock(name) if Some(name) == clock && self.time_mask == 0 => {
+                            (self.time, self.time_mask) = (load, u64::MAX >> (64 - bits));
+                        }
+                        _ => return None,
+                    }
+                }
+                Some(())
+            }
+            Shape::Variant(_, options) => {
+                let link = linked.link(field);
+                linked.saves((*id)?).contains(&link.register).then_some(())?;
+                let &(0, last) = link.choices.first()?.first()? else { return None };
+                self.last_id = self.last_id.min(last.try_into().ok()?);
+                self.add(linked, &options[0].field, clock, id)
+            }
+            _ => None,
+        }
+    }
+}

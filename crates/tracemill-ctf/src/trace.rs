@@ -1,0 +1,190 @@
+//! Opens trace folders: which files are streams, and which folders and files belong together.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tracemill_core::text::is_text;
+use tracemill_core::{Error, Format, Found, Input, Note, Opening, Result, Scan, Source, Stream, StreamInfo, TraceInfo};
+
+use crate::codec::{self, Failure};
+use crate::links::Linked;
+use crate::metadata;
+use crate::model::Register;
+use crate::packet::{HeadParser, Item, Packet};
+use crate::schema::Schema;
+use crate::stream::DataStream;
+use crate::walk::Walker;
+
+/// Files with these extensions are no streams, unless they start with a packet's magic number.
+const STRAY_EXTENSIONS: &[&str] = &[
+    "7z", "bak", "bz2", "c", "cfg", "conf", "csv", "db", "elf", "gz", "h", "ht", "html", "idx", "ini", "jpg", "json",
+    "jsonl", "log", "md", "orig", "parquet", "pdf", "png", "py", "sh", "svg", "swp", "tar", "tgz", "tmp", "tsdl", "txt",
+    "xml", "xz", "yaml", "yml", "zip", "zst",
+];
+
+/// The Common Trace Format, in any dialect.
+pub struct Ctf;
+
+/// Folders that are parts of one trace, as after a session's rotation, under the metadata that covers them all.
+struct Parts<'a> {
+    linked: Linked,
+    found: Vec<&'a Found>,
+}
+
+impl Format for Ctf {
+    fn looks_like(&self) -> &'static str {
+        "a CTF folder with a `metadata` file"
+    }
+
+    fn claims_folder(&self, path: &Path, names: &[PathBuf]) -> bool {
+        names.iter().any(|name| name == Path::new("metadata")) && path.join("metadata").is_file()
+    }
+
+    fn open(&self, found: &[Found], opening: &mut Opening) {
+        let mut traces: Vec<Parts<'_>> = Vec::new();
+        for found in found {
+            let path = opening.metadata.clone().unwrap_or_else(|| found.path.join("metadata"));
+            let linked = match metadata::read(&path, &mut opening.notes) {
+                Ok(linked) => linked,
+                Err(error) => {
+                    opening.failures.push((path, error));
+                    continue;
+                }
+            };
+            let (class, given) = (linked.class(), opening.metadata.is_some());
+            let belongs = |parts: &&mut Parts<'_>| {
+                let other = parts.linked.class();
+                given || (class.uuid.is_some() && class.uuid == other.uuid && (other.includes(class) || class.includes(other)))
+            };
+            match traces.iter_mut().find(belongs) {
+                Some(parts) => {
+                    parts.found.push(found);
+                    if !parts.linked.class().includes(class) {
+                        parts.linked = linked;
+                    }
+                }
+                None => traces.push(Parts { linked, found: vec![found] }),
+            }
+        }
+        for parts in traces {
+            let path = parts.found[0].path.clone();
+            let opened = open(parts, opening);
+            opening.add(&path, opened);
+        }
+    }
+}
+
+fn open(Parts { linked, found }: Parts<'_>, opening: &mut Opening) -> Result<Source> {
+    let class = linked.class();
+    let mut info = TraceInfo {
+        path: found[0].path.clone(),
+        format: class.dialect.name(),
+        version: class.dialect.version().into(),
+        uuid: class.uuid,
+        env: class.env.clone(),
+        ..TraceInfo::default()
+    };
+    let relative = found[0].relative.to_string_lossy();
+    info.name = [info.env_text("hostname").unwrap_or(""), &relative].join("/").trim_matches('/').into();
+    let info = Arc::new(info);
+    let schema = Arc::new(Schema::new(linked, &info, &opening.catalog, opening.key));
+    for event in schema.linked.class().streams.iter().flat_map(|stream| &stream.events) {
+        let warn = |why| Note::warning(&info.path, format_args!("events of id {} cannot be decoded: {why}", event.id));
+        opening.notes.extend(event.unknown().map(warn));
+    }
+
+    // Keyed as babeltrace2 orders events of equal time: by stream class, then by stream.
+    let (mut streams, mut firsts) = (BTreeMap::new(), Vec::new());
+    for (order, (name, input)) in stream_files(&found, &schema, opening)?.into_iter().enumerate() {
+        let first = first_packets(&schema, &input).next();
+        let class = first.as_ref().map_or(0, |packet| packet.stream);
+        let (group, begin) = (schema.streams.get(class).map_or(0, |plan| plan.id), first.as_ref().and_then(|p| p.begin));
+        let id = first.as_ref().and_then(|packet| packet.stream_id);
+        let key = (group, id.unwrap_or(order as u64), if id.is_some() && begin.is_some() { 0 } else { order + 1 });
+        let files = &mut streams.entry(key).or_insert_with(|| (class, Vec::new())).1;
+        files.push((begin.unwrap_or(0), name, input));
+        firsts.extend(first.filter(|packet| packet.packed));
+    }
+    check_key(&schema, &firsts, &info.path)?;
+    let streams = streams.into_iter().map(|((group, ..), (class, mut files))| {
+        files.sort_by_key(|(begin, ..)| *begin);
+        let info = Arc::new(StreamInfo {
+            name: files[0].1.clone(),
+            path: files[0].2.path().to_owned(),
+            trace: info.clone(),
+            clock: schema.streams.get(class).and_then(|plan| plan.clock.clone()),
+            group,
+            size: files.iter().map(|(.., input)| input.size()).sum(),
+        });
+        let files = files.into_iter().map(|(begin, _, input)| (begin, input)).collect();
+        Arc::new(DataStream { info, schema: schema.clone(), class, files }) as Arc<dyn Stream>
+    });
+    let classes = schema.streams.iter().flat_map(|plan| plan.classes.iter().copied()).collect();
+    Ok(Source { streams: streams.collect(), info, classes: Some(classes) })
+}
+
+fn first_packets(schema: &Arc<Schema>, input: &Arc<Input>) -> impl Iterator<Item = Packet> + use<> {
+    let scan = Arc::new(Scan { window: 0, ..Scan::whole() });
+    Walker::new(schema, input, &scan).filter_map(|item| if let Item::Packet(packet) = item { Some(packet) } else { None })
+}
+
+/// The stream files of a trace's folders, each with a readable name.
+fn stream_files(found: &[&Found], schema: &Arc<Schema>, opening: &mut Opening) -> Result<Vec<(String, Arc<Input>)>> {
+    let mut files = Vec::new();
+    for Found { path: folder, relative } in found {
+        if folder.is_file() {
+            let name = folder.file_name().unwrap_or_default().to_string_lossy().into();
+            files.push((name, Input::open(folder).map_err(|error| Error::file(folder, error))?));
+            continue;
+        }
+        let entries = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
+        let mut names: Vec<_> = entries.map_err(|error: std::io::Error| Error::file(folder, error))?;
+        names.sort();
+        for name in names.iter().filter(|name| *name != "metadata" && !name.as_encoded_bytes().starts_with(b".")) {
+            let path = folder.join(name);
+            if path.metadata().is_ok_and(|about| !about.is_file()) || opening.metadata.as_ref() == Some(&path) {
+                continue;
+            }
+            match Input::open(&path).and_then(|input| Ok((is_stray(schema, &input)?, input))) {
+                Ok((_, input)) if input.size() == 0 => {}
+                Ok((true, _)) => opening.notes.push(Note::quirk(&path, "this is no stream file, and is ignored")),
+                Ok((false, input)) => files.push((relative.join(name).to_string_lossy().into(), input)),
+                Err(error) => opening.notes.push(Note::unreadable(&path, 0, 0, &error)),
+            }
+        }
+    }
+    Ok(files)
+}
+
+fn is_stray(schema: &Arc<Schema>, input: &Arc<Input>) -> std::io::Result<bool> {
+    let has_magic = schema.header_widths.has(Register::Magic);
+    if has_magic && HeadParser::new(schema, input).parse(0).is_ok() {
+        return Ok(input.path().as_os_str().as_encoded_bytes().ends_with(b"~"));
+    }
+    let name = input.path().file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+    if name.starts_with("metadata") || name.starts_with("readme") || name.ends_with(['~', '#']) {
+        return Ok(true);
+    }
+    let head = input.bytes(0, 4096)?;
+    let is_prose = is_text(&head) && head.len() >= 8 && head.contains(&b'\n');
+    // A capture from a serial port is often called `.log`, and may start with a banner.
+    let is_known = STRAY_EXTENSIONS.contains(&extension) && (is_text(&head) || !matches!(extension, "log" | "txt"));
+    Ok((is_known || is_prose || head.starts_with(b"\x7fELF")) && !(has_magic && first_packets(schema, input).next().is_some() && is_prose))
+}
+
+/// Refuses a trace whose encrypted packets cannot be read at all, rather than report each as damage.
+fn check_key(schema: &Arc<Schema>, firsts: &[Packet], path: &Path) -> Result<()> {
+    let packets = firsts.iter().take(4).flat_map(|first| first_packets(schema, &first.input).take(4));
+    let mut refusal = None;
+    for packet in packets.filter(|packet| packet.encrypted) {
+        match codec::unpack(schema, &packet) {
+            Err(Failure::NoKey) => return Err(Error::file(path, "the trace is encrypted").advise("Give its key with --key-file FILE.")),
+            Err(Failure::Tag) => refusal = Some(Error::file(path, "the key is wrong: no packet's authentication tag matches")),
+            Err(_) => {}
+            Ok(_) => return Ok(()),
+        }
+    }
+    refusal.map_or(Ok(()), |error| Err(error.advise("Check the file given with --key-file.")))
+}

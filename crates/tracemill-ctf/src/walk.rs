@@ -1,0 +1,178 @@
+//! Finds the packets of one file, and after damage the next one that proves sound.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+
+use tracemill_core::{ByteOrder, Input, Note, Scan, TimeRange};
+
+use crate::index::{self, Entry};
+use crate::model::{PACKET_MAGIC, Register};
+use crate::packet::{HeadParser, Item, Packet, Refusal};
+use crate::schema::Schema;
+
+/// The headers of packets smaller than this are read many at a time.
+const SMALL_PACKET: u64 = 2048;
+/// While searching, a header may take at most this many bytes, which keeps the search linear.
+const SEARCHED_HEAD: usize = 256;
+
+pub struct Walker {
+    parser: HeadParser,
+    scan: Arc<Scan>,
+    /// Where the next packet should be, and what is there if that is known already.
+    offset: u64,
+    ahead: Option<Result<Packet, Refusal>>,
+    notes: VecDeque<Note>,
+    last_begin: u64,
+    last_size: u64,
+    index: Vec<Entry>,
+}
+
+impl Walker {
+    pub fn new(schema: &Arc<Schema>, input: &Arc<Input>, scan: &Arc<Scan>) -> Self {
+        let index = (scan.range != TimeRange::ALL).then(|| index::read(input.path())).flatten();
+        Self {
+            parser: HeadParser::new(schema, input),
+            scan: scan.clone(),
+            offset: scan.mark(input.path(), crate::reader::PACKET_MARK).position,
+            ahead: None,
+            notes: VecDeque::new(),
+            last_begin: 0,
+            last_size: 0,
+            index: index.unwrap_or_default(),
+        }
+    }
+
+    fn input(&self) -> &Input {
+        &self.parser.window.input
+    }
+
+    /// Looks at what follows `packet`, which shows whether its size is true and bounds its times.
+    fn settle(&mut self, mut packet: Packet) -> Packet {
+        let size = self.input().size();
+        self.offset = packet.offset + packet.present;
+        self.parser.window.stride = if packet.size < SMALL_PACKET { self.scan.window } else { 0 };
+        self.ahead = (self.offset < size).then(|| self.parser.parse(self.offset));
+        let doubtful = packet.present < packet.size || matches!(self.ahead, Some(Err(_)));
+        if doubtful && !self.scan.is_growing() {
+            let inside = packet.offset + packet.head_bits.div_ceil(8).max(1);
+            let has_magic = self.parser.schema.header_widths.has(Register::Magic);
+            if has_magic && let Ok(Some(next)) = self.find_by_magic(inside, self.offset) {
+                let reason = format!("the packet claims {} bytes, but the next one starts after {}", packet.size, next.offset - packet.offset);
+                let note = Note::damage(self.input().path(), packet.offset, 0, reason);
+                self.notes.push_back(note.advise("Bytes were dropped in transit, or the header was overwritten."));
+                (packet.present, self.offset) = (next.offset - packet.offset, next.offset);
+                self.ahead = Some(Ok(next));
+            } else if packet.present < packet.size && packet.content_bits <= packet.present * 8 {
+                self.notes.push_back(Note::cut(self.input().path(), size, 0, "a packet's padding"));
+            }
+        }
+        let (schema, next_begin) = (&self.parser.schema, self.ahead.iter().flatten().find_map(|next| next.begin));
+        if let Some(begin) = packet.begin.filter(|_| schema.streams[packet.stream].has_independent_packets()) {
+            // A tracer that crashed leaves the end at zero.
+            let end = packet.end.filter(|&end| end >= begin && end > 0 && !schema.quirks.event_after_packet);
+            let first = if schema.quirks.event_before_packet { self.last_begin.min(begin) } else { begin };
+            let later = next_begin.filter(|&next| next > begin && packet.end.is_some());
+            packet.bounds = (first, end.or(later).unwrap_or(u64::MAX));
+            self.last_begin = begin;
+        }
+        self.last_size = packet.size;
+        packet
+    }
+
+    /// Jumps over packets that the index puts outside the scan's range, if the packets at both ends agree with it.
+    fn jump(&mut self, packet: Packet) -> Packet {
+        let scale = self.parser.schema.streams[packet.stream].scale;
+        let agrees = |packet: &Packet, entry: &Entry| {
+            (packet.size, packet.begin, packet.end) == (entry.size, Some(entry.begin), Some(entry.end))
+        };
+        let outside = |entry: &&Entry| !self.scan.range.overlaps(TimeRange { begin: scale.time(entry.begin), end: scale.time(entry.end) });
+        let Ok(at) = self.index.binary_search_by_key(&packet.offset, |entry| entry.offset) else { return packet };
+        // Two packets short of the range, so that late events and the loss counters are still seen.
+        let Some(ahead) = self.index[at..].iter().take_while(outside).count().checked_sub(2).filter(|&n| n > 1) else { return packet };
+        let target = self.index[at + ahead];
+        match self.parser.parse(target.offset) {
+            Ok(found) if agrees(&packet, &self.index[at]) && agrees(&found, &target) => found,
+            _ => {
+                self.index.clear();
+                packet
+            }
+        }
+    }
+
+    /// Skips what is no packet, and says so.
+    fn skip(&mut self, refusal: &Refusal) -> io::Result<Note> {
+        let (start, size) = (self.offset, self.input().size());
+        let written = self.parser.window.skip_blank(start)?;
+        self.offset = size;
+        if written == size && size - start >= 4 {
+            return Ok(Note::blank_tail(self.input().path(), start, size - start));
+        }
+        let next = if self.parser.schema.header_widths.has(Register::Magic) { self.find_by_magic(start + 1, size)? } else { self.find_by_chain(start) };
+        self.offset = next.as_ref().map_or(size, |next| next.offset);
+        self.ahead = next.map(Ok);
+        Ok(refusal.note(self.input(), start, self.offset - start))
+    }
+
+    fn find_by_magic(&mut self, mut from: u64, before: u64) -> io::Result<Option<Packet>> {
+        let class = self.parser.schema.linked.class();
+        let first = class.packet_header.iter().flat_map(|header| header.parts()).next();
+        let order = first.and_then(|part| part.field.scalar()?.order).unwrap_or(class.order);
+        let magic = if order == ByteOrder::Big { PACKET_MAGIC.to_be_bytes() } else { PACKET_MAGIC.to_le_bytes() };
+        while let Some(at) = self.parser.window.find(from, &magic)?.filter(|&at| at < before) {
+            if let Ok(packet) = self.parser.parse_within(at, 8 * SEARCHED_HEAD) {
+                return Ok(Some(packet));
+            }
+            from = at + 1;
+        }
+        Ok(None)
+    }
+
+    /// With no magic number, a packet proves itself by its times and by the packet that follows it.
+    fn find_by_chain(&mut self, start: u64) -> Option<Packet> {
+        let (size, last_size, last_begin) = (self.input().size(), self.last_size, self.last_begin);
+        if !self.parser.schema.streams.iter().any(|stream| stream.has_packets()) {
+            return None;
+        }
+        self.parser.window.stride = 64 << 10;
+        let mut follower = HeadParser::new(&self.parser.schema, &self.parser.window.input);
+        (start + 1..size).find_map(|at| {
+            let packet = self.parser.parse_within(at, SEARCHED_HEAD).ok().filter(|packet| packet.present == packet.size)?;
+            let ordered = |packet: &Packet, since| packet.begin.is_none_or(|begin| begin >= since && packet.end.is_none_or(|end| end >= begin));
+            (ordered(&packet, last_begin) && !packet.unclosed).then_some(())?;
+            let in_step = packet.size == last_size && (at - start).is_multiple_of(last_size);
+            let mut followed = || follower.parse(at + packet.size).is_ok_and(|next| next.size == packet.size || packet.begin.is_some() && ordered(&next, packet.end.unwrap_or(0)) && next.present == next.size);
+            (in_step || at + packet.size == size && packet.begin.is_some() || followed()).then_some(packet)
+        })
+    }
+}
+
+impl Iterator for Walker {
+    type Item = Item;
+
+    fn next(&mut self) -> Option<Item> {
+        if let Some(note) = self.notes.pop_front() {
+            return Some(Item::Note(note));
+        }
+        let (start, size) = (self.offset, self.input().size());
+        if start >= size {
+            return None;
+        }
+        match self.ahead.take().unwrap_or_else(|| self.parser.parse(start)) {
+            Ok(packet) if self.scan.is_growing() && packet.present < packet.size => None,
+            Err(Refusal::Short) if self.scan.is_growing() => None,
+            Ok(packet) => {
+                let packet = self.jump(packet);
+                Some(Item::Packet(self.settle(packet)))
+            }
+            Err(refusal) => {
+                let note = self.skip(&refusal).unwrap_or_else(|error| {
+                    self.offset = size;
+                    Note::unreadable(self.input().path(), start, size - start, &error)
+                });
+                // In a growing file, blank space or a torn header may yet become a packet.
+                (!self.scan.is_growing() || self.offset < size).then_some(Item::Note(note))
+            }
+        }
+    }
+}
