@@ -57,6 +57,10 @@ impl Error {
         Self::new(format_args!("{}, line {line}, column {column}: {cause}", path.display()))
     }
 
+    pub fn replace(self, from: &str, to: &str) -> Self {
+        Self { message: self.message.replace(from, &crate::text::printable(to)), ..self }
+    }
+
     /// Adds a line on what to do.
     pub fn advise(mut self, advice: impl Display) -> Self {
         self.message = format!("{}\n  {}", self.message, crate::text::printable(&advice.to_string()));

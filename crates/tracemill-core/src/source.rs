@@ -17,6 +17,11 @@ pub trait Format: Sync {
         false
     }
 
+    /// Whether a folder of this name, within one that it claimed, is part of that trace.
+    fn owns_folder(&self, _name: &Path) -> bool {
+        false
+    }
+
     /// Whether a file that starts with `head` is a trace.
     fn claims_file(&self, _head: &[u8]) -> bool {
         false
@@ -38,7 +43,6 @@ pub struct Found {
 #[derive(Default)]
 pub struct Opening {
     pub catalog: Arc<Catalog>,
-    pub strict: bool,
     /// Whether the traces are still being written.
     pub growing: bool,
     pub instr_map: Option<PathBuf>,

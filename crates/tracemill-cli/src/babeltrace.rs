@@ -1,0 +1,140 @@
+//! babeltrace2's command line, so that `alias babeltrace2=tracemill` works.
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+
+use clap::{Args, CommandFactory, ValueEnum};
+use tracemill::{Error, PrintOptions, Result, TimeStyle};
+
+const UNSUPPORTED_COMMANDS: [&str; 3] = ["run", "query", "list-plugins"];
+const UNSUPPORTED_OPTIONS: [&str; 12] = [
+    "-c", "--component", "-p", "--params", "--plugin-path", "--run-args", "--run-args-0", "--debug-info", "--debug-info-dir",
+    "--debug-info-full-path", "--debug-info-target-prefix", "--connect",
+];
+
+#[derive(Args)]
+#[command(next_help_heading = "Text, as in babeltrace2")]
+pub struct TextOptions {
+    /// Show times as SECONDS.NANOS
+    #[arg(long)]
+    clock_seconds: bool,
+    /// Show times in clock cycles
+    #[arg(long)]
+    clock_cycles: bool,
+    /// Show the date too
+    #[arg(long)]
+    clock_date: bool,
+    /// Leave out the time since the previous event
+    #[arg(long)]
+    no_delta: bool,
+    /// Use colours; into a pipe, only with BABELTRACE_TERM_COLOR=ALWAYS or CLICOLOR_FORCE=1
+    #[arg(long, value_enum, value_name = "WHEN", default_value = "auto")]
+    color: Color,
+    /// Show these: all, trace, trace:hostname, trace:domain, trace:procname, trace:vpid, loglevel, emf
+    #[arg(short, long, value_name = "FIELD,…")]
+    fields: Option<String>,
+    /// Show the names of these: all, none, payload, context, scope, header
+    #[arg(short, long, value_name = "NAME,…")]
+    names: Option<String>,
+    /// Not needed: formats are told by content
+    #[arg(short, long, value_name = "FORMAT", value_parser = ["ctf", "lttng-live"])]
+    input_format: Option<String>,
+    /// babeltrace2's outputs; `ctf` writes CTF 1.8 to the folder given with -w
+    #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
+    pub output_format: Sink,
+    #[arg(short, long, short_alias = 'd', aliases = ["debug", "omit-home-plugin-path", "omit-system-plugin-path"], hide = true)]
+    verbose: bool,
+    #[arg(short, long, alias = "retry-duration", hide = true)]
+    log_level: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Color {
+    Never,
+    Auto,
+    Always,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Sink {
+    Text,
+    Dummy,
+    Ctf,
+    CtfMetadata,
+}
+
+/// Puts in the `print` that may be left out, and refuses by name what only babeltrace2 has.
+pub fn normalize(mut arguments: Vec<OsString>) -> Result<Vec<OsString>> {
+    let words: Vec<_> = arguments.iter().skip(1).map(|word| word.to_string_lossy().into_owned()).take_while(|word| word != "--").collect();
+    let options = || words.iter().map(|word| word.split('=').next().unwrap_or_default());
+    let Some(first) = arguments.get(1).map(|word| word.to_string_lossy().into_owned()) else { return Ok(arguments) };
+    let command = Some(first.as_str()).filter(|word| UNSUPPORTED_COMMANDS.contains(word) && !std::path::Path::new(word).exists());
+    if let Some(name) = command.or_else(|| options().find(|option| UNSUPPORTED_OPTIONS.contains(option))) {
+        let error = Error::usage(format_args!("babeltrace2's `{name}` is not supported"));
+        return Err(error.advise("tracemill has no plugins, component graphs or debug information; see `tracemill --help`."));
+    }
+    let asks_for_help = |word: &str| ["-h", "--help", "help", "-V", "--version"].contains(&word);
+    if first == "convert" && !options().any(|option| option == "--to" || asks_for_help(option)) {
+        arguments[1] = "print".into();
+    } else if !asks_for_help(&first) && crate::args::Cli::command().find_subcommand(&first).is_none() {
+        arguments.insert(1, "print".into());
+    }
+    Ok(arguments)
+}
+
+impl TextOptions {
+    pub fn apply(&self, options: &mut PrintOptions, to_stdout: bool) -> Result<()> {
+        options.time = match (self.clock_cycles, self.clock_seconds, self.clock_date) {
+            (true, ..) => TimeStyle::Cycles,
+            (_, true, _) => TimeStyle::Seconds,
+            (.., true) => TimeStyle::Date,
+            _ => TimeStyle::TimeOfDay,
+        };
+        options.delta = !self.no_delta;
+        options.terminal = to_stdout && std::io::stdout().is_terminal();
+        options.color = self.is_colored(options.terminal, to_stdout);
+        let o = options;
+        set(&self.names, "--names", &mut [
+            ("payload arg args", &mut o.payload_names),
+            ("context ctx", &mut o.context_names),
+            ("scope", &mut o.scope_names),
+            ("header", &mut o.header_names),
+            ("none", &mut false),
+        ])?;
+        set(&self.fields, "--fields", &mut [
+            ("trace", &mut o.trace_name),
+            ("trace:hostname", &mut o.hostname),
+            ("trace:domain", &mut o.domain),
+            ("trace:procname", &mut o.procname),
+            ("trace:vpid", &mut o.vpid),
+            ("loglevel", &mut o.log_level),
+            ("emf", &mut o.model_uri),
+            ("callsite", &mut false),
+        ])
+    }
+
+    /// As in babeltrace2, `--color=always` alone puts no colours into a pipe.
+    fn is_colored(&self, terminal: bool, to_stdout: bool) -> bool {
+        let variable = |name| std::env::var(name).unwrap_or_default().to_lowercase();
+        let forced = variable("BABELTRACE_TERM_COLOR") == "always" || !matches!(&variable("CLICOLOR_FORCE")[..], "" | "0");
+        let unwanted = variable("BABELTRACE_TERM_COLOR") == "never" || !variable("NO_COLOR").is_empty() || variable("TERM") == "dumb";
+        match self.color {
+            Color::Never => false,
+            Color::Auto => (forced && to_stdout) || (terminal && !unwanted),
+            Color::Always => forced || terminal,
+        }
+    }
+}
+
+/// If a list is given, turns on the flags that it names and no others.
+fn set(list: &Option<String>, option: &str, flags: &mut [(&str, &mut bool)]) -> Result<()> {
+    let Some(list) = list else { return Ok(()) };
+    let words: Vec<_> = list.split(',').map(str::trim).collect();
+    let names = |spellings: &str, word: &str| word == "all" || spellings.split(' ').any(|spelling| spelling == word);
+    if let Some(word) = words.iter().find(|word| !flags.iter().any(|(spellings, _)| names(spellings, word))) {
+        let known: Vec<_> = flags.iter().filter_map(|(spellings, _)| spellings.split(' ').next()).collect();
+        return Err(Error::usage(format_args!("{option} does not know `{word}`")).advise(format_args!("It takes all, {}.", known.join(", "))));
+    }
+    flags.iter_mut().for_each(|(spellings, flag)| **flag = words.iter().any(|word| names(spellings, word)));
+    Ok(())
+}

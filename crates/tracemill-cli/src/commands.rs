@@ -1,0 +1,118 @@
+//! Each command, as calls to the library.
+
+use std::io::IsTerminal;
+
+use clap::CommandFactory;
+use tracemill::{Error, Options, Outcome, PrintOptions, Result, Selection, Trace};
+
+use crate::args::{self, Cli, Command, Input, Summary};
+use crate::babeltrace::Sink;
+use crate::console::Console;
+use crate::output;
+
+pub fn run(command: Command, console: &Console) -> Result<Outcome> {
+    // The progress bar must be gone before a summary shows.
+    let show = |text: String, outcome: Outcome| {
+        console.finish();
+        output::print(format_args!("{}\n", text.trim_end())).map(|()| outcome)
+    };
+    match command {
+        Command::Print(print) => self::print(print, console),
+        Command::Info(Summary { json, input }) => {
+            let info = input.open(console)?.info()?;
+            show(if json { info.to_json() } else { info.to_string() }, info.outcome().clone())
+        }
+        Command::Stats(Summary { json, input }) => {
+            let stats = input.open(console)?.stats()?;
+            show(if json { stats.to_json() } else { stats.to_string() }, stats.outcome)
+        }
+        Command::Check(Summary { json, input }) => {
+            let outcome = input.open(console)?.check()?;
+            show(if json { outcome.to_json() } else { outcome.to_string() }, outcome)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tracemill", &mut script);
+            show(String::from_utf8_lossy(&script).into(), Outcome::default())
+        }
+        Command::Manual => show(manual()?, Outcome::default()),
+    }
+}
+
+fn print(print: args::Print, console: &Console) -> Result<Outcome> {
+    let args::Print { input, text, output: path, .. } = &print;
+    let mut options = PrintOptions::default();
+    options.utc = input.clock_gmt;
+    options.format = match print.format {
+        args::PrintFormat::Text => tracemill::PrintFormat::Text,
+        args::PrintFormat::Jsonl => tracemill::PrintFormat::JsonLines,
+        args::PrintFormat::Csv => tracemill::PrintFormat::Csv,
+    };
+    text.apply(&mut options, path.is_none())?;
+    if path.is_some() {
+        console.catch_interrupts();
+    }
+    let reading = input.options(console, path.is_none() && std::io::stdout().is_terminal())?;
+    let trace = reading.open(&input.paths)?.select(&input.selection()?)?;
+    match text.output_format {
+        Sink::Text => output::with(path.as_deref(), &input.paths, |file| trace.print(&options, file)),
+        Sink::Dummy => trace.check(),
+        Sink::CtfMetadata => output::print(format_args!("{}\n", trace.metadata_text()?)).map(|()| Outcome::default()),
+        Sink::Ctf => Err(Error::usage("-o ctf needs a folder to write: -w DIR")),
+    }
+}
+
+/// One page, with a section for each command.
+fn manual() -> Result<String> {
+    let (mut cli, mut page) = (Cli::command().disable_help_subcommand(true), Vec::new());
+    cli.build();
+    clap_mangen::Man::new(cli.clone()).render(&mut page)?;
+    for command in cli.get_subcommands() {
+        let (man, mut section) = (clap_mangen::Man::new(command.clone()), Vec::new());
+        man.render_synopsis_section(&mut section)?;
+        man.render_description_section(&mut section)?;
+        man.render_options_section(&mut section)?;
+        man.render_extra_section(&mut section)?;
+        let section = String::from_utf8_lossy(&section).replace(".SH ", ".SS ");
+        page.extend(format!(".SH \"TRACEMILL {}\"\n{section}", command.get_name().to_uppercase()).bytes());
+    }
+    Ok(String::from_utf8_lossy(&page).replace(" EXTRA\n", " EXAMPLES\n"))
+}
+
+impl Input {
+    pub fn open(&self, console: &Console) -> Result<Trace> {
+        self.options(console, false)?.open(&self.paths)?.select(&self.selection()?)
+    }
+
+    pub fn options(&self, console: &Console, data_on_terminal: bool) -> Result<Options> {
+        // Archives and pipes are copied to a temporary folder, which an interrupt must not leave behind.
+        if self.paths.iter().any(|path| !path.is_dir()) {
+            console.catch_interrupts();
+        }
+        let offset = i128::from(self.clock_offset.unwrap_or(0)) * 1_000_000_000 + i128::from(self.clock_offset_ns.unwrap_or(0));
+        let mut options = Options::new().threads(self.threads.unwrap_or(0).into()).strict(self.strict);
+        options = options.clock_offset(offset).correlate(self.clock_force_correlate);
+        options = self.instr_map.iter().fold(options, Options::instr_map);
+        options = self.key_file.iter().fold(options, Options::key_file);
+        options = self.metadata.iter().fold(options, Options::metadata);
+        for shift in &self.shift {
+            let (path, by) = shift.rsplit_once('=').ok_or_else(|| Error::usage("--shift takes PATH=DURATION, such as app.xray=-1.5s"))?;
+            options = options.shift(path, tracemill::parse_duration(by)?);
+        }
+        Ok(console.attach(options, data_on_terminal))
+    }
+
+    pub fn selection(&self) -> Result<Selection> {
+        let mut selection = Selection::new().utc(self.clock_gmt).stream_intersection(self.stream_intersection);
+        if let Some(range) = &self.timerange {
+            let bounds = range.trim().trim_start_matches('[').trim_end_matches(']').split_once(',');
+            let (begin, end) = bounds.ok_or_else(|| Error::usage("--timerange takes BEGIN,END or [BEGIN,END]"))?;
+            selection = selection.begin(begin).end(end);
+        }
+        selection = self.begin.iter().fold(selection, Selection::begin);
+        selection = self.end.iter().fold(selection, Selection::end);
+        selection = self.event.iter().fold(selection, Selection::event);
+        selection = self.filter.iter().fold(selection, Selection::filter);
+        Ok(self.limit.into_iter().fold(selection, Selection::limit))
+    }
+}

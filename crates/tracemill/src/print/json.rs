@@ -1,0 +1,124 @@
+//! Templates for JSON.
+
+use tracemill_core::{EventClass, Kind, Locator, Member, Scope, Type, Value};
+
+use super::escape::Quoting;
+use super::out::Literal;
+use super::template::{Builder, List, Op, Template};
+
+/// One event as a line.
+pub fn line(class: &EventClass, has_time: bool) -> Template {
+    Builder::build(|line| {
+        line.text("{");
+        if has_time {
+            line.text("\"ts\":").op(Op::Time).text(",\"cycles\":").op(Op::Cycles).text(",");
+        }
+        line.text("\"name\":").json(&class.name).text(",\"stream\":\"").op(Op::Stream(Quoting::Json));
+        line.text("\",\"kind\":").json(class.kind.as_str());
+        if let Some(host) = class.trace.env_text("hostname") {
+            line.text(",\"host\":").json(host);
+        }
+        for (name, locator) in keys(class) {
+            if let Some(locator) = locator {
+                key(line.text(",").json(name).text(":"), locator);
+            }
+        }
+        if has_context(class) {
+            context(line.text(",\"context\":"), class);
+        }
+        if class.layout.scope(Scope::Payload).is_some() {
+            fields(line.text(",\"fields\":"), class);
+        }
+        line.text("}\n");
+    })
+}
+
+/// The keys that stand in an event's own values.
+pub fn keys(class: &EventClass) -> [(&'static str, Option<&Locator>); 5] {
+    let keys = &class.layout.keys;
+    [
+        ("host", keys.host.as_ref().filter(|_| class.trace.env_text("hostname").is_none())),
+        ("pid", keys.pid.as_ref()),
+        ("tid", keys.tid.as_ref()),
+        ("cpu", keys.cpu.as_ref()),
+        ("dur", keys.dur.as_ref().filter(|_| class.kind == Kind::Span)),
+    ]
+}
+
+/// A key is a plain number or string, even if its field has labels.
+pub fn key(line: &mut Builder, locator: &Locator) {
+    line.op(Op::Seek(Box::new(locator.clone())));
+    match &locator.ty {
+        Type::Int(int) => drop(line.op(if int.signed { Op::Signed } else { Op::Unsigned })),
+        other => value(line, other),
+    }
+}
+
+pub fn has_context(class: &EventClass) -> bool {
+    let layout = &class.layout;
+    Scope::CONTEXTS.into_iter().any(|scope| layout.members(scope).iter().any(|member| layout.is_in_context(scope, member)))
+}
+
+pub fn context(line: &mut Builder, class: &EventClass) {
+    let (layout, mut separator) = (&class.layout, "");
+    line.text("{");
+    for scope in Scope::CONTEXTS.into_iter().rev() {
+        let mut in_place = false;
+        for member in layout.members(scope) {
+            let shown = layout.is_in_context(scope, member);
+            if shown {
+                let seek = layout.locate(scope, &[&member.name]).filter(|_| !in_place);
+                seek.into_iter().for_each(|locator| drop(line.op(Op::Seek(Box::new(locator)))));
+                value(line.text(std::mem::replace(&mut separator, ",")).json(&member.name).text(":"), &member.ty);
+            }
+            in_place = shown;
+        }
+    }
+    line.text("}");
+}
+
+pub fn fields(line: &mut Builder, class: &EventClass) {
+    class.layout.locate(Scope::Payload, &[]).into_iter().for_each(|locator| drop(line.op(Op::Seek(Box::new(locator)))));
+    object(line, class.layout.members(Scope::Payload));
+}
+
+fn object(line: &mut Builder, members: &[Member]) {
+    line.text("{");
+    for (index, member) in members.iter().enumerate() {
+        value(line.text(if index > 0 { "," } else { "" }).json(&member.name).text(":"), &member.ty);
+    }
+    line.text("}");
+}
+
+pub fn value(line: &mut Builder, ty: &Type) {
+    let template = |ty: &Type| Builder::build(|line| value(line, ty));
+    match ty {
+        Type::Null => line.text("null"),
+        Type::Bool => line.op(Op::cached(|out, mut slots| out.bytes(if slots.take() == 0 { b"false" } else { b"true" }))),
+        Type::Int(int) if int.has_labels() => {
+            let ty = ty.clone();
+            line.op(Op::cached(move |out, slots| {
+                let Value::Enum(labelled) = Value::read(&ty, slots) else { return };
+                out.display(format_args!("{{\"value\":{},\"labels\":[", labelled.value()));
+                for (index, label) in labelled.labels().into_iter().enumerate() {
+                    out.put(b",", usize::from(index > 0));
+                    out.json_string(label.as_bytes());
+                }
+                out.text(b"]}");
+            }))
+        }
+        Type::Int(int) => line.op(if int.signed { Op::Signed } else { Op::Unsigned }),
+        Type::Wide(_) => line.op(Op::displayed(ty)),
+        Type::Float(bits) => line.op(Op::Shortest(*bits)),
+        Type::Text { padded } => line.text("\"").op(Op::Text { padded: *padded, quoting: Quoting::Json }).text("\""),
+        Type::Blob => line.text("\"").op(Op::Blob { spaced: false }).text("\""),
+        Type::Struct(members) => return object(line, members),
+        Type::Array(array) => {
+            let [first, between] = ["", ","].map(Literal::new);
+            let list = List { length: array.length, first, between, indexed: false, element: template(&array.element) };
+            line.text("[").op(Op::List(Box::new(list))).text("]")
+        }
+        Type::Variant(variant) => line.op(Op::Choice(variant.choices.iter().map(|choice| template(&choice.ty)).collect())),
+        Type::Optional(content) => line.op(Op::Choice(vec![template(&Type::Null), template(content)])),
+    };
+}

@@ -1,0 +1,306 @@
+//! An output buffer that takes numbers and literals a word at a time.
+//!
+//! Each method stores a fixed number of bytes and then advances by as many as count, so that lengths never branch.
+
+const ZEROS: u64 = u64::from_ne_bytes([b'0'; 8]);
+const ONES: u64 = u64::from_ne_bytes([1; 8]);
+const E8: u64 = 100_000_000;
+
+#[derive(Default)]
+pub struct Out {
+    /// Initialised beyond `len`.
+    bytes: Vec<u8>,
+    len: usize,
+}
+
+/// Text that is copied often.
+#[derive(Clone)]
+pub struct Literal {
+    short: [u8; Self::SHORT],
+    len: usize,
+    /// The text, if it does not fit `short`.
+    long: Box<[u8]>,
+}
+
+impl Literal {
+    const SHORT: usize = 48;
+
+    pub fn new(text: impl AsRef<[u8]>) -> Self {
+        let (text, mut short) = (text.as_ref(), [0; Self::SHORT]);
+        let fits = short.get_mut(..text.len()).map(|start| start.copy_from_slice(text)).is_some();
+        Self { short, len: text.len(), long: if fits { [].into() } else { text.into() } }
+    }
+}
+
+/// The eight digits of `number`, as values, the first in the lowest byte.
+#[inline(always)]
+fn eight_digits(number: u64) -> u64 {
+    let fours = (number / 10_000) | ((number % 10_000) << 32);
+    let hundreds = ((fours * 10_486) >> 20) & 0x7F_0000_007F;
+    let pairs = hundreds | ((fours - hundreds * 100) << 16);
+    let tens = ((pairs * 103) >> 10) & 0x000F_000F_000F_000F;
+    tens | ((pairs - tens * 10) << 8)
+}
+
+/// The eight hex digits of `number`, as values, the first in the lowest byte.
+#[inline(always)]
+fn eight_nibbles(number: u32) -> u64 {
+    let halves = (u64::from(number) | u64::from(number) << 16) & 0x0000_FFFF_0000_FFFF;
+    let bytes = (halves | halves << 8) & 0x00FF_00FF_00FF_00FF;
+    ((bytes | bytes << 4) & (0x0F * ONES)).swap_bytes()
+}
+
+/// Hex digits' values as text whose letters start at `a`.
+#[inline(always)]
+fn hex_text(nibbles: u64, a: u8) -> u64 {
+    nibbles + ZEROS + (((nibbles + 6 * ONES) >> 4) & ONES) * u64::from(a - b'9' - 1)
+}
+
+impl Out {
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..self.len]
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.len = len;
+    }
+
+    /// Stores `bytes`, of which the first `count` are kept.
+    #[inline(always)]
+    pub fn put<const N: usize>(&mut self, bytes: &[u8; N], count: usize) {
+        match self.bytes.get_mut(self.len..self.len + N) {
+            Some(room) => {
+                room.copy_from_slice(bytes);
+                self.len += count;
+            }
+            None => self.put_and_grow(*bytes, count),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn put_and_grow<const N: usize>(&mut self, bytes: [u8; N], count: usize) {
+        self.bytes(&bytes[..count]);
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        let end = self.len + bytes.len();
+        if self.bytes.len() < end + 64 {
+            self.bytes.resize(end + end / 2 + 256, 0);
+        }
+        self.bytes[self.len..end].copy_from_slice(bytes);
+        self.len = end;
+    }
+
+    #[inline(always)]
+    pub fn byte(&mut self, byte: u8) {
+        self.put(&[byte], 1);
+    }
+
+    #[inline(always)]
+    pub fn text<const N: usize>(&mut self, text: &[u8; N]) {
+        self.put(text, N);
+    }
+
+    #[inline(always)]
+    pub fn literal(&mut self, literal: &Literal) {
+        if literal.len <= Literal::SHORT { self.put(&literal.short, literal.len) } else { self.bytes(&literal.long) }
+    }
+
+    /// Eight digits less their leading zeros, given their values and their text.
+    #[inline(always)]
+    fn trimmed(&mut self, values: u64, text: u64) {
+        let zeros = (values | 1 << 56).trailing_zeros() & !7;
+        self.put(&(text >> zeros).to_le_bytes(), 8 - zeros as usize / 8);
+    }
+
+    #[inline(always)]
+    fn short(&mut self, number: u64) {
+        let digits = eight_digits(number);
+        self.trimmed(digits, digits + ZEROS);
+    }
+
+    /// The last `count` of a number's eight digits.
+    #[inline(always)]
+    pub fn padded(&mut self, number: u64, count: usize) {
+        self.put(&((eight_digits(number) + ZEROS) >> (64 - 8 * count)).to_le_bytes(), count);
+    }
+
+    /// Exactly nine digits.
+    #[inline(always)]
+    pub fn nine(&mut self, number: u32) {
+        let mut digits = [b'0' + (number / E8 as u32) as u8; 9];
+        digits[1..].copy_from_slice(&(eight_digits(u64::from(number % E8 as u32)) + ZEROS).to_le_bytes());
+        self.text(&digits);
+    }
+
+    #[inline(always)]
+    pub fn unsigned(&mut self, number: u64) {
+        if number < E8 {
+            return self.short(number);
+        }
+        if number < E8 * E8 {
+            self.short(number / E8);
+        } else {
+            self.short(number / (E8 * E8));
+            self.padded(number / E8 % E8, 8);
+        }
+        self.padded(number % E8, 8);
+    }
+
+    #[inline(always)]
+    pub fn signed(&mut self, number: i64) {
+        self.put(b"-", usize::from(number < 0));
+        self.unsigned(number.unsigned_abs());
+    }
+
+    #[inline(always)]
+    pub fn wide(&mut self, number: i128) {
+        match u64::try_from(number) {
+            Ok(number) => self.unsigned(number),
+            Err(_) => self.display(number),
+        }
+    }
+
+    /// In capitals, with no leading zeros.
+    #[inline(always)]
+    pub fn hex(&mut self, number: u64) {
+        let (high, low) = (eight_nibbles((number >> 32) as u32), eight_nibbles(number as u32));
+        if high == 0 {
+            return self.trimmed(low, hex_text(low, b'A'));
+        }
+        self.trimmed(high, hex_text(high, b'A'));
+        self.text(&hex_text(low, b'A').to_le_bytes());
+    }
+
+    /// The low `bits` bits.
+    #[inline(always)]
+    pub fn binary(&mut self, number: u64, bits: u32) {
+        for done in (0..bits).step_by(8) {
+            let byte = number << (64 - bits + done) >> 56;
+            let digits = (byte.wrapping_mul(0x8040_2010_0804_0201) >> 7) & ONES;
+            self.put(&(digits + ZEROS).to_le_bytes(), (bits - done).min(8) as usize);
+        }
+    }
+
+    /// Bytes in small hex digits, each after a space if `spaced`.
+    #[inline]
+    pub fn hex_bytes(&mut self, bytes: &[u8], spaced: bool) {
+        let (words, rest) = if spaced { (&[][..], bytes) } else { bytes.as_chunks() };
+        for word in words {
+            self.text(&hex_text(eight_nibbles(u32::from_be_bytes(*word)), b'a').to_le_bytes());
+        }
+        for byte in rest {
+            self.put(b" ", spaced.into());
+            self.text(&[byte >> 4, byte & 15].map(|nibble| b"0123456789abcdef"[usize::from(nibble)]));
+        }
+    }
+
+    #[cold]
+    pub fn display(&mut self, value: impl std::fmt::Display) {
+        self.bytes(value.to_string().as_bytes());
+    }
+
+    /// Nanoseconds as a JSON number of microseconds.
+    #[inline(always)]
+    pub fn micros(&mut self, nanos: u64) {
+        self.unsigned(nanos / 1000);
+        self.byte(b'.');
+        self.padded(nanos % 1000, 3);
+    }
+
+    /// As C's `%g`.
+    pub fn general(&mut self, number: f64) {
+        self.put(b"-", number.is_sign_negative().into());
+        let size = number.abs();
+        if size == 0.0 || !size.is_finite() {
+            return self.bytes(if size == 0.0 { b"0" } else if size.is_nan() { b"nan" } else { b"inf" });
+        }
+        let (mantissa, exponent) = six_digits(size);
+        let values = eight_digits(mantissa) >> 16;
+        let (digits, count) = (values + ZEROS, 8 - values.leading_zeros() as usize / 8);
+        let is_plain = (-4..6).contains(&exponent);
+        if is_plain && exponent < 0 {
+            self.put(b"0.000", (1 - exponent) as usize);
+            return self.put(&digits.to_le_bytes(), count);
+        }
+        let whole = if is_plain { exponent as usize + 1 } else { 1 };
+        self.put(&digits.to_le_bytes(), whole);
+        self.put(b".", usize::from(count > whole));
+        self.put(&(digits >> (8 * whole)).to_le_bytes(), count.saturating_sub(whole));
+        if !is_plain {
+            self.text(if exponent < 0 { b"e-" } else { b"e+" });
+            self.padded(exponent.unsigned_abs().into(), if exponent.abs() < 100 { 2 } else { 3 });
+        }
+    }
+}
+
+/// A positive number, correctly rounded to six digits, and the power of ten of the first.
+fn six_digits(size: f64) -> (u64, i32) {
+    const POWERS: [f64; 23] = {
+        let (mut powers, mut index) = ([1.0; 23], 1);
+        while index < powers.len() {
+            (powers[index], index) = (powers[index - 1] * 10.0, index + 1);
+        }
+        powers
+    };
+    let guess = (((size.to_bits() >> 52) as i32 - 1023) * 1233) >> 12;
+    for exponent in [guess, guess + 1] {
+        let Some(power) = POWERS.get((5 - exponent).unsigned_abs() as usize) else { break };
+        let scaled = if exponent <= 5 { size * power } else { size / power };
+        let rounded = (scaled + 0.5) as i64;
+        // The scaling rounds once, which can only matter right beside a tie.
+        if (scaled - rounded as f64).abs() > 0.499_999 {
+            break;
+        }
+        if scaled >= 1e5 && rounded < 1_000_000 {
+            return (rounded as u64, exponent);
+        }
+    }
+    let exact = format!("{size:.5e}");
+    let (mantissa, exponent) = exact.split_once('e').unwrap_or_default();
+    (mantissa.replace('.', "").parse().unwrap_or(0), exponent.parse().unwrap_or(0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written(write: impl FnOnce(&mut Out)) -> String {
+        let mut out = Out::default();
+        write(&mut out);
+        String::from_utf8(out.as_bytes().to_vec()).unwrap()
+    }
+
+    #[test]
+    fn integers_match_the_standard_library() {
+        let powers = (0..20).flat_map(|power| [10u64.pow(power) - 1, 10u64.pow(power)]);
+        for n in (0..20_000u64).map(|n| n.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (n % 64)).chain(powers).chain([u64::MAX, 1 << 63]) {
+            assert_eq!(written(|out| out.unsigned(n)), n.to_string());
+            assert_eq!(written(|out| out.signed(n as i64)), (n as i64).to_string());
+            assert_eq!(written(|out| out.hex(n)), format!("{n:X}"));
+            assert_eq!(written(|out| out.binary(n, 13)), format!("{:013b}", n & 0x1FFF));
+            assert_eq!(written(|out| out.hex_bytes(&n.to_be_bytes()[1..], false)), format!("{:014x}", n << 8 >> 8));
+        }
+    }
+
+    #[test]
+    fn floats_match_printf() {
+        let cases = [
+            (0.0, "0"), (-0.0, "-0"), (1.0, "1"), (100000.0, "100000"), (999999.5, "1e+06"), (1234567.0, "1.23457e+06"),
+            (0.0001, "0.0001"), (0.00001234, "1.234e-05"), (-2.5, "-2.5"), (100000.5, "100000"), (1e300, "1e+300"),
+            (5e-324, "4.94066e-324"), (f64::NEG_INFINITY, "-inf"), (f64::NAN, "nan"), (0.0999999999, "0.1"),
+        ];
+        for (number, text) in cases {
+            assert_eq!(written(|out| out.general(number)), text);
+        }
+        for n in 1..50_000u64 {
+            let number = (n.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (n % 60)) as f64 / 10f64.powi((n % 31) as i32);
+            assert_eq!(written(|out| out.general(number)).parse::<f64>(), format!("{number:.5e}").parse());
+        }
+    }
+}

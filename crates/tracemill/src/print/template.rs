@@ -1,0 +1,207 @@
+//! An event class compiled to literal pieces and the values between them. Text, JSON and CSV all run these.
+
+use tracemill_core::{Event, Locator, Slots, Type, Value};
+
+use super::escape::Quoting;
+use super::out::{Literal, Out};
+
+pub struct Template {
+    steps: Vec<(Literal, Op)>,
+    end: Literal,
+}
+
+/// Writes a value with no fast path of its own.
+pub type Render = Box<dyn Fn(&mut Out, Slots<'_>) + Send>;
+
+/// What follows a literal. Most take their value from the next slot.
+pub enum Op {
+    Unsigned,
+    Signed,
+    /// With the mask of the bits to show.
+    Hex(u64),
+    Binary(u32),
+    /// A float of so many bits, as `%g`.
+    General(u32),
+    /// A float of so many bits, as JSON.
+    Shortest(u32),
+    Text { padded: bool, quoting: Quoting },
+    Blob { spaced: bool },
+    /// A value of one slot that repeats often, such as an enumeration.
+    Cached(Box<Cache>),
+    Rendered(Render),
+    List(Box<List>),
+    /// The slot says which template follows.
+    Choice(Vec<Template>),
+    Skip(Type),
+    /// Goes to the event's shared slots.
+    Shared,
+    /// Goes to the event's own slots.
+    Own,
+    Seek(Box<Locator>),
+    Time,
+    Cycles,
+    Stream(Quoting),
+    /// Makes what the template writes a CSV cell, in quotes if it needs them.
+    Cell(Box<Template>),
+    Nothing,
+}
+
+pub struct Cache {
+    render: Render,
+    entries: Vec<Option<(u64, Literal)>>,
+}
+
+pub struct List {
+    pub length: Option<u64>,
+    pub first: Literal,
+    pub between: Literal,
+    /// Whether each element's index follows those.
+    pub indexed: bool,
+    pub element: Template,
+}
+
+#[derive(Default)]
+pub struct Builder {
+    steps: Vec<(Literal, Op)>,
+    pending: Vec<u8>,
+}
+
+impl Builder {
+    pub fn build(fill: impl FnOnce(&mut Self)) -> Template {
+        let mut builder = Self::default();
+        fill(&mut builder);
+        Template { steps: builder.steps, end: Literal::new(builder.pending) }
+    }
+
+    pub fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
+        self.pending.extend_from_slice(text.as_ref());
+        self
+    }
+
+    pub fn json(&mut self, text: &str) -> &mut Self {
+        let mut out = Out::default();
+        out.json_string(text.as_bytes());
+        self.text(out.as_bytes())
+    }
+
+    pub fn op(&mut self, op: Op) -> &mut Self {
+        // Moves write nothing, so the pending text can wait for the next value.
+        let is_move = matches!(op, Op::Skip(_) | Op::Shared | Op::Own | Op::Seek(_));
+        let literal = if is_move { Vec::new() } else { std::mem::take(&mut self.pending) };
+        self.steps.push((Literal::new(literal), op));
+        self
+    }
+}
+
+impl Op {
+    pub fn cached(render: impl Fn(&mut Out, Slots<'_>) + Send + 'static) -> Self {
+        Self::Cached(Box::new(Cache { render: Box::new(render), entries: Vec::new() }))
+    }
+
+    /// Any value of one slot, as it displays.
+    pub fn displayed(ty: &Type) -> Self {
+        let ty = ty.clone();
+        Self::Rendered(Box::new(move |out, slots| out.display(Value::read(&ty, slots))))
+    }
+}
+
+impl Template {
+    #[inline(always)]
+    pub fn write(&mut self, out: &mut Out, event: Event<'_>) {
+        self.run(out, event, event.shared_slots());
+    }
+
+    #[inline(always)]
+    fn run<'a>(&mut self, out: &mut Out, event: Event<'a>, mut slots: Slots<'a>) -> Slots<'a> {
+        for (literal, op) in &mut self.steps {
+            out.literal(literal);
+            match op {
+                Op::Unsigned => out.unsigned(slots.take()),
+                Op::Signed => out.signed(slots.take() as i64),
+                Op::Hex(mask) => out.hex(slots.take() & *mask),
+                Op::Binary(bits) => out.binary(slots.take(), *bits),
+                Op::Text { padded, quoting } => {
+                    let (tail, len) = slots.bytes_and_beyond();
+                    out.escaped(tail, len, *padded, *quoting);
+                }
+                Op::Cached(cache) => cache.write(out, &mut slots),
+                Op::Shared => slots = event.shared_slots(),
+                Op::Own => slots = event.slots(),
+                Op::Nothing => {}
+                _ => slots = op.run(out, event, slots),
+            }
+        }
+        out.literal(&self.end);
+        slots
+    }
+
+    #[inline(never)]
+    fn nested<'a>(&mut self, out: &mut Out, event: Event<'a>, slots: Slots<'a>) -> Slots<'a> {
+        self.run(out, event, slots)
+    }
+}
+
+impl Op {
+    #[inline(never)]
+    fn run<'a>(&mut self, out: &mut Out, event: Event<'a>, mut slots: Slots<'a>) -> Slots<'a> {
+        match self {
+            Self::General(bits) => out.general(Type::float(*bits, slots.take())),
+            Self::Shortest(bits) => match Type::float(*bits, slots.take()) {
+                number if number.is_finite() => out.bytes(ryu::Buffer::new().format_finite(number).as_bytes()),
+                number if number.is_nan() => out.bytes(b"\"NaN\""),
+                number => out.bytes(if number > 0.0 { b"\"Infinity\"" } else { b"\"-Infinity\"" }),
+            },
+            Self::Blob { spaced } => out.hex_bytes(slots.bytes(), *spaced),
+            Self::Rendered(render) => {
+                render(out, slots);
+                slots.advance(1);
+            }
+            Self::List(list) => {
+                for index in 0..list.length.unwrap_or_else(|| slots.take()) {
+                    out.literal(if index == 0 { &list.first } else { &list.between });
+                    match index {
+                        _ if !list.indexed => {}
+                        0..10 => out.byte(b'0' + index as u8),
+                        _ => out.unsigned(index),
+                    }
+                    slots = list.element.run(out, event, slots);
+                }
+            }
+            Self::Choice(choices) => slots = choices[slots.take() as usize].nested(out, event, slots),
+            Self::Skip(ty) => slots.skip(ty),
+            Self::Seek(locator) => slots = locator.slots(event),
+            Self::Time => out.wide(event.time()),
+            Self::Cycles => out.unsigned(event.record().cycles),
+            Self::Stream(quoting) => out.escaped(event.stream().as_bytes(), event.stream().len(), false, *quoting),
+            Self::Cell(template) => {
+                let start = out.len();
+                slots = template.nested(out, event, slots);
+                super::csv::make_cell(out, start);
+            }
+            _ => unreachable!("the template runs the usual steps itself"),
+        }
+        slots
+    }
+}
+
+impl Cache {
+    const SIZE: usize = 64;
+
+    #[inline(always)]
+    fn write(&mut self, out: &mut Out, slots: &mut Slots<'_>) {
+        let (before, slot) = (*slots, slots.take());
+        let index = (slot ^ slot >> 6 ^ slot >> 12) as usize % Self::SIZE;
+        match self.entries.get(index) {
+            Some(Some((known, text))) if *known == slot => out.literal(text),
+            _ => self.fill(out, before, slot, index),
+        }
+    }
+
+    #[cold]
+    fn fill(&mut self, out: &mut Out, slots: Slots<'_>, slot: u64, index: usize) {
+        let start = out.len();
+        (self.render)(out, slots);
+        self.entries.resize(self.entries.len().max(index + 1), None);
+        self.entries[index] = Some((slot, Literal::new(&out.as_bytes()[start..])));
+    }
+}

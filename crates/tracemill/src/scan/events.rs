@@ -1,0 +1,129 @@
+//! The merged events, one at a time.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::thread::JoinHandle;
+
+use tracemill_core::{Error, Event, Note, Result, StreamInfo};
+
+use super::Job;
+use super::merge::{Merger, Run};
+use crate::Outcome;
+use crate::select::Sieve;
+
+/// A cursor over a trace's events, in time order. Other threads decode ahead of it.
+pub struct Events {
+    job: Arc<Job>,
+    supply: Supply,
+    run: Run,
+    next_event: usize,
+    next_note: usize,
+    /// The index of the event before which there is something to do: a note to take, or a run to fetch.
+    pause: usize,
+    outcome: Outcome,
+}
+
+enum Supply {
+    NotStarted { direct: bool },
+    Direct(Box<(Merger, Sieve)>),
+    Piped(Receiver<Run>, JoinHandle<Result<()>>),
+    Ended,
+}
+
+/// What is called with each note, and the stream that it is about.
+type OnNote<'a> = &'a mut dyn FnMut(&Arc<StreamInfo>, &Note) -> Result<()>;
+
+impl Events {
+    /// The next event, or `None` at the end. The event borrows the cursor, so this is no [`Iterator`].
+    #[allow(clippy::should_implement_trait)]
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<Event<'_>>> {
+        self.next_with(&mut |_, _| Ok(()))
+    }
+
+    /// The loss and damage met so far; all of it once [`next`](Self::next) has given `None`.
+    pub fn outcome(&self) -> &Outcome {
+        &self.outcome
+    }
+
+    pub(crate) fn new(job: Arc<Job>) -> Self {
+        let supply = Supply::NotStarted { direct: job.threads() == 1 };
+        Self { job, supply, run: Run::default(), next_event: 0, next_note: 0, pause: 0, outcome: Outcome::default() }
+    }
+
+    /// A cursor that decodes on the caller's thread alone.
+    pub(crate) fn direct(job: Arc<Job>) -> Self {
+        let mut events = Self::new(job);
+        events.supply = Supply::NotStarted { direct: true };
+        events
+    }
+
+    #[inline(always)]
+    pub(crate) fn next_with(&mut self, on_note: OnNote<'_>) -> Result<Option<Event<'_>>> {
+        if self.next_event == self.pause && !self.resume(on_note).inspect_err(|_| self.end())? {
+            return Ok(None);
+        }
+        self.next_event += 1;
+        self.outcome.events += 1;
+        Ok(Some(self.run.event(self.next_event - 1)))
+    }
+
+    /// Gets to the next event, if there is one.
+    #[inline(never)]
+    fn resume(&mut self, on_note: OnNote<'_>) -> Result<bool> {
+        loop {
+            while let Some((_, lane, note)) = self.run.notes.get(self.next_note).filter(|note| note.0 == self.next_event) {
+                self.next_note += 1;
+                self.outcome.record(note, &self.job.options)?;
+                on_note(self.job.trace.opened.lanes[*lane].stream.info(), note)?;
+            }
+            self.pause = self.run.notes.get(self.next_note).map_or(self.run.len(), |note| note.0);
+            if self.next_event < self.pause {
+                return Ok(true);
+            }
+            (self.run, self.next_event, self.next_note, self.pause) = (Run::default(), 0, 0, 0);
+            let Some(run) = self.fetch()? else { return Ok(false) };
+            self.run = run;
+        }
+    }
+
+    fn fetch(&mut self) -> Result<Option<Run>> {
+        match &mut self.supply {
+            Supply::Ended => Ok(None),
+            Supply::Direct(direct) => direct.0.next(&mut direct.1),
+            Supply::Piped(runs, _) => match runs.recv() {
+                Ok(run) => Ok(Some(run)),
+                Err(_) => match std::mem::replace(&mut self.supply, Supply::Ended) {
+                    Supply::Piped(_, thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| None),
+                    _ => Ok(None),
+                },
+            },
+            &mut Supply::NotStarted { direct } => {
+                self.outcome = self.job.begin()?;
+                let (job, (sender, runs)) = (self.job.clone(), sync_channel(8));
+                let produce = move || job.map_runs(job.threads() - 1, || (), |(), run| run, |run| sender.send(run).map_err(|_| Error::cancelled()));
+                self.supply = match (!direct).then(|| std::thread::Builder::new().spawn(produce).ok()).flatten() {
+                    Some(thread) => Supply::Piped(runs, thread),
+                    None => Supply::Direct(Box::new((Merger::new(&self.job), Sieve::new()))),
+                };
+                self.fetch()
+            }
+        }
+    }
+
+    fn end(&mut self) {
+        self.job.stop();
+        (self.run, self.next_event, self.next_note, self.pause) = (Run::default(), 0, 0, 0);
+        if let Supply::Piped(runs, thread) = std::mem::replace(&mut self.supply, Supply::Ended) {
+            drop(runs);
+            // The thread holds the trace, and so its temporary files, until it ends.
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Drop for Events {
+    fn drop(&mut self) {
+        self.end();
+    }
+}

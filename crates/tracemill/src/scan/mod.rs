@@ -1,0 +1,189 @@
+//! One reading of a trace. [`Job::fold`] takes batches in any order; [`Job::map_runs`] and [`Events`] merge by time.
+
+mod events;
+mod fold;
+mod merge;
+mod pipeline;
+
+use std::ops::{Deref, Range};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use tracemill_core::{Batch, Error, Marks, Note, Result, Scan, Segment, Segments, TimeRange};
+
+pub use self::events::Events;
+pub use self::merge::Run;
+use crate::select::Sieve;
+use crate::{Options, Outcome, Trace};
+
+/// The input that the batches of all streams together should cover in a merge, and the bounds for one batch.
+const MERGE_BYTES: usize = 4 << 20;
+const WINDOW: Range<usize> = 2 << 10..64 << 10;
+/// A larger batch than this is not kept for reuse.
+const POOLED_BYTES: usize = 4 << 20;
+
+/// What a job asks of the readers.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    pub values: bool,
+    /// Whether each stream's events must come in order.
+    pub ordered: bool,
+}
+
+impl Needs {
+    pub const NOTHING: Self = Self { values: false, ordered: false };
+    pub const VALUES: Self = Self { values: true, ordered: false };
+    pub const ORDERED: Self = Self { values: true, ordered: true };
+}
+
+pub struct Job {
+    pub trace: Trace,
+    /// The trace's options, or those of a quiet job.
+    pub options: Options,
+    needs: Needs,
+    /// For each source.
+    scans: Vec<Arc<Scan>>,
+    pool: Arc<Mutex<Vec<Batch>>>,
+    bytes_read: AtomicU64,
+    bytes: u64,
+    /// Set when the job has ended, for threads that are still reading ahead.
+    stopped: AtomicBool,
+}
+
+/// A batch that goes back to its job's pool.
+pub struct Loan {
+    batch: Option<Batch>,
+    pool: Arc<Mutex<Vec<Batch>>>,
+}
+
+/// No invariant here can be broken by a panic elsewhere, so a poisoned lock is as good as any.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(|error| error.into_inner())
+}
+
+impl Job {
+    pub fn new(trace: &Trace, needs: Needs) -> Arc<Self> {
+        Self::with(trace, needs, trace.options().clone(), None)
+    }
+
+    /// A preliminary reading, whose notes the job proper will report.
+    pub fn quiet(trace: &Trace, needs: Needs) -> Arc<Self> {
+        Self::with(trace, needs, Options { listener: None, strict: false, ..trace.options().clone() }, None)
+    }
+
+    pub fn with(trace: &Trace, needs: Needs, options: Options, marks: Option<Arc<Marks>>) -> Arc<Self> {
+        let (opened, criteria) = (&trace.opened, &trace.criteria);
+        let needs = Needs { ordered: needs.ordered || criteria.limit.is_some(), ..needs };
+        let window = if needs.ordered { MERGE_BYTES / opened.lanes.len().max(1) } else { WINDOW.end };
+        let mut shifts = vec![0; opened.sources.len()];
+        opened.lanes.iter().for_each(|lane| shifts[lane.source] = lane.shift);
+        let scans = shifts.into_iter().enumerate().map(|(source, shift)| {
+            let wanted = criteria.clone();
+            Arc::new(Scan {
+                range: criteria.range(source).shifted(-shift),
+                wants: Arc::new(move |class| wanted.wants(class)),
+                values: needs.values || criteria.reads_values(),
+                sorted: needs.ordered,
+                strict: options.strict,
+                window: window.clamp(WINDOW.start, WINDOW.end),
+                marks: marks.clone(),
+            })
+        });
+        let bytes = opened.lanes.iter().map(|lane| lane.stream.info().size).sum();
+        let (pool, bytes_read, stopped) = Default::default();
+        Arc::new(Self { trace: trace.clone(), scans: scans.collect(), options, needs, pool, bytes_read, bytes, stopped })
+    }
+
+    /// An outcome that has what opening the trace found.
+    pub fn begin(&self) -> Result<Outcome> {
+        let mut outcome = Outcome::default();
+        self.trace.opened.notes.iter().chain(&self.trace.criteria.notes).try_for_each(|note| outcome.record(note, &self.options))?;
+        Ok(outcome)
+    }
+
+    fn lanes(&self) -> usize {
+        self.trace.opened.lanes.len()
+    }
+
+    fn segments(&self, lane: usize) -> Segments {
+        let (opened, criteria) = (&self.trace.opened, &self.trace.criteria);
+        let part = criteria.parts.as_ref().map_or(0..usize::MAX, |parts| parts.get(&lane).cloned().unwrap_or_default());
+        let lane = &opened.lanes[lane];
+        let (scan, info) = (&self.scans[lane.source], lane.stream.info());
+        let mut declared = opened.sources[lane.source].classes.iter().flatten().map(|&id| opened.catalog.get(id));
+        let may_match = !criteria.is_by_class()
+            || opened.sources[lane.source].classes.is_none()
+            || declared.any(|class| class.group == info.group && criteria.wants(class));
+        let in_range = scan.range == TimeRange::ALL || (info.clock.is_some() && scan.range.begin <= scan.range.end);
+        if !may_match || !in_range || part.is_empty() {
+            return Box::new(std::iter::empty());
+        }
+        Box::new(lane.stream.clone().segments(scan.clone()).take(part.end).skip(part.start))
+    }
+
+    /// The segment's next batch that has any selected events or notes. The segment is dropped at its end.
+    fn read(&self, lane: usize, segment: &mut Option<Box<dyn Segment>>, sieve: &mut Sieve) -> Result<Option<Loan>> {
+        let opened = &self.trace.opened;
+        let (lane, pooled) = (&opened.lanes[lane], lock(&self.pool).pop());
+        let mut batch = pooled.unwrap_or_else(|| Batch::new(opened.catalog.clone(), lane.stream.info().clone()));
+        batch.stream.clone_from(lane.stream.info());
+        batch.clear();
+        while let Some(reader) = segment.as_mut().filter(|_| batch.is_empty()) {
+            self.options.check_cancelled()?;
+            if self.stopped.load(Ordering::Relaxed) {
+                return Err(Error::cancelled());
+            }
+            batch.clear();
+            if !reader.read(&mut batch) {
+                *segment = None;
+            }
+            batch.base += lane.shift;
+            self.trace.criteria.apply(&mut batch, lane.source, sieve);
+            if let Some(progress) = &self.options.progress {
+                progress(self.bytes_read.fetch_add(batch.consumed, Ordering::Relaxed) + batch.consumed, self.bytes);
+            }
+        }
+        for note in batch.before.iter_mut().chain(&mut batch.after) {
+            (note.path, note.time) = (opened.unpacked.shown(&note.path), note.time.map(|time| time + lane.shift));
+        }
+        let loan = Loan { batch: Some(batch), pool: self.pool.clone() };
+        Ok((!loan.is_empty()).then_some(loan))
+    }
+
+    fn is_fatal(&self, note: &Note) -> bool {
+        self.options.strict && note.is_breach()
+    }
+
+    fn stop(&self) {
+        self.stopped.store(true, Ordering::Relaxed);
+    }
+
+    /// Runs `work` on this thread and on `threads - 1` others, as far as they can be started.
+    fn on_threads<T: Send>(threads: usize, work: impl Fn() -> T + Sync) -> Vec<T> {
+        std::thread::scope(|scope| {
+            let others: Vec<_> = (1..threads).filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, &work).ok()).collect();
+            let own = work();
+            others.into_iter().map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).chain([own]).collect()
+        })
+    }
+
+    /// As many threads as the options ask for, unless the trace is too small to gain from them.
+    fn threads(&self) -> usize {
+        if self.bytes < WINDOW.end as u64 && self.options.threads == 0 { 1 } else { self.options.thread_count() }
+    }
+}
+
+impl Deref for Loan {
+    type Target = Batch;
+
+    #[inline(always)]
+    fn deref(&self) -> &Batch {
+        self.batch.as_ref().expect("present until dropped")
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        lock(&self.pool).extend(self.batch.take().filter(|batch| batch.weight() < POOLED_BYTES));
+    }
+}

@@ -1,0 +1,149 @@
+//! The syntax of `--where`.
+
+use std::cmp::Ordering;
+
+use tracemill_core::{Error, Result};
+use winnow::ascii::{digit1, float, hex_digit1, multispace0};
+use winnow::combinator::{alt, cut_err, delimited, not, opt, preceded, repeat, separated, terminated};
+use winnow::prelude::*;
+use winnow::token::{any, none_of, one_of, take_while};
+
+const MAX_NESTING: usize = 64;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Expression {
+    Any(Vec<Expression>),
+    All(Vec<Expression>),
+    Not(Box<Expression>),
+    Compare(Term, Relation, Term),
+    /// The field is there, and is not zero, false, empty or null.
+    Set(Name),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Term {
+    Name(Name),
+    Int(i128),
+    Float(f64),
+    Text(String),
+    Null,
+}
+
+/// Member names and array indexes, outermost first.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Name(pub Vec<String>);
+
+/// For less, equal and greater, whether the comparison holds.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Relation([bool; 3]);
+
+pub fn parse(text: &str) -> Result<Expression> {
+    (|input: &mut &str| terminated(|input: &mut &str| any_of(input, 0), multispace0).parse_next(input)).parse(text).map_err(|error| {
+        let rest = text[error.offset()..].trim();
+        let place = if rest.is_empty() { "ends too soon".into() } else { format!("cannot be read from `{rest:.30}` on") };
+        Error::usage(format_args!("the filter `{text:.200}` {place}")).advise(r#"An example: status >= 500 && procname == "worker*""#)
+    })
+}
+
+impl Relation {
+    pub const EQUAL: Self = Self([false, true, false]);
+    pub const UNEQUAL: Self = Self([true, false, true]);
+
+    #[inline]
+    pub fn holds(self, order: Ordering) -> bool {
+        self.0[(order as i8 + 1) as usize]
+    }
+}
+
+impl Expression {
+    pub fn names<'a>(&'a self, names: &mut Vec<&'a Name>) {
+        match self {
+            Self::Any(parts) | Self::All(parts) => parts.iter().for_each(|part| part.names(names)),
+            Self::Not(inner) => inner.names(names),
+            Self::Compare(left, _, right) => {
+                names.extend([left, right].into_iter().filter_map(|term| if let Term::Name(name) = term { Some(name) } else { None }));
+            }
+            Self::Set(name) => names.push(name),
+        }
+    }
+}
+
+impl std::fmt::Display for Name {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0.join("."))
+    }
+}
+
+fn is_letter(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+fn mark<'a>(symbol: &'static str, word: &'static str) -> impl ModalParser<&'a str, (), winnow::error::ContextError> {
+    preceded(multispace0, alt((symbol, terminated(winnow::ascii::Caseless(word), not(one_of(is_letter)))))).void()
+}
+
+fn any_of(input: &mut &str, depth: usize) -> ModalResult<Expression> {
+    let all_of = |input: &mut &str| separated(1.., cut_err(|input: &mut &str| single(input, depth)), mark("&&", "and")).parse_next(input);
+    separated(1.., all_of.map(Expression::All), mark("||", "or")).map(Expression::Any).parse_next(input)
+}
+
+fn single(input: &mut &str, depth: usize) -> ModalResult<Expression> {
+    if depth > MAX_NESTING {
+        return winnow::combinator::fail(input);
+    }
+    let relation = alt((
+        alt(("<=", ">=", "==", "!=", "<", ">", "=")).map(|symbol: &str| match symbol {
+            "!=" => Relation::UNEQUAL,
+            _ => Relation(['<', '=', '>'].map(|part| symbol.contains(part))),
+        }),
+    ));
+    let comparison = (term, opt((preceded(multispace0, relation), cut_err(term)))).verify_map(|parts| match parts {
+        (left, Some((relation, right))) => Some(Expression::Compare(left, relation, right)),
+        (Term::Name(name), None) => Some(Expression::Set(name)),
+        _ => None,
+    });
+    alt((
+        preceded(mark("!", "not"), cut_err(|input: &mut &str| single(input, depth + 1))).map(|inner| Expression::Not(Box::new(inner))),
+        delimited((multispace0, '('), |input: &mut &str| any_of(input, depth + 1), cut_err((multispace0, ')'))),
+        comparison,
+    ))
+    .parse_next(input)
+}
+
+fn term(input: &mut &str) -> ModalResult<Term> {
+    let hex = preceded(alt(("0x", "0X")), hex_digit1).try_map(|digits| i128::from_str_radix(digits, 16));
+    let size = alt((hex, terminated(digit1, not(one_of(['.', 'e', 'E']))).parse_to()));
+    let int = (opt('-'), size).map(|(minus, size)| Term::Int(if minus.is_some() { -size } else { size }));
+    let named = name.map(|name| match &name.0[..] {
+        [word] if word == "true" || word == "false" => Term::Int((word == "true").into()),
+        [word] if word == "null" => Term::Null,
+        _ => Term::Name(name),
+    });
+    preceded(multispace0, alt((quoted('"').map(Term::Text), quoted('\'').map(Term::Text), named, int, float.map(Term::Float)))).parse_next(input)
+}
+
+fn quoted<'a>(quote: char) -> impl ModalParser<&'a str, String, winnow::error::ContextError> {
+    let escape = preceded('\\', any).map(|c| "ntr".find(c).map_or(c, |index| ['\n', '\t', '\r'][index]));
+    delimited(quote, repeat(0.., alt((escape, none_of([quote, '\\'])))), cut_err(quote))
+}
+
+fn name(input: &mut &str) -> ModalResult<Name> {
+    let word = || take_while(1.., is_letter).verify(|word: &str| !word.starts_with(|c: char| c.is_ascii_digit())).map(String::from);
+    let member = || alt((word(), quoted('`')));
+    let step = alt((preceded('.', member()), delimited('[', digit1.map(String::from), ']')));
+    (member(), repeat(0.., step)).map(|(first, rest): (_, Vec<_>)| Name([vec![first], rest].concat())).parse_next(input)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse;
+
+    #[test]
+    fn spellings_agree_and_nonsense_is_refused() {
+        assert_eq!(parse("a==0x10&&!(b.c[2]<'x'||d)").unwrap(), parse(r#" a = 16 and not (b.`c`[2] < "x" OR d) "#).unwrap());
+        assert_ne!(parse("a || b && c").unwrap(), parse("(a || b) && c").unwrap());
+        for text in ["", "a ==", "a == 'x", "(a", "a b", "1", "a &&", &"(".repeat(9999)] {
+            assert!(parse(text).is_err(), "{text}");
+        }
+    }
+}
