@@ -2,19 +2,27 @@
 
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use tracemill::{ByteOrder, Checksum, Compression, SortBy, Target};
 
 /// Reads, converts and queries CTF, XRay, ovni and Heph traces.
 ///
 /// PATH is a trace, a folder to search for traces, an archive, or `-` for standard input. Formats are told by content,
 /// and several inputs merge into one timeline. With no command, `print` is meant, and it takes babeltrace2's options.
 #[derive(Parser)]
-#[command(name = "tracemill", version, arg_required_else_help = true, max_term_width = 110, after_help = "\
+#[command(
+    name = "tracemill",
+    version,
+    arg_required_else_help = true,
+    max_term_width = 110,
+    after_help = "\
 Examples:
   tracemill examples/shop
   tracemill stats examples/shop
 
-Exit status: 0 all was read; 1 refused; 2 wrong usage; 3 damaged, with every surviving event delivered.")]
+Exit status: 0 all was read; 1 refused; 2 wrong usage; 3 damaged, with every surviving event delivered."
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -37,6 +45,24 @@ Examples:
     /// Decode every field, and report loss and damage
     #[command(after_help = "Example:\n  tracemill check examples/shop --strict")]
     Check(Summary),
+    /// Write the selected events in another format
+    #[command(after_help = "\
+Examples:
+  tracemill convert examples/shop --to perfetto -o shop.pftrace
+  tracemill convert examples/shop --limit 10 --to ctf-1.6 --compress xz --checksum sha1 -o small")]
+    Convert(Convert),
+    /// Sum up the durations of spans by name
+    #[command(after_help = "\
+Examples:
+  tracemill account examples/shop --sort self
+  tracemill account examples/shop --span 'shop:order_begin,shop:order_end,order' --format json")]
+    Account(Account),
+    /// Print self time by call stack: folded, or as a flame graph
+    #[command(after_help = "Example:\n  tracemill stacks examples/shop --format svg > flame.svg")]
+    Stacks(Stacks),
+    /// Write one HTML page with a summary, a timeline, a flame graph and a table
+    #[command(after_help = "Example:\n  tracemill report examples/shop -o shop.html")]
+    Report(Report),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  tracemill completions bash > tracemill.bash")]
     Completions {
@@ -132,6 +158,114 @@ pub struct Print {
     pub input: Input,
     #[command(flatten)]
     pub text: crate::babeltrace::TextOptions,
+}
+
+#[derive(Args)]
+pub struct Spans {
+    /// Pair these events into spans: within a thread, or across threads by the field KEY (repeatable)
+    #[arg(long, value_name = "BEGIN,END[,KEY]")]
+    pub span: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Destination {
+    /// The file or folder to write
+    #[arg(short, long, value_name = "OUT")]
+    pub output: PathBuf,
+    /// Replace OUT if it exists
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Args)]
+pub struct Convert {
+    /// The format to write; with ctf-1.6, --key-file also encrypts
+    #[arg(long, value_name = "FORMAT", value_parser = one_of(&[
+        ("ctf1", Target::Ctf1), ("ctf2", Target::Ctf2), ("ctf2-prop", Target::Ctf2Prop), ("ctf-1.6", Target::Ctf16),
+        ("xray", Target::XRay), ("ovni", Target::Ovni), ("heph", Target::Heph),
+        ("perfetto", Target::Perfetto), ("chrome", Target::Chrome), ("parquet", Target::Parquet),
+    ]))]
+    pub to: Target,
+    #[command(flatten)]
+    pub destination: Destination,
+    /// For ctf-1.6: compress the packets
+    #[arg(long, value_name = "SCHEME", value_parser = one_of(&[("bzip2", Compression::Bzip2), ("gzip", Compression::Gzip), ("xz", Compression::Xz)]))]
+    pub compress: Option<Compression>,
+    /// For ctf-1.6: checksum the packets
+    #[arg(long, value_name = "SCHEME", value_parser = one_of(&[("md5", Checksum::Md5), ("sha1", Checksum::Sha1), ("crc32", Checksum::Crc32)]))]
+    pub checksum: Option<Checksum>,
+    /// For xray, 1 or 5; for ovni, 1 or 3 [default: the newest]
+    #[arg(long, value_name = "N")]
+    pub format_version: Option<u16>,
+    /// For xray and ovni [default: le]
+    #[arg(long, value_name = "ORDER", value_parser = one_of(&[("le", ByteOrder::Little), ("be", ByteOrder::Big), ("little", ByteOrder::Little), ("big", ByteOrder::Big)]))]
+    pub byte_order: Option<ByteOrder>,
+    #[command(flatten)]
+    pub spans: Spans,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Args)]
+pub struct Account {
+    /// What to print
+    #[arg(long, default_value = "table", value_parser = ["table", "json", "csv"])]
+    pub format: String,
+    /// The column to sort by
+    #[arg(long, value_name = "COLUMN", default_value = "sum", value_parser = one_of(&[
+        ("name", SortBy::Name), ("count", SortBy::Count), ("sum", SortBy::Sum), ("self", SortBy::SelfTime), ("min", SortBy::Min),
+        ("median", SortBy::Median), ("p90", SortBy::P90), ("p99", SortBy::P99), ("max", SortBy::Max),
+    ]))]
+    pub sort: SortBy,
+    /// Split each name by `thread`, or by a key or field of the event that begins the span
+    #[arg(long, alias = "by", value_name = "FIELD")]
+    pub group_by: Option<String>,
+    /// Print only the first N rows
+    #[arg(long, value_name = "N")]
+    pub top: Option<usize>,
+    /// How many of each row's slowest spans the JSON lists
+    #[arg(long, value_name = "N", default_value = "3")]
+    pub slowest: u16,
+    /// Compare with this other run
+    #[arg(long, value_name = "OTHER")]
+    pub baseline: Option<PathBuf>,
+    /// The other run's instrumentation map, if it is another build
+    #[arg(long, value_name = "FILE", requires = "baseline")]
+    pub baseline_map: Option<PathBuf>,
+    #[command(flatten)]
+    pub spans: Spans,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Args)]
+pub struct Stacks {
+    /// What to print
+    #[arg(long, default_value = "folded", value_parser = ["folded", "svg"])]
+    pub format: String,
+    /// Write to this file, not to standard output
+    #[arg(short, long, short_alias = 'w', value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub spans: Spans,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Args)]
+pub struct Report {
+    #[command(flatten)]
+    pub destination: Destination,
+    #[command(flatten)]
+    pub spans: Spans,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+/// A parser for the names of a library's values.
+fn one_of<T: Copy + Send + Sync>(choices: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
+    let value = |given: String| choices.iter().find(|(name, _)| *name == given).unwrap_or(&choices[0]).1;
+    PossibleValuesParser::new(choices.iter().map(|(name, _)| name)).map(value)
 }
 
 #[derive(Clone, Copy, ValueEnum)]

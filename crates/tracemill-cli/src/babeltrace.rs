@@ -8,8 +8,18 @@ use tracemill::{Error, PrintOptions, Result, TimeStyle};
 
 const UNSUPPORTED_COMMANDS: [&str; 3] = ["run", "query", "list-plugins"];
 const UNSUPPORTED_OPTIONS: [&str; 12] = [
-    "-c", "--component", "-p", "--params", "--plugin-path", "--run-args", "--run-args-0", "--debug-info", "--debug-info-dir",
-    "--debug-info-full-path", "--debug-info-target-prefix", "--connect",
+    "-c",
+    "--component",
+    "-p",
+    "--params",
+    "--plugin-path",
+    "--run-args",
+    "--run-args-0",
+    "--debug-info",
+    "--debug-info-dir",
+    "--debug-info-full-path",
+    "--debug-info-target-prefix",
+    "--connect",
 ];
 
 #[derive(Args)]
@@ -65,13 +75,21 @@ pub enum Sink {
 
 /// Puts in the `print` that may be left out, and refuses by name what only babeltrace2 has.
 pub fn normalize(mut arguments: Vec<OsString>) -> Result<Vec<OsString>> {
-    let words: Vec<_> = arguments.iter().skip(1).map(|word| word.to_string_lossy().into_owned()).take_while(|word| word != "--").collect();
+    let words: Vec<_> = arguments
+        .iter()
+        .skip(1)
+        .map(|word| word.to_string_lossy().into_owned())
+        .take_while(|word| word != "--")
+        .collect();
     let options = || words.iter().map(|word| word.split('=').next().unwrap_or_default());
     let Some(first) = arguments.get(1).map(|word| word.to_string_lossy().into_owned()) else { return Ok(arguments) };
-    let command = Some(first.as_str()).filter(|word| UNSUPPORTED_COMMANDS.contains(word) && !std::path::Path::new(word).exists());
+    let command =
+        Some(first.as_str()).filter(|word| UNSUPPORTED_COMMANDS.contains(word) && !std::path::Path::new(word).exists());
     if let Some(name) = command.or_else(|| options().find(|option| UNSUPPORTED_OPTIONS.contains(option))) {
         let error = Error::usage(format_args!("babeltrace2's `{name}` is not supported"));
-        return Err(error.advise("tracemill has no plugins, component graphs or debug information; see `tracemill --help`."));
+        return Err(
+            error.advise("tracemill has no plugins, component graphs or debug information; see `tracemill --help`.")
+        );
     }
     let asks_for_help = |word: &str| ["-h", "--help", "help", "-V", "--version"].contains(&word);
     if first == "convert" && !options().any(|option| option == "--to" || asks_for_help(option)) {
@@ -94,30 +112,41 @@ impl TextOptions {
         options.terminal = to_stdout && std::io::stdout().is_terminal();
         options.color = self.is_colored(options.terminal, to_stdout);
         let o = options;
-        set(&self.names, "--names", &mut [
-            ("payload arg args", &mut o.payload_names),
-            ("context ctx", &mut o.context_names),
-            ("scope", &mut o.scope_names),
-            ("header", &mut o.header_names),
-            ("none", &mut false),
-        ])?;
-        set(&self.fields, "--fields", &mut [
-            ("trace", &mut o.trace_name),
-            ("trace:hostname", &mut o.hostname),
-            ("trace:domain", &mut o.domain),
-            ("trace:procname", &mut o.procname),
-            ("trace:vpid", &mut o.vpid),
-            ("loglevel", &mut o.log_level),
-            ("emf", &mut o.model_uri),
-            ("callsite", &mut false),
-        ])
+        set(
+            &self.names,
+            "--names",
+            &mut [
+                ("payload arg args", &mut o.payload_names),
+                ("context ctx", &mut o.context_names),
+                ("scope", &mut o.scope_names),
+                ("header", &mut o.header_names),
+                ("none", &mut false),
+            ],
+        )?;
+        set(
+            &self.fields,
+            "--fields",
+            &mut [
+                ("trace", &mut o.trace_name),
+                ("trace:hostname", &mut o.hostname),
+                ("trace:domain", &mut o.domain),
+                ("trace:procname", &mut o.procname),
+                ("trace:vpid", &mut o.vpid),
+                ("loglevel", &mut o.log_level),
+                ("emf", &mut o.model_uri),
+                ("callsite", &mut false),
+            ],
+        )
     }
 
     /// As in babeltrace2, `--color=always` alone puts no colours into a pipe.
     fn is_colored(&self, terminal: bool, to_stdout: bool) -> bool {
         let variable = |name| std::env::var(name).unwrap_or_default().to_lowercase();
-        let forced = variable("BABELTRACE_TERM_COLOR") == "always" || !matches!(&variable("CLICOLOR_FORCE")[..], "" | "0");
-        let unwanted = variable("BABELTRACE_TERM_COLOR") == "never" || !variable("NO_COLOR").is_empty() || variable("TERM") == "dumb";
+        let forced =
+            variable("BABELTRACE_TERM_COLOR") == "always" || !matches!(&variable("CLICOLOR_FORCE")[..], "" | "0");
+        let unwanted = variable("BABELTRACE_TERM_COLOR") == "never"
+            || !variable("NO_COLOR").is_empty()
+            || variable("TERM") == "dumb";
         match self.color {
             Color::Never => false,
             Color::Auto => (forced && to_stdout) || (terminal && !unwanted),
@@ -133,7 +162,8 @@ fn set(list: &Option<String>, option: &str, flags: &mut [(&str, &mut bool)]) -> 
     let names = |spellings: &str, word: &str| word == "all" || spellings.split(' ').any(|spelling| spelling == word);
     if let Some(word) = words.iter().find(|word| !flags.iter().any(|(spellings, _)| names(spellings, word))) {
         let known: Vec<_> = flags.iter().filter_map(|(spellings, _)| spellings.split(' ').next()).collect();
-        return Err(Error::usage(format_args!("{option} does not know `{word}`")).advise(format_args!("It takes all, {}.", known.join(", "))));
+        return Err(Error::usage(format_args!("{option} does not know `{word}`"))
+            .advise(format_args!("It takes all, {}.", known.join(", "))));
     }
     flags.iter_mut().for_each(|(spellings, flag)| **flag = words.iter().any(|word| names(spellings, word)));
     Ok(())

@@ -3,7 +3,10 @@
 use std::io::IsTerminal;
 
 use clap::CommandFactory;
-use tracemill::{Error, Options, Outcome, PrintOptions, Result, Selection, Trace};
+use tracemill::{
+    AccountOptions, ConvertOptions, Error, Options, Outcome, PrintOptions, Result, Selection, SpanOptions, Target,
+    Trace,
+};
 
 use crate::args::{self, Cli, Command, Input, Summary};
 use crate::babeltrace::Sink;
@@ -29,6 +32,28 @@ pub fn run(command: Command, console: &Console) -> Result<Outcome> {
         Command::Check(Summary { json, input }) => {
             let outcome = input.open(console)?.check()?;
             show(if json { outcome.to_json() } else { outcome.to_string() }, outcome)
+        }
+        Command::Convert(convert) => self::convert(convert, console),
+        Command::Account(account) => {
+            let summed = self::account(&account, console)?;
+            let text = match account.format.as_str() {
+                "json" => summed.to_json(),
+                "csv" => summed.to_csv(),
+                _ => summed.to_string(),
+            };
+            show(text, summed.outcome)
+        }
+        Command::Stacks(args::Stacks { format, output: path, spans, input }) => {
+            let stacks = input.open(console)?.stacks(&spans.options()?)?;
+            console.finish();
+            output::with(path.as_deref(), &input.paths, |file| {
+                if format == "svg" { stacks.write_svg(file) } else { stacks.write_folded(file) }
+            })?;
+            Ok(stacks.outcome)
+        }
+        Command::Report(args::Report { destination, spans, input }) => {
+            console.catch_interrupts();
+            input.open(console)?.report(&destination.output, &spans.options()?, destination.force)
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -58,7 +83,43 @@ fn print(print: args::Print, console: &Console) -> Result<Outcome> {
         Sink::Text => output::with(path.as_deref(), &input.paths, |file| trace.print(&options, file)),
         Sink::Dummy => trace.check(),
         Sink::CtfMetadata => output::print(format_args!("{}\n", trace.metadata_text()?)).map(|()| Outcome::default()),
-        Sink::Ctf => Err(Error::usage("-o ctf needs a folder to write: -w DIR")),
+        Sink::Ctf => {
+            let folder = path.as_ref().ok_or_else(|| Error::usage("-o ctf needs a folder to write: -w DIR"))?;
+            // babeltrace2 writes into a folder that exists.
+            trace.convert(
+                if folder.is_dir() { folder.join("trace") } else { folder.clone() },
+                &ConvertOptions::new(Target::Ctf1),
+            )
+        }
+    }
+}
+
+fn convert(convert: args::Convert, console: &Console) -> Result<Outcome> {
+    let mut options = ConvertOptions::new(convert.to);
+    (options.force, options.spans) = (convert.destination.force, convert.spans.options()?);
+    (options.compression, options.checksum) = (convert.compress, convert.checksum);
+    (options.version, options.byte_order) = (convert.format_version, convert.byte_order);
+    options.key_file = convert.input.key_file.clone().filter(|_| convert.to == Target::Ctf16);
+    console.catch_interrupts();
+    convert.input.open(console)?.convert(&convert.destination.output, &options)
+}
+
+fn account(account: &args::Account, console: &Console) -> Result<tracemill::Account> {
+    let (input, mut options) = (&account.input, AccountOptions::default());
+    (options.spans, options.group_by) = (account.spans.options()?, account.group_by.clone());
+    (options.sort, options.slowest) = (account.sort, account.slowest.into());
+    let mut summed = input.open(console)?.account(&options)?;
+    if let Some(other) = &account.baseline {
+        let reading = account.baseline_map.iter().fold(input.options(console, false)?, Options::instr_map);
+        summed = summed.compare(reading.open([other])?.select(&input.selection()?)?.account(&options)?);
+    }
+    summed.rows.truncate(account.top.unwrap_or(usize::MAX));
+    Ok(summed)
+}
+
+impl args::Spans {
+    fn options(&self) -> Result<SpanOptions> {
+        self.span.iter().try_fold(SpanOptions::new(), |options, rule| options.pair(rule))
     }
 }
 
@@ -89,14 +150,17 @@ impl Input {
         if self.paths.iter().any(|path| !path.is_dir()) {
             console.catch_interrupts();
         }
-        let offset = i128::from(self.clock_offset.unwrap_or(0)) * 1_000_000_000 + i128::from(self.clock_offset_ns.unwrap_or(0));
+        let offset =
+            i128::from(self.clock_offset.unwrap_or(0)) * 1_000_000_000 + i128::from(self.clock_offset_ns.unwrap_or(0));
         let mut options = Options::new().threads(self.threads.unwrap_or(0).into()).strict(self.strict);
         options = options.clock_offset(offset).correlate(self.clock_force_correlate);
         options = self.instr_map.iter().fold(options, Options::instr_map);
         options = self.key_file.iter().fold(options, Options::key_file);
         options = self.metadata.iter().fold(options, Options::metadata);
         for shift in &self.shift {
-            let (path, by) = shift.rsplit_once('=').ok_or_else(|| Error::usage("--shift takes PATH=DURATION, such as app.xray=-1.5s"))?;
+            let (path, by) = shift
+                .rsplit_once('=')
+                .ok_or_else(|| Error::usage("--shift takes PATH=DURATION, such as app.xray=-1.5s"))?;
             options = options.shift(path, tracemill::parse_duration(by)?);
         }
         Ok(console.attach(options, data_on_terminal))

@@ -37,7 +37,12 @@ struct Alike {
 
 impl Console {
     pub fn new() -> Self {
-        Self(Arc::new(State { started: Instant::now(), bar: OnceLock::new(), alike: Mutex::default(), interrupted: Arc::default() }))
+        Self(Arc::new(State {
+            started: Instant::now(),
+            bar: OnceLock::new(),
+            alike: Mutex::default(),
+            interrupted: Arc::default(),
+        }))
     }
 
     /// Has a job report here. A progress bar would garble data that goes to the same terminal.
@@ -55,7 +60,11 @@ impl Console {
         static CAUGHT: std::sync::Once = std::sync::Once::new();
         CAUGHT.call_once(|| {
             for signal in [SIGINT, SIGTERM] {
-                let _ = signal_hook::flag::register_conditional_shutdown(signal, crate::INTERRUPTED.into(), self.0.interrupted.clone());
+                let _ = signal_hook::flag::register_conditional_shutdown(
+                    signal,
+                    crate::INTERRUPTED.into(),
+                    self.0.interrupted.clone(),
+                );
                 let _ = signal_hook::flag::register(signal, self.0.interrupted.clone());
             }
             // A limit on file size then shows as a failed write, which is cleaned up after.
@@ -96,18 +105,27 @@ impl Console {
         let Ok(mut alike) = self.0.alike.lock() else { return };
         for Alike { count, last, sums } in std::mem::take(&mut *alike).into_values() {
             let Some(last) = last else { continue };
-            let sums = sums.into_iter().zip(["bytes skipped", "events lost", "packets lost"]).filter(|(sum, _)| *sum > 0);
+            let sums =
+                sums.into_iter().zip(["bytes skipped", "events lost", "packets lost"]).filter(|(sum, _)| *sum > 0);
             let sums: String = sums.map(|(sum, what)| format!(", {sum} {what}")).collect();
             let example = last.to_string();
             let example = example.lines().next().unwrap_or_default();
-            self.say(label(&last), format_args!("{} more like these{sums}; `check --json` lists them. The last: {example}", count - SHOWN_ALIKE));
+            self.say(
+                label(&last),
+                format_args!(
+                    "{} more like these{sums}; `check --json` lists them. The last: {example}",
+                    count - SHOWN_ALIKE
+                ),
+            );
         }
     }
 
     fn progress(&self, done: u64, all: u64) {
         if self.0.started.elapsed() >= PATIENCE {
             let style = || ProgressStyle::with_template("{wide_bar} {percent:>3}%  {bytes}/{total_bytes}  {eta} left");
-            let bar = self.0.bar.get_or_init(|| ProgressBar::new(all).with_style(style().unwrap_or_else(|_| ProgressStyle::default_bar())));
+            let bar = self.0.bar.get_or_init(|| {
+                ProgressBar::new(all).with_style(style().unwrap_or_else(|_| ProgressStyle::default_bar()))
+            });
             bar.set_position(done.min(all));
         }
     }

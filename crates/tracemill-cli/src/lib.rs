@@ -21,7 +21,9 @@ const INTERRUPTED: u8 = 130;
 pub fn run(arguments: Vec<OsString>) -> u8 {
     let console = console::Console::new();
     let result = babeltrace::normalize(arguments).and_then(|arguments| match args::Cli::try_parse_from(arguments) {
-        Ok(cli) => commands::run(cli.command, &console).map(|outcome| if Outcome::is_damaged(&outcome) { DAMAGED } else { 0 }),
+        Ok(cli) => {
+            commands::run(cli.command, &console).map(|outcome| if Outcome::is_damaged(&outcome) { DAMAGED } else { 0 })
+        }
         Err(error) => {
             let _ = error.print();
             Ok(if error.use_stderr() { USAGE } else { 0 })

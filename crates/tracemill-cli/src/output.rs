@@ -19,11 +19,17 @@ pub fn with<T>(path: Option<&Path>, inputs: &[PathBuf], fill: impl FnOnce(&mut F
         return fill(&mut File::options().write(true).open(path).map_err(failed)?);
     }
     let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    if path.exists() && inputs.iter().filter_map(|input| input.canonicalize().ok()).any(|input| target.starts_with(input)) {
+    if path.exists()
+        && inputs.iter().filter_map(|input| input.canonicalize().ok()).any(|input| target.starts_with(input))
+    {
         return Err(Error::usage(format_args!("{} is part of an input, and inputs are never changed", path.display())));
     }
     let folder = target.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
-    let mut draft = tempfile::Builder::new().prefix(".tracemill-").permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder).map_err(failed)?;
+    let mut draft = tempfile::Builder::new()
+        .prefix(".tracemill-")
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(folder)
+        .map_err(failed)?;
     let result = fill(draft.as_file_mut())?;
     draft.persist(&target).map_err(|error| failed(error.error))?;
     Ok(result)

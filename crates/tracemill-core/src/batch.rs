@@ -13,6 +13,9 @@ pub struct Batch {
     pub stream: Arc<StreamInfo>,
     /// The time at which [`Record::nanos`] is zero.
     pub base: Nanos,
+    /// The merge holds the first event back until this time. babeltrace2 does so with an event that is earlier than
+    /// the start of its packet.
+    pub held_until: u64,
     pub records: Vec<Record>,
     pub slots: Vec<u64>,
     /// The piece of the trace that slots point into. Readers need not clear it, which spares zeroing it again.
@@ -58,6 +61,7 @@ impl Batch {
             catalog,
             stream,
             base: 0,
+            held_until: 0,
             records: Vec::new(),
             slots: Vec::new(),
             bytes: Vec::new(),
@@ -76,15 +80,16 @@ impl Batch {
         self.after.clear();
         self.extra.0.clear();
         self.transient.clear();
-        self.consumed = 0;
+        (self.consumed, self.held_until) = (0, 0);
     }
 
     /// The slot for `len` bytes at `start` of [`Batch::bytes`].
     #[inline(always)]
     pub fn reference(start: usize, len: usize) -> u64 {
-        (start as u64) << 32 | len as u64 }
+        (start as u64) << 32 | len as u64
+    }
 
-pub fn note(&mut self, note: Note) {
+    pub fn note(&mut self, note: Note) {
         if self.records.is_empty() { self.before.push(note) } else { self.after.push(note) }
     }
 
@@ -214,7 +219,11 @@ impl<'a> Event<'a> {
     #[inline]
     pub fn class(self) -> &'a EventClass {
         let id = self.record.class;
-        if id.is_transient() { &self.batch.transient[(id.0 - ClassId::TRANSIENT) as usize] } else { self.batch.catalog.get(id) }
+        if id.is_transient() {
+            &self.batch.transient[(id.0 - ClassId::TRANSIENT) as usize]
+        } else {
+            self.batch.catalog.get(id)
+        }
     }
 
     #[inline(always)]
@@ -239,7 +248,11 @@ impl<'a> Event<'a> {
 
 impl std::fmt::Debug for Event<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Event").field("ts", &self.ts()).field("name", &self.name()).field("fields", &self.fields()).finish()
+        f.debug_struct("Event")
+            .field("ts", &self.ts())
+            .field("name", &self.name())
+            .field("fields", &self.fields())
+            .finish()
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, RwLock};
 
 use foldhash::HashMap;
 
-use crate::{Batch, Event, Layout, Pairing};
+use crate::{Batch, Event, Lane, Layout, Pairing, SpanName};
 
 /// What an event says about time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -107,6 +107,20 @@ impl EventClass {
     pub fn new(trace: &Arc<TraceInfo>, name: impl Into<String>, kind: Kind, layout: Arc<Layout>) -> Self {
         let (name, trace) = (name.into(), trace.clone());
         Self { name, kind, layout, trace, group: 0, log_level: None, model_uri: None, description: None, pairing: None }
+    }
+}
+
+impl EventClass {
+    /// For half a span on the thread's call stack whose name does not depend on the event, that name.
+    pub fn span_name(&self) -> Option<&str> {
+        match &self.pairing {
+            Some(
+                Pairing::Open(Lane::Thread, SpanName::Fixed(name))
+                | Pairing::Close(Lane::Thread, SpanName::Fixed(name)),
+            ) => Some(name),
+            None if matches!(self.kind, Kind::Begin | Kind::End) => Some(&self.name),
+            _ => None,
+        }
     }
 }
 

@@ -54,6 +54,7 @@ impl Clock {
         let seconds = Nanos::from(self.offset_seconds) * Nanos::from(GIGA);
         let mut scale = Scale {
             frequency,
+            hertz: frequency as f64,
             rounding: self.rounding,
             whole: GIGA / frequency,
             fraction: ((u128::from(GIGA % frequency) << 64) / u128::from(frequency)) as u64,
@@ -73,6 +74,7 @@ impl Clock {
 #[derive(Debug, Clone, Copy)]
 pub struct Scale {
     frequency: u64,
+    hertz: f64,
     rounding: Rounding,
     whole: u64,
     fraction: u64,
@@ -90,7 +92,13 @@ impl Scale {
             return cycles;
         }
         if self.rounding == Rounding::Float {
-            return (1e9 * cycles as f64 / self.frequency as f64) as u64;
+            // Signed conversions are single instructions.
+            let quick = (1e9 * cycles as i64 as f64 / self.hertz) as i64;
+            return if (0..i64::MAX).contains(&quick) && cycles < 1 << 63 {
+                quick as u64
+            } else {
+                self.far_nanos(cycles)
+            };
         }
         // Multiplying by the reciprocal falls short by at most one, which the remainder shows.
         let cycles = cycles.wrapping_add(self.carried);
@@ -98,6 +106,16 @@ impl Scale {
         let guess = cycles.wrapping_mul(self.whole).wrapping_add(part);
         let remainder = cycles.wrapping_mul(GIGA).wrapping_sub(guess.wrapping_mul(self.frequency));
         guess.wrapping_add(u64::from(remainder >= self.frequency))
+    }
+
+    #[cold]
+    fn far_nanos(&self, cycles: u64) -> u64 {
+        (1e9 * cycles as f64 / self.hertz) as u64
+    }
+
+    /// Whether cycles are nanoseconds already.
+    pub fn is_identity(&self) -> bool {
+        self.frequency == GIGA
     }
 
     pub fn time(&self, cycles: u64) -> Nanos {

@@ -22,7 +22,7 @@ pub struct Input {
 
 impl Input {
     /// Every buffer that [`Input::fill`] fills has this many spare bytes, so that decoders can load whole words.
-    pub const SLACK: usize = 80;
+    pub const SLACK: usize = 96;
 
     pub fn open(path: &Path) -> io::Result<Arc<Self>> {
         let size = std::fs::metadata(path)?.len();
@@ -139,7 +139,12 @@ impl Window {
     }
 
     /// The first match, from `offset` on, of a search for something `width` bytes long.
-    pub fn search(&mut self, mut offset: u64, width: usize, find: impl Fn(&[u8]) -> Option<usize>) -> io::Result<Option<u64>> {
+    pub fn search(
+        &mut self,
+        mut offset: u64,
+        width: usize,
+        find: impl Fn(&[u8]) -> Option<usize>,
+    ) -> io::Result<Option<u64>> {
         self.stride = self.stride.max(Self::SEARCH_STRIDE);
         loop {
             let bytes = self.at(offset, width)?;

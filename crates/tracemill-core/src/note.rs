@@ -80,7 +80,19 @@ impl Note {
 
     /// The file ends with `count` bytes of blank memory, which start at `offset`.
     pub fn blank_tail(path: &Path, offset: u64, count: u64) -> Self {
-        Self::quirk(path, format_args!("the last {} were never written, and are ignored", counted(count, "byte"))).at(offset)
+        Self::quirk(path, format_args!("the last {} were never written, and are ignored", counted(count, "byte")))
+            .at(offset)
+    }
+
+    pub fn step_back(path: &Path, offset: u64) -> Self {
+        let advice = "The stream's own order is kept, so the output is not sorted by time here.";
+        Self::quirk(path, "the clock steps back").at(offset).advise(advice)
+    }
+
+    /// Data that is not what the format needs there.
+    pub fn garbled(path: &Path, offset: u64, skipped: u64, reason: impl Display) -> Self {
+        Self::damage(path, offset, skipped, reason)
+            .advise("The file was overwritten here, or something else was written into it.")
     }
 
     /// Reading failed at `offset`, with `skipped` bytes to go.

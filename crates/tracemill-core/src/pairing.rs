@@ -9,7 +9,11 @@ pub enum Pairing {
     /// Closes whatever is open in the lane, then opens the named span, if any.
     Switch(Lane, Option<SpanName>),
     /// Records, for the event's process, that the integer field `key` stands for `name` in `table`.
-    Define { table: &'static str, key: &'static str, name: SpanName },
+    Define {
+        table: &'static str,
+        key: &'static str,
+        name: SpanName,
+    },
 }
 
 /// A stack of spans. Spans nest within a lane, and lanes are independent.
@@ -29,5 +33,8 @@ pub enum SpanName {
     /// A prefix, then a field's value.
     Field(&'static str, &'static str),
     /// What the integer field `key` was defined to stand for in `table`; failing that, the table's name and the value.
-    Lookup { table: &'static str, key: &'static str },
+    Lookup {
+        table: &'static str,
+        key: &'static str,
+    },
 }

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Error, Event, Note, Result, StreamInfo};
+use crate::{Catalog, Error, Event, Nanos, Note, Result, Source, StreamInfo};
 
 /// A writer of some format. It gets the events of all streams, merged in time order.
 pub trait Sink: Send {
@@ -15,25 +15,100 @@ pub trait Sink: Send {
     /// The tracer lost data at this point of `stream`.
     fn loss(&mut self, stream: &Arc<StreamInfo>, note: &Note) -> Result<()>;
 
+    /// Part of `stream` could not be read here. A clean copy has no place for that; a picture has.
+    fn damage(&mut self, _stream: &Arc<StreamInfo>, _note: &Note) {}
+
     /// Completes the output, and says what it could not hold.
     fn finish(self: Box<Self>) -> Result<Omissions>;
 }
 
+/// What a sink is about to be given.
+pub struct Material<'a> {
+    pub catalog: &'a Catalog,
+    /// Each trace, and what is added to its times.
+    pub sources: Vec<(&'a Source, Nanos)>,
+}
+
+/// Numbers for the threads of all traces, in a format whose ids are narrow or that needs one where a trace has none.
+#[derive(Default)]
+pub struct ThreadIds {
+    given: foldhash::HashMap<(usize, u64, Option<u64>, usize), u64>,
+    taken: foldhash::HashSet<(u64, u64)>,
+}
+
+impl ThreadIds {
+    /// The event's own thread id if that is at most `most` and is free in `process`; otherwise one that is.
+    pub fn get(&mut self, event: Event<'_>, process: u64, most: u64, omissions: &mut Omissions) -> u64 {
+        let (stream, tid) = (&event.batch().stream, event.tid());
+        let is_own_thread = tid.is_none() || stream.trace.stream_per_thread || event.class().layout.keys.host.is_some();
+        let key = (
+            Arc::as_ptr(&stream.trace).addr(),
+            event.pid().unwrap_or(0),
+            tid,
+            if is_own_thread { Arc::as_ptr(stream).addr() } else { 0 },
+        );
+        *self.given.entry(key).or_insert_with(|| {
+            let mut candidates =
+                tid.filter(|&tid| tid <= most).into_iter().chain(self.taken.len() as u64 % most + 1..=most);
+            let id = candidates.find(|&id| self.taken.insert((process, id))).unwrap_or(0);
+            omissions.add(
+                "thread ids that are too large or not unique, which are renumbered",
+                tid.is_some_and(|tid| tid != id).into(),
+            );
+            id
+        })
+    }
+}
+
+/// An event's duration, context and fields as one line, for a format that has no typed fields.
+pub fn summary(event: Event<'_>) -> String {
+    let duration = event.dur().map(|dur| format!(" dur={dur}"));
+    let fields = event.context().chain(event.fields()).map(|(name, value)| format!(" {name}={value}"));
+    std::iter::once(event.name().to_owned()).chain(duration).chain(fields).collect()
+}
+
 /// What a target format could not hold, and how many times.
 #[derive(Debug, Default)]
-pub struct Omissions(BTreeMap<String, u64>);
+pub struct Omissions {
+    counts: BTreeMap<String, u64>,
+    /// Whatever else the user should know.
+    pub remarks: Vec<Note>,
+}
 
 impl Omissions {
     /// Past this many kinds, the rest are counted together.
     const KINDS: usize = 200;
 
+    #[inline]
     pub fn add(&mut self, what: &str, count: u64) {
-        let what = if self.0.len() < Self::KINDS || self.0.contains_key(what) { what } else { "further omissions" };
-        match self.0.get_mut(what) {
-            Some(sum) => *sum = sum.saturating_add(count),
-            None if count > 0 => drop(self.0.insert(what.into(), count)),
-            None => {}
+        if count > 0 {
+            let what = if self.counts.len() < Self::KINDS || self.counts.contains_key(what) {
+                what
+            } else {
+                "further omissions"
+            };
+            match self.counts.get_mut(what) {
+                Some(sum) => *sum = sum.saturating_add(count),
+                None => _ = self.counts.insert(what.into(), count),
+            }
         }
+    }
+
+    /// The time as an unsigned number, which a time before the origin cannot be.
+    pub fn unsigned_time(&mut self, time: Option<Nanos>) -> u64 {
+        time.and_then(|time| time.try_into().ok()).unwrap_or_else(|| {
+            self.add(
+                if time.is_some() { "times out of range, written as 0" } else { "the absence of a time, written as 0" },
+                1,
+            );
+            0
+        })
+    }
+
+    /// Counts the environments of traces that are not in this format.
+    pub fn add_environments(&mut self, material: &Material<'_>, format: &str) {
+        let foreign = material.sources.iter().filter(|(source, _)| source.info.format != format);
+        self.add("entries of the trace's environment", foreign.map(|(source, _)| source.info.env.len() as u64).sum());
     }
 
     /// Counts a tracer's loss that the target has no place for.
@@ -43,7 +118,7 @@ impl Omissions {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.0.iter().map(|(what, count)| (what.as_str(), *count))
+        self.counts.iter().map(|(what, count)| (what.as_str(), *count))
     }
 }
 

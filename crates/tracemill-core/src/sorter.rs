@@ -109,6 +109,19 @@ impl Sorter {
         Ok(true)
     }
 
+    /// From the earliest time in each piece of input, the bound to release after each piece, last first.
+    pub fn bounds(earliest: Vec<u64>) -> Vec<Option<u64>> {
+        let after =
+            |later: &mut Option<u64>, least: u64| Some(later.replace(later.map_or(least, |later| later.min(least))));
+        earliest.into_iter().rev().scan(None, after).collect()
+    }
+
+    /// The note for a sort that failed, with the input read up to `offset`.
+    pub fn failure(path: &std::path::Path, offset: u64, error: &io::Error) -> crate::Note {
+        let note = crate::Note::damage(path, offset, 0, format_args!("the rest cannot be sorted: {error}"));
+        note.advise("Set TMPDIR to a folder with room for the events.")
+    }
+
     fn spill(&mut self) -> io::Result<()> {
         let file = match &self.file {
             Some(file) => file,

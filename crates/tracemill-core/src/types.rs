@@ -24,7 +24,9 @@ pub enum Type {
     /// An IEEE 754 number of 16, 32 or 64 bits.
     Float(u32),
     /// UTF-8, unchecked. `padded` text ends at its first NUL.
-    Text { padded: bool },
+    Text {
+        padded: bool,
+    },
     Blob,
     Struct(Arc<[Member]>),
     Array(Arc<Array>),
@@ -122,7 +124,11 @@ impl Int {
             Form::Number | Form::Bits => (&[], false),
         };
         let applies = move |label: &&Label| {
-            if flags { (0..64).any(|bit| slot >> bit & 1 == 1 && label.covers(bit)) } else { label.covers(self.number(slot)) }
+            if flags {
+                (0..64).any(|bit| slot >> bit & 1 == 1 && label.covers(bit))
+            } else {
+                label.covers(self.number(slot))
+            }
         };
         labels.iter().filter(applies).map(|label| label.name.as_str())
     }
@@ -229,7 +235,9 @@ impl std::fmt::Display for Type {
             Self::Text { .. } => f.write_str("string"),
             Self::Blob => f.write_str("blob"),
             Self::Struct(members) => write!(f, "{{{}}}", list(members.iter().map(|m| (&m.name, &m.ty)).collect())),
-            Self::Array(array) => write!(f, "{}[{}]", array.element, array.length.map_or(String::new(), |n| n.to_string())),
+            Self::Array(array) => {
+                write!(f, "{}[{}]", array.element, array.length.map_or(String::new(), |n| n.to_string()))
+            }
             Self::Variant(variant) => {
                 write!(f, "variant {{{}}}", list(variant.choices.iter().map(|c| (&c.label.name, &c.ty)).collect()))
             }

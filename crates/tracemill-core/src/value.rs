@@ -108,7 +108,9 @@ impl Display for Value<'_> {
             },
             Self::Text(bytes) => f.write_str(&String::from_utf8_lossy(bytes)),
             Self::Blob(bytes) => bytes.iter().try_for_each(|byte| write!(f, "{byte:02x}")),
-            Self::Array(items) => write!(f, "[{}]", items.clone().map(|v| v.to_string()).collect::<Vec<_>>().join(", ")),
+            Self::Array(items) => {
+                write!(f, "[{}]", items.clone().map(|v| v.to_string()).collect::<Vec<_>>().join(", "))
+            }
             Self::Struct(fields) => {
                 write!(f, "{{{}}}", fields.clone().map(|(k, v)| format!("{k}: {v}")).collect::<Vec<_>>().join(", "))
             }
@@ -125,7 +127,11 @@ pub struct WideInt<'a> {
 
 impl WideInt<'_> {
     fn big(&self) -> BigInt {
-        if self.signed { BigInt::from_signed_bytes_le(self.bytes) } else { BigInt::from_bytes_le(Sign::Plus, self.bytes) }
+        if self.signed {
+            BigInt::from_signed_bytes_le(self.bytes)
+        } else {
+            BigInt::from_bytes_le(Sign::Plus, self.bytes)
+        }
     }
 }
 

@@ -90,7 +90,12 @@ pub fn unpack(schema: &Schema, packet: &Packet) -> Result<Packet, Failure> {
     Ok(Packet { input, offset: 0, present, content_bits: present * 8, packed: false, ..packet.clone() })
 }
 
-fn scheme<T: Copy>(what: &'static str, code: Option<u64>, known: &[T], code_of: fn(T) -> u64) -> Result<Option<T>, Failure> {
+fn scheme<T: Copy>(
+    what: &'static str,
+    code: Option<u64>,
+    known: &[T],
+    code_of: fn(T) -> u64,
+) -> Result<Option<T>, Failure> {
     let find = |code| known.iter().copied().find(|&scheme| code_of(scheme) == code).ok_or(Failure::Scheme(what, code));
     code.filter(|&code| code != 0).map(find).transpose()
 }
@@ -102,7 +107,9 @@ impl std::fmt::Display for Failure {
             Self::Scheme(what, code) => write!(f, "the packet's {what} scheme, {code}, is not supported"),
             Self::Checksum => f.write_str("the packet's checksum does not match its content"),
             Self::NoKey => f.write_str("the packet is encrypted, and no key was given with --key-file"),
-            Self::Tag => f.write_str("the packet's authentication tag does not match: the key is wrong, or the packet was altered"),
+            Self::Tag => f.write_str(
+                "the packet's authentication tag does not match: the key is wrong, or the packet was altered",
+            ),
             Self::TooLarge => write!(f, "the packet unpacks past the limit of {} MiB", MAX_UNPACKED >> 20),
             Self::Corrupt(cause) => write!(f, "the packet does not unpack: {cause}"),
         }
@@ -164,7 +171,10 @@ mod schemes {
             Compression::Gzip => drain(flate2::read::MultiGzDecoder::new(packed)),
             Compression::Xz => {
                 let stream = liblzma::stream::Stream::new_stream_decoder(XZ_MEMORY, 0);
-                drain(liblzma::read::XzDecoder::new_stream(packed, stream.map_err(|e| Failure::Corrupt(e.to_string()))?))
+                drain(liblzma::read::XzDecoder::new_stream(
+                    packed,
+                    stream.map_err(|e| Failure::Corrupt(e.to_string()))?,
+                ))
             }
         }
     }

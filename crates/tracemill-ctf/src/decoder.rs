@@ -3,11 +3,13 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use foldhash::HashMap;
-use tracemill_core::{ClassId, EventClass, Layout, Member, Record, Scan, Scope, Type};
+use tracemill_core::cpu::{Avx2, accelerated};
+use tracemill_core::{Batch, ClassId, EventClass, Layout, Member, Record, Scan, Scope, Type};
 
+use crate::gather::Group;
 use crate::machine::{Fault, Machine, Stepped};
 use crate::model::{Dialect, Register, Root, StreamClass};
-use crate::plan::{Compiler, Run, Step, Steps};
+use crate::plan::{Compiler, Run, RunBytes, Step, Steps};
 use crate::schema::{FastHeader, Schema, StreamPlan};
 
 /// Event ids below this are found by index.
@@ -38,6 +40,11 @@ struct Body {
     class: ClassId,
     wanted: bool,
     first: Run,
+    /// The first run's slots, for the quick loop.
+    group: Group,
+    further_groups: Box<[Group]>,
+    /// Whether the first group is all there is.
+    is_simple: bool,
     rest: Steps,
 }
 
@@ -91,34 +98,101 @@ impl Decoder {
 
     /// Decodes events until something stops it; the machine is then at the start of the event that did.
     pub fn events(&self, machine: &mut Machine<'_>, guard: &mut Guard, shared: u32, records: &mut Vec<Record>) -> Stop {
-        let (scale, mut last) = (self.plan().scale, guard.last);
-        let Guard { max_step, ceiling, blank_mask, cleared, .. } = *guard;
-        let blank = u64::from(blank_mask == 0);
-        let stop = loop {
-            let (start, slot, clock) = (machine.position, machine.slots.len(), machine.clock);
-            if start >= machine.limit || slot >= BATCH_SLOTS {
-                break Stop::Limit;
-            }
-            let stop = match self.event(machine) {
-                Ok((class, wanted, cycles)) => {
-                    let odd = (cycles.wrapping_sub(last) > max_step) | (cycles > ceiling) | (cycles & blank_mask == blank);
-                    if !odd || start == cleared {
-                        if wanted {
-                            records.push(Record { nanos: scale.nanos(cycles), cycles, class, slot: slot as u32, shared });
-                        }
-                        last = cycles;
-                        continue;
+        accelerated(
+            #[inline(always)]
+            |cpu| {
+                let (first, scale) = (records.len(), self.plan().scale);
+                let stop = loop {
+                    if let Some(header) = &self.fast_header {
+                        self.usual_events(cpu, header, machine, guard, shared, records);
                     }
-                    Stop::Suspect(cycles)
+                    if let Some(stop) = self.checked_event(machine, guard, shared, records) {
+                        break stop;
+                    }
+                };
+                if !scale.is_identity() {
+                    records[first..].iter_mut().for_each(|record| record.nanos = scale.nanos(record.cycles));
                 }
-                Err(fault) => Stop::Fault(fault),
-            };
-            (machine.position, machine.clock) = (start, clock);
-            machine.slots.truncate(slot);
-            break stop;
+                stop
+            },
+        )
+    }
+
+    /// Decodes events for as long as nothing is out of the ordinary.
+    #[inline(always)]
+    fn usual_events(
+        &self,
+        cpu: Option<Avx2>,
+        header: &FastHeader,
+        machine: &mut Machine<'_>,
+        guard: &mut Guard,
+        shared: u32,
+        records: &mut Vec<Record>,
+    ) {
+        let (bytes, origin, limit, check) = (machine.bytes, machine.origin, machine.limit, *guard);
+        let (mut position, mut clock, mut last) = (machine.position, machine.clock, guard.last);
+        let bodies = &self.dense[..self.dense.len().min(header.last_id.saturating_add(1) as usize)];
+        let at = |bit: u64| {
+            let index = ((bit / 8) as usize).wrapping_add(origin);
+            Some((index, bytes.get(index..index.wrapping_add(size_of::<RunBytes>()))?.first_chunk()?))
         };
-        guard.last = last;
-        stop
+        loop {
+            let start = (position + header.mask) & !header.mask;
+            let Some((_, head)) = at(start) else { break };
+            let Some(body) = bodies.get(header.id.read_plain(head) as usize).and_then(OnceLock::get) else { break };
+            let cycles = clock.wrapping_add(header.time.read_plain(head).wrapping_sub(clock) & header.time_mask);
+            let run = (start + header.bits + body.first.mask) & !body.first.mask;
+            let Some((index, fields)) = at(run) else { break };
+            let (end, slot, place) = (run + body.first.bits, machine.slots.len(), Batch::reference(index, 0));
+            if end > limit || check.is_odd(last, cycles) {
+                break;
+            }
+            body.group.append(cpu, fields, place, machine.slots);
+            if body.is_simple {
+                (position, clock) = (end, cycles);
+            } else {
+                body.further_groups.iter().for_each(|group| group.append(cpu, fields, place, machine.slots));
+                body.first.save(fields, machine.registers);
+                (machine.position, machine.clock, machine.elements) = (end, cycles, 0);
+                if slot >= BATCH_SLOTS || machine.steps(&body.rest).is_err() || machine.clock != cycles {
+                    machine.slots.truncate(slot);
+                    break;
+                }
+                (position, clock) = (machine.position, cycles);
+            }
+            last = cycles;
+            if body.wanted {
+                records.push(Record { nanos: cycles, cycles, class: body.class, slot: slot as u32, shared });
+            }
+        }
+        (machine.position, machine.clock, guard.last) = (position, clock, last);
+    }
+
+    /// Decodes one event of any kind, or says why not.
+    #[inline(never)]
+    fn checked_event(
+        &self,
+        machine: &mut Machine<'_>,
+        guard: &mut Guard,
+        shared: u32,
+        records: &mut Vec<Record>,
+    ) -> Option<Stop> {
+        let (start, slot, clock) = (machine.position, machine.slots.len(), machine.clock);
+        if start >= machine.limit || slot >= BATCH_SLOTS {
+            return Some(Stop::Limit);
+        }
+        let stop = match self.event(machine) {
+            Ok((_, _, cycles)) if guard.is_odd(guard.last, cycles) && start != guard.cleared => Stop::Suspect(cycles),
+            Ok((class, wanted, cycles)) => {
+                records.extend(wanted.then_some(Record { nanos: cycles, cycles, class, slot: slot as u32, shared }));
+                guard.last = cycles;
+                return None;
+            }
+            Err(fault) => Stop::Fault(fault),
+        };
+        (machine.position, machine.clock) = (start, clock);
+        machine.slots.truncate(slot);
+        Some(stop)
     }
 
     /// Decodes one event. Gives its class, whether the scan wants it, and its time.
@@ -133,7 +207,8 @@ impl Decoder {
             if id <= fast.last_id
                 && let Some(body) = self.dense.get(id as usize).and_then(OnceLock::get)
             {
-                machine.clock = machine.clock.wrapping_add(fast.time.read(bytes).wrapping_sub(machine.clock) & fast.time_mask);
+                machine.clock =
+                    machine.clock.wrapping_add(fast.time.read(bytes).wrapping_sub(machine.clock) & fast.time_mask);
                 return self.run(body, machine);
             }
             machine.position = start;
@@ -184,8 +259,9 @@ impl Decoder {
         let extended = short_id.is_some_and(|id| id.count_ones() == plan.header_widths.bits(Register::ShortId));
         let pattern = if extended { self.missing_fields(index, machine)? } else { None };
         let cell = || self.dense.get(id as usize).unwrap_or_else(|| &self.sparse[index]);
-        let body = pattern.as_deref().unwrap_or_else(|| cell().get_or_init(|| self.compile(index, plan.classes[index], &[])));
-        
+        let body =
+            pattern.as_deref().unwrap_or_else(|| cell().get_or_init(|| self.compile(index, plan.classes[index], &[])));
+
         let event = self.run(body, machine)?;
         if machine.position == start { Err(Fault::Empty) } else { Ok(event) }
     }
@@ -205,8 +281,11 @@ impl Decoder {
         let body = patterns.entry((index, missing)).or_insert_with_key(|(_, missing)| {
             let whole = self.schema.catalog.get(self.plan().classes[index]);
             let mut scopes = Scope::ALL.map(|scope| whole.layout.scope(scope).cloned());
-            let null = |(member, &missing): (&Member, _)| if missing { Member::new(&member.name, Type::Null) } else { member.clone() };
-            scopes[Scope::Payload as usize] = Some(whole.layout.members(Scope::Payload).iter().zip(missing).map(null).collect());
+            let null = |(member, &missing): (&Member, _)| {
+                if missing { Member::new(&member.name, Type::Null) } else { member.clone() }
+            };
+            scopes[Scope::Payload as usize] =
+                Some(whole.layout.members(Scope::Payload).iter().zip(missing).map(null).collect());
             let class = self.schema.catalog.add(EventClass { layout: Arc::new(Layout::new(scopes)), ..whole.clone() });
             Arc::new(self.compile(index, class, missing))
         });
@@ -217,7 +296,7 @@ impl Decoder {
         let (stream, plan) = (self.class(), self.plan());
         let (event, wanted) = (&stream.events[index], (self.scan.wants)(self.schema.catalog.get(class)));
         if event.unknown().is_some() {
-            return Body { class, wanted, first: Run::default(), rest: [Step::Undecodable(event.id)].into() };
+            return Body::new(class, wanted, vec![Step::Undecodable(event.id)]);
         }
         let store = wanted && self.scan.values;
         let mut compiler = Compiler::new(&self.schema.linked, &plan.clocks, plan.after_header);
@@ -227,8 +306,33 @@ impl Decoder {
         }
         compiler.root(&event.context, Root::SpecificContext, |_| store);
         compiler.root(&event.payload, Root::Payload, |member| store && missing.get(member) != Some(&true));
-        let mut steps = compiler.finish().into_vec();
+        Body::new(class, wanted, compiler.finish().into())
+    }
+}
+
+impl Body {
+    fn new(class: ClassId, wanted: bool, mut steps: Vec<Step>) -> Self {
         let first = if let Some(Step::Run(run)) = steps.first_mut() { Some(std::mem::take(run)) } else { None };
-        Body { class, wanted, rest: steps.split_off(first.is_some().into()).into(), first: first.unwrap_or_default() }
+        let (rest, first) = (steps.split_off(first.is_some().into()), first.unwrap_or_default());
+        let mut groups = Group::all(&first);
+        let is_simple = rest.is_empty() && groups.len() == 1;
+        Self {
+            class,
+            wanted,
+            first,
+            group: groups.remove(0),
+            further_groups: groups.into(),
+            is_simple,
+            rest: rest.into(),
+        }
+    }
+}
+
+impl Guard {
+    #[inline(always)]
+    fn is_odd(&self, last: u64, cycles: u64) -> bool {
+        cycles.wrapping_sub(last) > self.max_step
+            || cycles > self.ceiling
+            || (cycles & self.blank_mask == 0 && self.blank_mask != 0)
     }
 }

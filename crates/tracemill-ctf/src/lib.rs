@@ -7,6 +7,7 @@
 
 mod codec;
 mod decoder;
+mod gather;
 mod index;
 mod links;
 mod lower;
@@ -22,11 +23,13 @@ mod schema;
 mod stream;
 mod trace;
 mod walk;
+pub mod write;
 
 use std::path::Path;
 
 use tracemill_core::Result;
 
+pub use codec::{Checksum, Compression};
 pub use model::Dialect;
 pub use trace::Ctf;
 

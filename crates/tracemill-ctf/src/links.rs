@@ -126,7 +126,9 @@ impl<'a> Resolver<'a, '_> {
                 }
                 Ok(())
             }
-            Shape::Variant(_, parts) => parts.iter().try_for_each(|part| self.resolve(&part.field, Some(&part.name), false)),
+            Shape::Variant(_, parts) => {
+                parts.iter().try_for_each(|part| self.resolve(&part.field, Some(&part.name), false))
+            }
             _ => field.children().try_for_each(|inner| self.resolve(inner, None, false)),
         }
     }
@@ -139,7 +141,11 @@ impl<'a> Resolver<'a, '_> {
         let is_int = |source: &&Field| source.int().is_some_and(|int| int.signed == signed);
         match &user.shape {
             Shape::Optional(_, ranges, _) if ranges.is_empty() => {
-                sources.iter().all(is_bool).then_some(()).ok_or("must be a boolean, since the optional has no ranges")?;
+                sources
+                    .iter()
+                    .all(is_bool)
+                    .then_some(())
+                    .ok_or("must be a boolean, since the optional has no ranges")?;
             }
             _ if !sources.iter().all(is_int) => return Err("must be an integer of at most 64 bits"),
             Shape::Variant(..) | Shape::Optional(..) => {}
@@ -151,7 +157,9 @@ impl<'a> Resolver<'a, '_> {
             let labels = if let Some(Form::Enum(labels)) = first.map(|int| &int.form) { &labels[..] } else { &[] };
             let exact: HashMap<_, _> = labels.iter().map(|label| (label.name.as_str(), &label.ranges)).collect();
             let labelled = |name: &str| exact.get(name).or(exact.get(self.dialect.display(name))).copied();
-            let ranges = |option: &Part| labelled(&option.name).filter(|_| option.ranges.is_empty()).unwrap_or(&option.ranges).clone();
+            let ranges = |option: &Part| {
+                labelled(&option.name).filter(|_| option.ranges.is_empty()).unwrap_or(&option.ranges).clone()
+            };
             choices = options.iter().map(ranges).collect();
             if choices.iter().all(Vec::is_empty) {
                 return Err("must be an enumeration whose labels name the variant's options");
@@ -182,7 +190,8 @@ impl<'a> Resolver<'a, '_> {
 
     /// The fields that a location leads to: several if the way is through a variant.
     fn find(&self, at: &Location) -> Option<(Root, Vec<&'a Field>)> {
-        let in_frame = |depth: usize| Some((self.root, self.in_frame(depth, &at.path))).filter(|found| !found.1.is_empty());
+        let in_frame =
+            |depth: usize| Some((self.root, self.in_frame(depth, &at.path))).filter(|found| !found.1.is_empty());
         let in_root = |root: Root| match self.roots[root as usize] {
             _ if root == self.root => in_frame(0),
             Some(field) if (root as usize) < self.root as usize => {
@@ -218,7 +227,9 @@ impl<'a> Resolver<'a, '_> {
     fn in_finished(&self, field: &'a Field, path: &[String]) -> Vec<&'a Field> {
         let named = path.first().and_then(|name| self.member(field.parts(), name));
         match (&field.shape, named) {
-            (Shape::Variant(_, parts), Some(index)) if self.dialect == Dialect::Ctf1 => self.in_finished(&parts[index].field, &path[1..]),
+            (Shape::Variant(_, parts), Some(index)) if self.dialect == Dialect::Ctf1 => {
+                self.in_finished(&parts[index].field, &path[1..])
+            }
             (Shape::Variant(..) | Shape::Optional(..), _) => {
                 let found = field.children().flat_map(|inner| self.in_finished(inner, path));
                 // CTF2-PROP lets a path stand when only some choices suit it.

@@ -16,7 +16,9 @@ impl Linked {
         match (&field.shape, root) {
             (_, Root::PacketHeader | Root::EventHeader) => false,
             _ if is_source => !self.class().dialect.display(name).starts_with(IMPLIED),
-            (Shape::Struct(parts), Root::PacketContext) => parts.is_empty() || parts.iter().any(|p| self.is_stored(p, root)),
+            (Shape::Struct(parts), Root::PacketContext) => {
+                parts.is_empty() || parts.iter().any(|p| self.is_stored(p, root))
+            }
             (_, Root::PacketContext) => field.roles.is_empty(),
             _ => true,
         }
@@ -39,8 +41,13 @@ impl Linked {
             while !names.insert(name.clone()) {
                 name = if names.contains(&part.name) { format!("{name}_{}", names.len()) } else { part.name.clone() };
             }
-            let is_time = dialect == Dialect::Ctf1 && !part.field.roles.is_empty() && self.saves(&part.field).is_empty();
-            Member { name, ty: self.lower(&part.field, root), shown: if is_time { Shown::NotInText } else { Shown::Always } }
+            let is_time =
+                dialect == Dialect::Ctf1 && !part.field.roles.is_empty() && self.saves(&part.field).is_empty();
+            Member {
+                name,
+                ty: self.lower(&part.field, root),
+                shown: if is_time { Shown::NotInText } else { Shown::Always },
+            }
         };
         parts.iter().filter(|part| self.is_stored(part, root)).map(member).collect()
     }

@@ -3,7 +3,7 @@
 use tracemill_core::{Batch, ByteOrder, Extra, Type};
 
 use crate::model::{Encoding, Register, Scalar};
-use crate::plan::{Count, RUN_BYTES, Run, RunExtra, Step};
+use crate::plan::{Count, Run, RunBytes, RunExtra, Step};
 
 /// The most array elements in one event.
 pub const MAX_ELEMENTS: u64 = 1 << 24;
@@ -70,7 +70,14 @@ pub fn extend(clock: u64, low: u64, bits: u32) -> u64 {
 
 impl<'a> Machine<'a> {
     /// A machine for a window whose first `count` bytes are those of the packet from its byte `first` on.
-    pub fn new(bytes: &'a [u8], first: i64, count: usize, state: &'a mut State, slots: &'a mut Vec<u64>, extra: &'a mut Extra) -> Self {
+    pub fn new(
+        bytes: &'a [u8],
+        first: i64,
+        count: usize,
+        state: &'a mut State,
+        slots: &'a mut Vec<u64>,
+        extra: &'a mut Extra,
+    ) -> Self {
         Self {
             bytes,
             origin: first.wrapping_neg() as usize,
@@ -92,7 +99,7 @@ impl<'a> Machine<'a> {
 
     /// Aligns, takes `bits`, and gives the index of their first byte and the bytes from there.
     #[inline(always)]
-    pub fn take(&mut self, mask: u64, bits: u64) -> Stepped<(usize, &'a [u8; RUN_BYTES + 8])> {
+    pub fn take(&mut self, mask: u64, bits: u64) -> Stepped<(usize, &'a RunBytes)> {
         let start = (self.position + mask) & !mask;
         if start + bits > self.limit {
             return Err(Fault::Short);
@@ -290,7 +297,8 @@ impl<'a> Machine<'a> {
             Type::Float(_) => {
                 let exponent_bits = (4.0 * f64::from(bits).log2()).round() as usize - 13;
                 let point = digits.len() - 1 - exponent_bits;
-                let (exponent, fraction) = (number(&digits[point..digits.len() - 1]), number(&digits[point - 63..point]));
+                let (exponent, fraction) =
+                    (number(&digits[point..digits.len() - 1]), number(&digits[point - 63..point]));
                 let power = (exponent as i64 - (1 << (exponent_bits - 1)) + 1).clamp(-2000, 2000) as f64;
                 let is_nan = exponent + 1 == 1 << exponent_bits && digits[..point].contains(&true);
                 let size = if is_nan { f64::NAN } else { (fraction | 1 << 63) as f64 / 2f64.powi(63) * power.exp2() };
@@ -322,8 +330,12 @@ impl<'a> Machine<'a> {
         self.position = end.unwrap_or(self.position);
         let text: Vec<u8> = match encoding {
             Encoding::Utf8 => units.iter().map(|&code| code as u8).collect(),
-            Encoding::Utf16(_) => String::from_utf16_lossy(&units.iter().map(|&code| code as u16).collect::<Vec<_>>()).into(),
-            Encoding::Utf32(_) => units.iter().map(|&c| char::from_u32(c).unwrap_or('\u{fffd}')).collect::<String>().into(),
+            Encoding::Utf16(_) => {
+                String::from_utf16_lossy(&units.iter().map(|&code| code as u16).collect::<Vec<_>>()).into()
+            }
+            Encoding::Utf32(_) => {
+                units.iter().map(|&c| char::from_u32(c).unwrap_or('\u{fffd}')).collect::<String>().into()
+            }
         };
         let slot = self.extra.store(&text);
         self.store(store, slot);

@@ -230,8 +230,14 @@ impl Dialect {
 }
 
 impl Root {
-    pub const ALL: [Self; 6] =
-        [Self::PacketHeader, Self::PacketContext, Self::EventHeader, Self::CommonContext, Self::SpecificContext, Self::Payload];
+    pub const ALL: [Self; 6] = [
+        Self::PacketHeader,
+        Self::PacketContext,
+        Self::EventHeader,
+        Self::CommonContext,
+        Self::SpecificContext,
+        Self::Payload,
+    ];
 }
 
 impl TraceClass {
@@ -247,7 +253,12 @@ impl TraceClass {
 
     /// Adds an event class, unless its stream and id are in `known`; says whether it did. If two declarations
     /// disagree, neither can be trusted, and the class becomes undecodable.
-    pub fn add_event(&mut self, stream: u64, event: EventRecordClass, known: &mut HashSet<(u64, u64)>) -> Result<bool, String> {
+    pub fn add_event(
+        &mut self,
+        stream: u64,
+        event: EventRecordClass,
+        known: &mut HashSet<(u64, u64)>,
+    ) -> Result<bool, String> {
         let found = self.streams.iter_mut().rfind(|other| other.id == stream);
         let events = &mut found.ok_or_else(|| format!("stream {stream} is not declared"))?.events;
         if known.insert((stream, event.id)) {
@@ -266,7 +277,8 @@ impl TraceClass {
         let has = |stream: &StreamClass| {
             let Some(ours) = self.streams.iter().find(|ours| ours.id == stream.id) else { return false };
             let events: HashMap<_, _> = ours.events.iter().map(|event| (event.id, event)).collect();
-            let has_event = |e: &EventRecordClass| events.get(&e.id).is_some_and(|o| o.name == e.name && o.has_roots_of(e));
+            let has_event =
+                |e: &EventRecordClass| events.get(&e.id).is_some_and(|o| o.name == e.name && o.has_roots_of(e));
             ours.has_roots_of(stream) && stream.events.iter().all(has_event)
         };
         (self.dialect, self.order, &self.packet_header) == (other.dialect, other.order, &other.packet_header)
@@ -333,7 +345,8 @@ impl Field {
     }
 
     pub fn structure(align: u64, parts: Vec<Part>) -> Self {
-        let needs = |part: &Part| part.field.scalar().and_then(|scalar| scalar.unit).map_or(part.field.align, u64::from);
+        let needs =
+            |part: &Part| part.field.scalar().and_then(|scalar| scalar.unit).map_or(part.field.align, u64::from);
         Self::new(parts.iter().map(needs).fold(align, u64::max), Shape::Struct(parts))
     }
 
@@ -441,6 +454,13 @@ impl Scalar {
 
     pub fn is_signed(&self) -> bool {
         matches!(&self.ty, Type::Int(int) | Type::Wide(int) if int.signed)
+    }
+}
+
+impl Length {
+    /// Whether our writer made it for a BLOB, in a dialect that has none.
+    pub fn is_of_blob(&self) -> bool {
+        matches!(self, Self::Field(at) if at.path.iter().any(|name| name.starts_with(BLOB_LENGTH)))
     }
 }
 

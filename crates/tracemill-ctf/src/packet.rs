@@ -28,6 +28,8 @@ pub struct Packet {
     pub end: Option<u64>,
     /// The clock values between which its events can be trusted to lie.
     pub bounds: (u64, u64),
+    /// Its begin, or the end of the packet before it if that is later.
+    pub not_before: Option<u64>,
     pub sequence: Option<Counter>,
     pub discarded: Option<Counter>,
     /// Whether the tracer never wrote its content size.
@@ -35,6 +37,8 @@ pub struct Packet {
     /// Whether its content is compressed, encrypted or checksummed.
     pub packed: bool,
     pub encrypted: bool,
+    /// A sign that it may not belong with the metadata, which babeltrace2 lets pass.
+    pub oddity: Option<&'static str>,
 }
 
 /// A free-running counter.
@@ -54,7 +58,6 @@ pub enum Item {
 pub enum Refusal {
     Short,
     Magic(u64),
-    Uuid,
     StreamClass(u64),
     Sizes(u64, u64),
     Undecodable,
@@ -74,7 +77,12 @@ impl HeadParser {
 
     pub fn new(schema: &Arc<Schema>, input: &Arc<Input>) -> Self {
         let state = State { registers: vec![0; schema.registers], ..State::default() };
-        Self { schema: schema.clone(), window: Window::new(input.clone(), Self::USUAL_HEAD), state, discard: Discard::default() }
+        Self {
+            schema: schema.clone(),
+            window: Window::new(input.clone(), Self::USUAL_HEAD),
+            state,
+            discard: Discard::default(),
+        }
     }
 
     pub fn parse(&mut self, offset: u64) -> Result<Packet, Refusal> {
@@ -94,14 +102,25 @@ impl HeadParser {
                 Err(Refusal::Short) if (least as u64) < left && least < most => least *= 8,
                 Err(refusal) => return Err(refusal),
                 Ok(stream) => {
+                    let get = |register| schema.header_widths.get(register, machine.registers);
+                    let uuids = get(Register::Uuid)
+                        .and_then(|at| bytes[at as usize / 8..].first_chunk())
+                        .zip(schema.linked.class().uuid.as_ref());
+                    let oddity = match (get(Register::Magic), uuids) {
+                        (Some(magic), _) if magic as u32 != PACKET_MAGIC => {
+                            Some("the packet's magic number is in the wrong byte order")
+                        }
+                        (_, Some((own, traces))) if own != traces => Some("the packet's UUID is not the metadata's"),
+                        _ => None,
+                    };
                     (self.state.position, self.state.clock) = (machine.position, machine.clock);
-                    return self.describe(offset, left, stream);
+                    return self.describe(offset, left, stream, oddity);
                 }
             }
         }
     }
 
-    fn describe(&self, offset: u64, left: u64, stream: usize) -> Result<Packet, Refusal> {
+    fn describe(&self, offset: u64, left: u64, stream: usize, oddity: Option<&'static str>) -> Result<Packet, Refusal> {
         let (schema, registers, head_bits) = (&*self.schema, &self.state.registers[..], self.state.position);
         let widths = &schema.streams[stream].context_widths;
         let get = |register| widths.get(register, registers);
@@ -119,7 +138,8 @@ impl HeadParser {
         }
         let begin = widths.has(Register::Clock).then_some(self.state.clock);
         let significant = get(Register::SequenceBits).filter(|&bits| bits > 0).map_or(64, |bits| bits.min(64) as u32);
-        let counter = |register, most: u32| get(register).map(|value| Counter { value, bits: widths.bits(register).min(most) });
+        let counter =
+            |register, most: u32| get(register).map(|value| Counter { value, bits: widths.bits(register).min(most) });
         let schemes = [Register::Compression, Register::Encryption, Register::ChecksumScheme];
         Ok(Packet {
             input: self.window.input.clone(),
@@ -133,9 +153,11 @@ impl HeadParser {
             begin,
             end: get(Register::ClockEnd).map(|low| extend(self.state.clock, low, widths.bits(Register::ClockEnd))),
             bounds: (0, u64::MAX),
+            not_before: None,
             sequence: counter(Register::Sequence, significant),
             discarded: counter(Register::Discarded, 64),
             unclosed,
+            oddity,
             encrypted: get(Register::Encryption).is_some_and(|scheme| scheme != 0),
             packed: schemes.into_iter().any(|scheme| get(scheme).is_some_and(|scheme| scheme != 0)),
         })
@@ -148,16 +170,15 @@ pub fn run_head(schema: &Schema, machine: &mut Machine<'_>) -> Result<usize, Ref
     (machine.position, machine.elements) = (0, 0);
     machine.nested(&schema.header).map_err(refusal)?;
     let get = |register| schema.header_widths.get(register, machine.registers);
-    if let Some(magic) = get(Register::Magic).filter(|&magic| magic as u32 != PACKET_MAGIC) {
+    let is_magic = |magic: u32| magic == PACKET_MAGIC || magic == PACKET_MAGIC.swap_bytes();
+    if let Some(magic) = get(Register::Magic).filter(|&magic| !is_magic(magic as u32)) {
         return Err(Refusal::Magic(magic));
     }
-    if let (Some(at), Some(uuid)) = (get(Register::Uuid), schema.linked.class().uuid)
-        && !machine.bytes.get(machine.index(at)..).is_some_and(|bytes| bytes.starts_with(&uuid))
-    {
-        return Err(Refusal::Uuid);
-    }
     let id = get(Register::StreamClassId);
-    let found = schema.streams.iter().position(|stream| id.map_or(schema.streams.len() == 1 || stream.id == 0, |id| id == stream.id));
+    let found = schema
+        .streams
+        .iter()
+        .position(|stream| id.map_or(schema.streams.len() == 1 || stream.id == 0, |id| id == stream.id));
     let stream = found.ok_or(Refusal::StreamClass(id.unwrap_or(0)))?;
     machine.nested(&schema.streams[stream].context).map_err(refusal)?;
     Ok(stream)
@@ -171,8 +192,10 @@ impl Refusal {
         let (reason, advice) = match self {
             Self::Short => return Note::cut(input.path(), offset, skipped, "a packet's header"),
             Self::Io(error) => return Note::unreadable(input.path(), offset, skipped, error),
-            Self::Magic(magic) => (format!("a packet should start here, but its magic number is {magic:#010x}"), DAMAGED),
-            Self::Uuid => ("the packet's UUID is not the metadata's".into(), FOREIGN),
+            Self::Magic(magic) => {
+                (format!("a packet should start here, but its magic number is {magic:#010x}"), DAMAGED)
+            }
+
             Self::StreamClass(id) => (format!("stream class {id} is not in the metadata"), FOREIGN),
             Self::Sizes(content, total) => {
                 (format!("the packet's sizes are impossible: {content} bits of content in {total}"), DAMAGED)
@@ -184,9 +207,11 @@ impl Refusal {
 }
 
 impl Counter {
-    /// How far it has risen since `earlier`, modulo its width. A wide counter that seems to wrap was reset instead.
-    pub fn since(self, earlier: u64) -> u64 {
-        let rise = self.value.wrapping_sub(earlier) & u64::MAX >> (64 - self.bits);
-        if self.bits >= 32 && rise >> (self.bits - 1) == 1 { 0 } else { rise }
+    /// How far it has risen since `earlier`, modulo its width. One that may have been reset, and falls by less than
+    /// three quarters of its range, is taken to have been.
+    pub fn since(self, earlier: u64, may_reset: bool) -> u64 {
+        let mask = u64::MAX >> (64 - self.bits);
+        let rise = self.value.wrapping_sub(earlier) & mask;
+        if may_reset && self.value < earlier && rise > mask / 4 { 0 } else { rise }
     }
 }

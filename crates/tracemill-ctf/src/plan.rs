@@ -10,24 +10,56 @@ pub const RUN_BYTES: usize = 64;
 /// Fixed arrays of up to this many scalars become part of a run.
 const UNROLLED: u64 = 16;
 
+/// The bytes that a run's loads may touch.
+pub type RunBytes = [u8; RUN_BYTES + 16];
+
 pub type Steps = Box<[Step]>;
 
 pub enum Step {
     Run(Run),
     /// NUL-terminated UTF-8.
-    Text { store: bool },
+    Text {
+        store: bool,
+    },
     /// Counted bytes, or with no count, text of wider units that ends at a NUL.
-    Bytes { count: Option<Count>, encoding: Encoding, store: bool },
+    Bytes {
+        count: Option<Count>,
+        encoding: Encoding,
+        store: bool,
+    },
     /// An array of whole-byte scalars.
-    Numbers { count: Count, bytes: usize, load: Load, store: bool },
-    Array { count: Count, least_bits: u64, body: Steps, store: bool },
+    Numbers {
+        count: Count,
+        bytes: usize,
+        load: Load,
+        store: bool,
+    },
+    Array {
+        count: Count,
+        least_bits: u64,
+        body: Steps,
+        store: bool,
+    },
     /// A scalar that no run can take: at an unknown bit, wide, reversed, or of variable length.
-    Scalar { scalar: Box<Scalar>, saves: Box<[usize]>, store: bool },
+    Scalar {
+        scalar: Box<Scalar>,
+        saves: Box<[usize]>,
+        store: bool,
+    },
     /// Takes the first branch that has the selector, or else `otherwise`.
-    Select { register: usize, signed: bool, branches: Box<[Branch]>, otherwise: Option<Branch>, store: bool },
+    Select {
+        register: usize,
+        signed: bool,
+        branches: Box<[Branch]>,
+        otherwise: Option<Branch>,
+        store: bool,
+    },
     Union(Box<[Steps]>),
     /// Extends the low bits in the scratch register to a clock: the stream's own, or that in a register.
-    Tick { clock: Option<usize>, bits: u32 },
+    Tick {
+        clock: Option<usize>,
+        bits: u32,
+    },
     /// Keeps the position in a register.
     Locate(usize),
     /// Stores a register's value.
@@ -61,6 +93,18 @@ pub struct Run {
     pub extras: Vec<RunExtra>,
 }
 
+impl Run {
+    /// Keeps the values that later steps need.
+    #[inline(always)]
+    pub fn save(&self, bytes: &RunBytes, registers: &mut [u64]) {
+        for extra in &self.extras {
+            if let RunExtra::Save(register, load) = extra {
+                registers[*register] = load.read(bytes);
+            }
+        }
+    }
+}
+
 pub enum RunExtra {
     Save(usize, Load),
     /// The slot at this index refers to bytes, as if the run started at byte zero.
@@ -70,36 +114,74 @@ pub enum RunExtra {
 /// How to take a scalar out of the word at some byte of a run.
 #[derive(Clone, Copy, Default)]
 pub struct Load {
-    mask: u64,
-    sign: u64,
+    pub mask: u64,
+    pub sign: u64,
+    pub shift: u8,
     byte: u8,
-    shift: u8,
+    /// The byte with the highest bits of a scalar that spans nine.
+    ninth: u8,
     big: bool,
 }
 
 impl Load {
-    /// `None` if the scalar at `bit` does not lie within one word.
+    /// `None` if the scalar at `bit` needs more than a shift and a mask.
     pub fn new(scalar: &Scalar, order: ByteOrder, bit: u64) -> Option<Self> {
-        let (bits, phase) = (u64::from(scalar.bits?), bit % 8);
+        let (bits, phase, byte) = (u64::from(scalar.bits?), bit % 8, bit / 8);
         let big = scalar.order.unwrap_or(order) == ByteOrder::Big;
-        (phase + bits <= 64 && !scalar.reversed && bit / 8 < RUN_BYTES as u64).then(|| Self {
+        let (byte, ninth, shift) = match (big, phase + bits > 64) {
+            (false, _) => (byte, byte + 8, phase),
+            (true, false) => (byte, byte, 64 - bits - phase),
+            (true, true) => (byte + 1, byte, 72u64.checked_sub(bits + phase)?),
+        };
+        (bits <= 64 && !scalar.reversed && byte < RUN_BYTES as u64).then(|| Self {
             mask: u64::MAX >> (64 - bits),
             sign: u64::from(scalar.is_signed()) << (bits - 1),
-            byte: (bit / 8) as u8,
-            shift: if big { 64 - bits - phase } else { phase } as u8,
+            shift: shift as u8,
+            byte: byte as u8,
+            ninth: ninth as u8,
             big,
         })
     }
 
+    /// The bytes of the run that hold its bits, from the least significant.
+    pub fn sources(&self) -> [Option<u8>; 9] {
+        let used = u128::from(self.mask) << self.shift;
+        let source =
+            |index: u8| if index == 8 { self.ninth } else { self.byte + if self.big { 7 - index } else { index } };
+        std::array::from_fn(|index| ((used >> (8 * index)) as u8 != 0).then(|| source(index as u8)))
+    }
+
+    /// Whether it is unsigned and lies within one word.
+    pub fn is_plain(&self) -> bool {
+        self.sign == 0 && self.sources()[8].is_none()
+    }
+
+    /// Reads a scalar that [is plain](Self::is_plain).
     #[inline(always)]
-    pub fn read(&self, run: &[u8; RUN_BYTES + 8]) -> u64 {
-        self.extract(ByteOrder::Little.read::<8>(run, usize::from(self.byte) % RUN_BYTES))
+    pub fn read_plain(&self, run: &RunBytes) -> u64 {
+        self.shifted(ByteOrder::Little.read::<8>(run, usize::from(self.byte) % RUN_BYTES)) & self.mask
     }
 
     #[inline(always)]
+    pub fn read(&self, run: &RunBytes) -> u64 {
+        let ninth = u64::from(run[usize::from(self.ninth).min(RUN_BYTES + 8)]) << 1 << (63 - self.shift);
+        self.extended(self.read_plain(run) | ninth)
+    }
+
+    /// Takes a scalar out of a word that holds all of it.
+    #[inline(always)]
     pub fn extract(&self, word: u64) -> u64 {
-        let word = std::hint::select_unpredictable(self.big, word.swap_bytes(), word);
-        ((word >> self.shift & self.mask) ^ self.sign).wrapping_sub(self.sign)
+        self.extended(self.shifted(word))
+    }
+
+    #[inline(always)]
+    fn shifted(&self, word: u64) -> u64 {
+        (if self.big { word.swap_bytes() } else { word }) >> self.shift
+    }
+
+    #[inline(always)]
+    fn extended(&self, bits: u64) -> u64 {
+        ((bits & self.mask) ^ self.sign).wrapping_sub(self.sign)
     }
 }
 
@@ -243,9 +325,15 @@ impl<'a> Compiler<'a> {
             Shape::Array(length, element) => self.array(self.count(field, length), element, store),
             Shape::Variant(_, options) => {
                 let ranges = &self.linked.link(field).choices;
-                self.select(field, options.iter().zip(ranges).map(|(option, r)| (&option.field, &r[..])).collect(), store);
+                self.select(
+                    field,
+                    options.iter().zip(ranges).map(|(option, r)| (&option.field, &r[..])).collect(),
+                    store,
+                );
             }
-            Shape::Optional(_, ranges, content) if ranges.is_empty() => self.select(field, vec![(content, &[(1, i128::MAX)])], store),
+            Shape::Optional(_, ranges, content) if ranges.is_empty() => {
+                self.select(field, vec![(content, &[(1, i128::MAX)])], store)
+            }
             Shape::Optional(_, ranges, content) => self.select(field, vec![(content, ranges)], store),
             Shape::Unknown(_) => self.push(Step::Undecodable(u64::MAX)),
         }
@@ -282,7 +370,7 @@ impl<'a> Compiler<'a> {
         if self.known.order.replace(order).is_some_and(|last| last != order) && self.known.phase() != Some(0) {
             self.push(Step::Boundary);
         }
-        if self.run_phase + self.run.bits >= 8 * RUN_BYTES as u64 {
+        if self.run_phase + self.run.bits >= 8 * (RUN_BYTES as u64 - 1) {
             self.flush();
         }
         let fits = self.known.phase().is_some() && scalar.unit.is_none();
@@ -294,7 +382,10 @@ impl<'a> Compiler<'a> {
             }
             (_, bits) => {
                 let mut known = if scalar.unit.is_some() { Known::NOTHING } else { self.known };
-                known = bits.map_or(Known::BYTE, |bits| Known { remainder: (known.remainder + u64::from(bits)) % known.modulus, ..known });
+                known = bits.map_or(Known::BYTE, |bits| Known {
+                    remainder: (known.remainder + u64::from(bits)) % known.modulus,
+                    ..known
+                });
                 let scalar = Box::new(Scalar { order: Some(order), ..scalar.clone() });
                 self.push_varying(Step::Scalar { scalar, saves: saves.into(), store }, known);
             }
@@ -303,7 +394,8 @@ impl<'a> Compiler<'a> {
 
     fn bytes(&mut self, field: &Field, length: Option<&Length>, encoding: Encoding, store: bool) {
         let count = length.map(|length| self.count(field, length));
-        if let (Some(Count::Fixed(count @ ..0x10000)), Encoding::Utf8, Some(0)) = (count, encoding, self.known.phase()) {
+        if let (Some(Count::Fixed(count @ ..0x10000)), Encoding::Utf8, Some(0)) = (count, encoding, self.known.phase())
+        {
             if self.run.bits >= 1 << 20 {
                 self.flush();
             }
@@ -344,7 +436,8 @@ impl<'a> Compiler<'a> {
             branches.push(Branch { ranges: ranges.into(), slot: index as u64 + u64::from(optional), body });
         }
         let otherwise = optional.then(|| Branch { ranges: [].into(), slot: 0, body: [].into() });
-        let step = Step::Select { register: link.register, signed: link.signed, branches: branches.into(), otherwise, store };
+        let step =
+            Step::Select { register: link.register, signed: link.signed, branches: branches.into(), otherwise, store };
         self.push_varying(step, known.unwrap_or(Known::NOTHING));
     }
 }

@@ -13,7 +13,8 @@ pub struct Quirks {
 impl Quirks {
     pub fn of(trace: &TraceInfo) -> Self {
         let number = |key| trace.env_int(key).unwrap_or(0);
-        let version = (number("tracer_major"), number("tracer_minor"), number("tracer_patch").max(number("tracer_patchlevel")));
+        let version =
+            (number("tracer_major"), number("tracer_minor"), number("tracer_patch").max(number("tracer_patchlevel")));
         let tracer = trace.env_text("tracer_name").unwrap_or_default();
         Self {
             event_after_packet: tracer.starts_with("lttng-") && version < (2, 11, 0),

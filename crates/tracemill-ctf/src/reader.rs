@@ -99,7 +99,13 @@ impl Segment for Reader {
 }
 
 impl Reader {
-    pub fn new(schema: &Arc<Schema>, decoders: Arc<[Decoder]>, scan: &Arc<Scan>, items: Box<dyn Iterator<Item = Item> + Send>, end: u64) -> Self {
+    pub fn new(
+        schema: &Arc<Schema>,
+        decoders: Arc<[Decoder]>,
+        scan: &Arc<Scan>,
+        items: Box<dyn Iterator<Item = Item> + Send>,
+        end: u64,
+    ) -> Self {
         let state = State { registers: vec![0; schema.registers], ..State::default() };
         let (schema, scan, window) = (schema.clone(), scan.clone(), scan.window);
         Self { schema, decoders, scan, items: items.peekable(), end, open: None, state, last: None, window }
@@ -109,8 +115,7 @@ impl Reader {
         if self.last.is_none() && self.scan.is_growing() {
             self.state.clock = self.scan.mark(packet.input.path(), PACKET_MARK).clock;
         }
-        let plan = &self.schema.streams[packet.stream];
-        let guard = salvage::guard(plan, &packet, self.last);
+        let guard = salvage::guard(&self.schema, &packet, self.last);
         let mut open = Open { packet, packed_at: None, head: None, guard, proven: false };
         if open.packet.packed {
             batch.consumed += open.packet.present;
@@ -153,7 +158,8 @@ impl Reader {
         let window_end = (first + held.count as i64) as u64 * 8;
         let (mut salvager, resumed) = (None, self.state.position);
         let finished = loop {
-            let mut machine = Machine::new(&batch.bytes, first, held.count, &mut self.state, &mut batch.slots, &mut batch.extra);
+            let mut machine =
+                Machine::new(&batch.bytes, first, held.count, &mut self.state, &mut batch.slots, &mut batch.extra);
             machine.limit = window_end.min(open.end());
             let stop = decoder.events(&mut machine, &mut open.guard, shared, &mut batch.records);
             let (position, detail) = (machine.position, machine.detail);
@@ -162,7 +168,9 @@ impl Reader {
             match stop {
                 Stop::Limit if position < open.end() => break false,
                 Stop::Limit if !is_cut => break true,
-                Stop::Fault(Fault::Short) if window_end < open.end() && (position > resumed || held.count < MAX_EVENT_BYTES) => {
+                Stop::Fault(Fault::Short)
+                    if window_end < open.end() && (position > resumed || held.count < MAX_EVENT_BYTES) =>
+                {
                     let is_stuck = position == resumed && held.start >= open.packet.offset;
                     self.window = if is_stuck { (4 * held.count).min(MAX_EVENT_BYTES) } else { self.scan.window };
                     break false;
@@ -171,8 +179,17 @@ impl Reader {
                 _ => {}
             }
             let salvager = salvager.get_or_insert_with(|| Salvager::new(decoder, &open.packet.input));
+            let is_early = matches!(stop, Stop::Suspect(cycles) if cycles < open.guard.last)
+                && decoder.plan().has_packets()
+                && position == open.packet.head_bits;
+            if is_early && !batch.records.is_empty() {
+                break false;
+            }
             match salvager.judge(open, &self.state, stop, detail)? {
                 Verdict::Sound(note) => {
+                    if is_early && open.packet.not_before == Some(open.guard.last) {
+                        batch.held_until = decoder.plan().scale.nanos(open.guard.last);
+                    }
                     open.guard.cleared = position;
                     note.into_iter().for_each(|note| batch.note(note));
                 }
@@ -237,7 +254,8 @@ impl Reader {
             bytes.resize(bytes.len().max(held.count + head.len() + Input::SLACK), 0);
             bytes[held.count..][..head.len()].copy_from_slice(head);
             let mut state = self.state.clone();
-            let mut machine = Machine::new(bytes, -(held.count as i64), held.count + head.len(), &mut state, slots, extra);
+            let mut machine =
+                Machine::new(bytes, -(held.count as i64), held.count + head.len(), &mut state, slots, extra);
             let _ = run_head(&self.schema, &mut machine);
         }
     }

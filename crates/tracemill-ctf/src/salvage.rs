@@ -3,7 +3,7 @@
 //! No event may be invented, so data counts as events only where what follows it bears that out.
 
 use std::io;
-use std::path::Path;
+
 use std::sync::Arc;
 
 use tracemill_core::text::is_text;
@@ -14,7 +14,7 @@ use crate::machine::{Discard, Fault, Machine, State};
 use crate::model::Register;
 use crate::packet::Packet;
 use crate::reader::Open;
-use crate::schema::StreamPlan;
+use crate::schema::Schema;
 
 /// The last time of a stream with no packets before its first event, which makes that event suspect.
 pub const NO_TIME: u64 = 1 << 63;
@@ -64,23 +64,21 @@ enum Trial {
 }
 
 /// The checks that the hot loop makes on each event of a packet.
-pub fn guard(plan: &StreamPlan, packet: &Packet, last: Option<u64>) -> Guard {
+pub fn guard(schema: &Schema, packet: &Packet, last: Option<u64>) -> Guard {
+    let plan = &schema.streams[packet.stream];
     let bits = plan.header_widths.bits(Register::Clock);
-    let mut guard = Guard { last: last.unwrap_or(0), max_step: u64::MAX, ceiling: u64::MAX, blank_mask: 0, cleared: u64::MAX };
+    let mut guard =
+        Guard { last: last.unwrap_or(0), max_step: u64::MAX, ceiling: u64::MAX, blank_mask: 0, cleared: u64::MAX };
     if bits >= TELLING_BITS {
         guard.blank_mask = u64::MAX >> (64 - bits);
         if plan.has_packets() {
-            (guard.last, guard.max_step, guard.ceiling) = (packet.bounds.0.max(last.filter(|_| packet.begin.is_none()).unwrap_or(0)), 1 << 63, packet.bounds.1);
+            (guard.last, guard.max_step, guard.ceiling) =
+                (packet.not_before.unwrap_or(guard.last), 1 << 63, packet.bounds.1);
         } else {
             (guard.last, guard.max_step) = (NO_TIME, if bits < 32 { 1 << 62 } else { max_step(bits) });
         }
     }
     guard
-}
-
-pub fn step_back(path: &Path, offset: u64) -> Note {
-    let advice = "The stream's own order is kept, so the output is not sorted by time here.";
-    Note::quirk(path, "the clock steps back").at(offset).advise(advice)
 }
 
 /// The longest plausible pause between events: a quarter of a narrow clock's range, or about a day in nanoseconds.
@@ -91,7 +89,15 @@ fn max_step(bits: u32) -> u64 {
 impl<'a> Salvager<'a> {
     pub fn new(decoder: &'a Decoder, input: &Arc<Input>) -> Self {
         let (window, bits) = (Window::new(input.clone(), 4096), decoder.plan().header_widths.bits(Register::Clock));
-        Self { decoder, window, state: State::default(), discard: Discard::default(), bits, times: Vec::new(), wasted: 0 }
+        Self {
+            decoder,
+            window,
+            state: State::default(),
+            discard: Discard::default(),
+            bits,
+            times: Vec::new(),
+            wasted: 0,
+        }
     }
 
     /// Decides what becomes of the event at which the decoder stopped.
@@ -104,28 +110,38 @@ impl<'a> Salvager<'a> {
         let start = open.packet.offset + position.div_ceil(8);
         let blank = self.window.skip_blank(start)?.min(open.packet.offset + open.end() / 8).saturating_sub(start);
         let is_tail = position.div_ceil(8) + blank >= open.end() / 8;
-        if open.packet.unclosed && !matches!(stop, Stop::Suspect(cycles) if blank < BLANK_BYTES && cycles >= open.guard.last && cycles <= open.guard.ceiling) {
+        if open.packet.unclosed
+            && !matches!(stop, Stop::Suspect(cycles) if blank < BLANK_BYTES && cycles >= open.guard.last && cycles <= open.guard.ceiling)
+        {
             let note = Note::damage(path, offset, left - blank.min(left), "the tracer never closed this packet");
             return Ok(Verdict::Finished(Some(note.advise("It stopped abruptly; later events may be missing."))));
         }
         let (reason, advice) = match stop {
             // What is left of the last byte is padding, when sizes count bytes.
-            Stop::Fault(_) if open.end() - position < 8 && open.end().is_multiple_of(8) && !is_cut => return Ok(Verdict::Finished(None)),
-            Stop::Limit | Stop::Fault(Fault::Short) if is_cut => return Ok(Verdict::Finished(Some(Note::cut(path, offset, left, "a packet")))),
+            Stop::Fault(_) if open.end() - position < 8 && open.end().is_multiple_of(8) && !is_cut => {
+                return Ok(Verdict::Finished(None));
+            }
+            Stop::Limit | Stop::Fault(Fault::Short) if is_cut => {
+                return Ok(Verdict::Finished(Some(Note::cut(path, offset, left, "a packet"))));
+            }
             Stop::Fault(fault) if !has_packets && is_tail && (fault != Fault::Short || blank >= 4) => {
                 return Ok(Verdict::Finished(Some(Note::blank_tail(path, offset, left))));
             }
-            Stop::Suspect(_) if !has_packets && is_tail => return Ok(Verdict::Finished(Some(Note::blank_tail(path, offset, left)))),
+            Stop::Suspect(_) if !has_packets && is_tail => {
+                return Ok(Verdict::Finished(Some(Note::blank_tail(path, offset, left))));
+            }
             Stop::Suspect(_) if blank >= BLANK_BYTES && state.clock != 0 => {
                 ("the data is blank".into(), "This part was never written, or was wiped.")
             }
             Stop::Suspect(cycles) if self.is_sound(open, cycles)? => {
-                let is_back = cycles < open.guard.last && open.guard.last != NO_TIME && position > open.packet.head_bits;
-                return Ok(Verdict::Sound(is_back.then(|| step_back(path, offset))));
+                let is_back =
+                    cycles < open.guard.last && open.guard.last != NO_TIME && position > open.packet.head_bits;
+                return Ok(Verdict::Sound(is_back.then(|| Note::step_back(path, offset))));
             }
-            Stop::Suspect(_) | Stop::Limit => {
-                ("this is no event: its time is implausible".into(), "The file was overwritten here, or something else was written into it.")
-            }
+            Stop::Suspect(_) | Stop::Limit => (
+                "this is no event: its time is implausible".into(),
+                "The file was overwritten here, or something else was written into it.",
+            ),
             Stop::Fault(fault) => self.decoder.explain(fault, detail),
         };
         let is_short = matches!(stop, Stop::Fault(Fault::Short));
@@ -149,12 +165,17 @@ impl<'a> Salvager<'a> {
             let trial = self.trial(open, position, usize::MAX, PROOF_BYTES)?;
             let is_cut = open.end() < open.packet.content_bits;
             let is_near = cycles.abs_diff(last) <= max_step(64) || self.times.len() > 2;
-            open.proven = trial != Trial::Failed && (trial != Trial::Cut || is_cut) && (self.bits <= 32 || is_near && self.is_steady());
+            open.proven = trial != Trial::Failed
+                && (trial != Trial::Cut || is_cut)
+                && (self.bits <= 32 || is_near && self.is_steady());
             open.guard.ceiling = u64::MAX;
             return Ok(open.proven);
         }
         let looks_like_text = self.is_text(open.packet.offset + position / 8)?;
-        if !looks_like_text && cycles < ABSURD_TIME && (last == NO_TIME || cycles.wrapping_sub(last) <= open.guard.max_step) {
+        if !looks_like_text
+            && cycles < ABSURD_TIME
+            && (last == NO_TIME || cycles.wrapping_sub(last) <= open.guard.max_step)
+        {
             return Ok(true);
         }
         let trial = self.trial(open, position, if looks_like_text { RUN } else { 2 }, TRIAL_BYTES)?;
@@ -236,20 +257,25 @@ impl<'a> Salvager<'a> {
         self.times.clear();
         for _ in 0..count {
             let (index, end) = (machine.index(machine.position), machine.index(machine.limit));
-            let is_blank = || !self.times.is_empty() && bytes[index..end].iter().take(BLANK_BYTES as usize).all(|&byte| byte == 0);
+            let is_blank =
+                || !self.times.is_empty() && bytes[index..end].iter().take(BLANK_BYTES as usize).all(|&byte| byte == 0);
             if machine.position >= machine.limit || (count <= RUN && is_blank()) {
                 return Ok(if sees_end || index < end { Trial::Ended } else { Trial::Passed });
             }
             machine.slots.clear();
             match self.decoder.event(&mut machine) {
-                Ok((_, _, cycles)) if strict_steps && self.times.last().is_some_and(|last| cycles.wrapping_sub(*last) > max_step(self.bits)) => {
+                Ok((_, _, cycles))
+                    if strict_steps
+                        && self.times.last().is_some_and(|last| cycles.wrapping_sub(*last) > max_step(self.bits)) =>
+                {
                     self.wasted = (machine.position - position) / 8;
                     return Ok(Trial::Failed);
                 }
                 Ok((_, _, cycles)) if self.times.len() < 4096 => self.times.push(cycles),
                 Ok(_) => {}
                 Err(Fault::Short) => {
-                    self.wasted = reach as u64 * u64::from(!sees_end && !bytes[index..end].iter().take(1024).any(|&byte| byte == 0));
+                    self.wasted = reach as u64
+                        * u64::from(!sees_end && !bytes[index..end].iter().take(1024).any(|&byte| byte == 0));
                     return Ok(if sees_end { Trial::Cut } else { Trial::Passed });
                 }
                 Err(_) => {

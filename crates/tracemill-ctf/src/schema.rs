@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
-
-use tracemill_core::{Catalog, ClassId, Clock, EventClass, Kind, Layout, Member, Scale, Scan, TraceInfo, Type};
+use tracemill_core::{
+    Catalog, ClassId, Clock, EventClass, Kind, Lane, Layout, Member, Pairing, Scale, Scan, SpanName, TraceInfo, Type,
+};
 
 use crate::decoder::Decoder;
 use crate::links::Linked;
@@ -66,7 +67,8 @@ impl Schema {
         let mut compiler = Compiler::new(&linked, &[], Known::BYTE);
         let header = compiler.root(&class.packet_header, Root::PacketHeader, |_| false).finish();
         let known = compiler.known;
-        let streams: Vec<_> = class.streams.iter().map(|stream| StreamPlan::new(&linked, stream, known, info, catalog)).collect();
+        let streams: Vec<_> =
+            class.streams.iter().map(|stream| StreamPlan::new(&linked, stream, known, info, catalog)).collect();
         Self {
             catalog: catalog.clone(),
             quirks: Quirks::of(info),
@@ -101,7 +103,8 @@ impl StreamPlan {
         clocks.extend(stream.clock.clone().filter(|_| clocks.is_empty()));
         let clock = stream.clock.as_ref().and_then(|name| linked.class().clock(name)).cloned();
 
-        let shared: Option<Arc<[Member]>> = linked.lower_root(&stream.packet_context, Root::PacketContext).map(Into::into);
+        let shared: Option<Arc<[Member]>> =
+            linked.lower_root(&stream.packet_context, Root::PacketContext).map(Into::into);
         let mut common = linked.lower_root(&stream.event_context, Root::CommonContext);
         for name in clocks.iter().skip(1) {
             common.get_or_insert_default().push(Member::new(name, Type::unsigned(64)));
@@ -114,13 +117,29 @@ impl StreamPlan {
                 Some(_) => (None, None),
             };
             let layout = Arc::new(Layout::new([shared.clone(), common.clone(), context, payload]));
-            let kind = event.model_uri.as_deref().and_then(|uri| uri.strip_prefix(KIND_URI));
-            let kind = [Kind::Begin, Kind::End, Kind::Span].into_iter().find(|known| Some(known.as_str()) == kind);
-            let class = EventClass::new(info, event.name.as_deref().unwrap_or("<unknown>"), kind.unwrap_or(Kind::Instant), layout);
-            catalog.add(EventClass { group: stream.id, log_level: event.log_level, model_uri: event.model_uri.clone(), ..class })
+            let kind = event.model_uri.as_deref().and_then(|uri| uri.strip_prefix(KIND_URI)).unwrap_or_default();
+            let (kind, span) =
+                kind.split_once('/').map_or((kind, None), |(kind, span)| (kind, Some(SpanName::Fixed(span.into()))));
+            let kind = [Kind::Begin, Kind::End, Kind::Span].into_iter().find(|known| known.as_str() == kind);
+            let pairing = span
+                .map(|span| if kind == Some(Kind::Begin) { Pairing::Open } else { Pairing::Close }(Lane::Thread, span));
+            let class = EventClass::new(
+                info,
+                event.name.as_deref().unwrap_or("<unknown>"),
+                kind.unwrap_or(Kind::Instant),
+                layout,
+            );
+            catalog.add(EventClass {
+                group: stream.id,
+                log_level: event.log_level,
+                model_uri: event.model_uri.clone(),
+                pairing,
+                ..class
+            })
         });
 
-        let context = Compiler::new(linked, &clocks, known).root(&stream.packet_context, Root::PacketContext, |_| true).finish();
+        let context =
+            Compiler::new(linked, &clocks, known).root(&stream.packet_context, Root::PacketContext, |_| true).finish();
         let mut compiler = Compiler::new(linked, &clocks, Known::NOTHING);
         let header = compiler.root(&stream.event_header, Root::EventHeader, |_| false).finish();
         let header_widths = Widths::of(&stream.event_header, clocks.first());
@@ -193,13 +212,20 @@ impl FastHeader {
     }
 
     /// Takes in one more field; `None` if the header turns out not to be so simple.
-    fn add<'a>(&mut self, linked: &Linked, field: &'a Field, clock: Option<&String>, id: &mut Option<&'a Field>) -> Option<()> {
+    fn add<'a>(
+        &mut self,
+        linked: &Linked,
+        field: &'a Field,
+        clock: Option<&String>,
+        id: &mut Option<&'a Field>,
+    ) -> Option<()> {
         (field.align <= self.mask + 1 && !linked.is_used_by_later_root(field)).then_some(())?;
         self.bits = self.bits.next_multiple_of(field.align);
         match &field.shape {
             Shape::Struct(parts) => parts.iter().try_for_each(|part| self.add(linked, &part.field, clock, id)),
             Shape::Scalar(scalar) if scalar.unit.is_none() => {
-                let (load, bits) = (Load::new(scalar, linked.class().order, self.bits)?, scalar.bits?);
+                let (load, bits) =
+                    (Load::new(scalar, linked.class().order, self.bits).filter(Load::is_plain)?, scalar.bits?);
                 self.bits += u64::from(bits);
                 for role in &field.roles {
                     match role {

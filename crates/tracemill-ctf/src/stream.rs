@@ -7,6 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tracemill_core::{Input, Mark, Note, Scan, Segment, Segments, Stream, StreamInfo, TimeRange};
 
+use crate::model::Dialect;
 use crate::packet::{Item, Packet};
 use crate::reader::{LOSS_MARK, Reader};
 use crate::schema::Schema;
@@ -47,7 +48,8 @@ impl Stream for DataStream {
                 }
                 taken.push(item);
             }
-            let reader = |items: Vec<_>| Reader::new(&self.schema, decoders.clone(), &scan, Box::new(items.into_iter()), end);
+            let reader =
+                |items: Vec<_>| Reader::new(&self.schema, decoders.clone(), &scan, Box::new(items.into_iter()), end);
             (!taken.is_empty()).then(|| Box::new(reader(taken)) as Box<dyn Segment>)
         }))
     }
@@ -58,7 +60,8 @@ impl Stream for DataStream {
         for item in Items::new(self, &Arc::new(Scan::whole())) {
             if let Item::Packet(packet) = item {
                 let (begin, end) = (packet.begin?, packet.end.filter(|&end| end != u64::MAX)?);
-                let range = TimeRange { begin: plan.scale.time(begin), end: plan.scale.time((end >= begin).then_some(end)?) };
+                let range =
+                    TimeRange { begin: plan.scale.time(begin), end: plan.scale.time((end >= begin).then_some(end)?) };
                 extent = Some(extent.map_or(range, |extent| range.union(extent)));
             }
         }
@@ -99,7 +102,8 @@ impl Items {
         loop {
             let Reverse((time, index)) = self.queue.pop()?;
             let file = &mut self.files[index];
-            let walker = file.walker.get_or_insert_with(|| Walker::new(&self.schema, &file.input, &self.scan).peekable());
+            let walker =
+                file.walker.get_or_insert_with(|| Walker::new(&self.schema, &file.input, &self.scan).peekable());
             let item = walker.next();
             match walker.peek() {
                 Some(Item::Packet(next)) => self.queue.push(Reverse((next.begin.unwrap_or(time), index))),
@@ -117,7 +121,10 @@ impl Items {
         let last = self.last.insert((packet.stream, packet.stream_id), packet.clone());
         let identity = |packet: &Packet| (packet.begin, packet.end, packet.sequence, packet.content_bits);
         // Snapshots of one ring buffer overlap.
-        if last.as_ref().is_some_and(|last| !Arc::ptr_eq(&last.input, &packet.input) && identity(last) == identity(&packet)) {
+        if last
+            .as_ref()
+            .is_some_and(|last| !Arc::ptr_eq(&last.input, &packet.input) && identity(last) == identity(&packet))
+        {
             return;
         }
         let counters = |packet: &Packet| [packet.discarded, packet.sequence].map(|counter| counter.map(|c| c.value));
@@ -133,14 +140,24 @@ impl Items {
         if plan.clock.is_some() && !self.scan.range.overlaps(TimeRange { begin: plan.scale.time(first), end }) {
             return;
         }
-        let events = packet.discarded.zip(before[0]).map_or(0, |(now, before)| now.since(before));
-        let packets = packet.sequence.zip(before[1]).map_or(0, |(now, before)| now.since(before).saturating_sub(1));
+        let is_proposal = matches!(self.schema.dialect(), Dialect::Prop | Dialect::Early);
+        let events = packet.discarded.zip(before[0]).map_or(0, |(now, before)| now.since(before, now.bits == 64));
+        let packets = packet
+            .sequence
+            .zip(before[1])
+            .map_or(0, |(now, before)| now.since(before, !is_proposal || now.bits >= 32).saturating_sub(1));
+        if let Some(oddity) = packet.oddity.filter(|_| last.as_ref().is_none_or(|last| last.oddity != packet.oddity)) {
+            let note = Note::quirk(path, oddity).at(packet.offset);
+            self.ready.push_back(Item::Note(
+                note.advise("If the events look wrong, the metadata belongs to another recording."),
+            ));
+        }
         if events > 0 || packets > 0 {
             let time = packet.begin.filter(|_| plan.has_independent_packets()).map(|begin| plan.scale.time(begin));
             self.ready.push_back(Item::Note(Note::loss(path, events, packets, time).at(packet.offset)));
         }
         if plan.has_independent_packets() && last.is_some_and(|last| packet.begin < last.begin) {
-            self.ready.push_back(Item::Note(crate::salvage::step_back(path, packet.offset)));
+            self.ready.push_back(Item::Note(Note::step_back(path, packet.offset)));
         }
         self.ready.push_back(Item::Packet(packet));
     }

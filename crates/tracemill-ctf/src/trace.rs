@@ -19,8 +19,8 @@ use crate::walk::Walker;
 /// Files with these extensions are no streams, unless they start with a packet's magic number.
 const STRAY_EXTENSIONS: &[&str] = &[
     "7z", "bak", "bz2", "c", "cfg", "conf", "csv", "db", "elf", "gz", "h", "ht", "html", "idx", "ini", "jpg", "json",
-    "jsonl", "log", "md", "orig", "parquet", "pdf", "png", "py", "sh", "svg", "swp", "tar", "tgz", "tmp", "tsdl", "txt",
-    "xml", "xz", "yaml", "yml", "zip", "zst",
+    "jsonl", "log", "md", "orig", "parquet", "pdf", "png", "py", "sh", "svg", "swp", "tar", "tgz", "tmp", "tsdl",
+    "txt", "xml", "xz", "yaml", "yml", "zip", "zst",
 ];
 
 /// The Common Trace Format, in any dialect.
@@ -55,7 +55,10 @@ impl Format for Ctf {
             let (class, given) = (linked.class(), opening.metadata.is_some());
             let belongs = |parts: &&mut Parts<'_>| {
                 let other = parts.linked.class();
-                given || (class.uuid.is_some() && class.uuid == other.uuid && (other.includes(class) || class.includes(other)))
+                given
+                    || (class.uuid.is_some()
+                        && class.uuid == other.uuid
+                        && (other.includes(class) || class.includes(other)))
             };
             match traces.iter_mut().find(belongs) {
                 Some(parts) => {
@@ -99,7 +102,8 @@ fn open(Parts { linked, found }: Parts<'_>, opening: &mut Opening) -> Result<Sou
     for (order, (name, input)) in stream_files(&found, &schema, opening)?.into_iter().enumerate() {
         let first = first_packets(&schema, &input).next();
         let class = first.as_ref().map_or(0, |packet| packet.stream);
-        let (group, begin) = (schema.streams.get(class).map_or(0, |plan| plan.id), first.as_ref().and_then(|p| p.begin));
+        let (group, begin) =
+            (schema.streams.get(class).map_or(0, |plan| plan.id), first.as_ref().and_then(|p| p.begin));
         let id = first.as_ref().and_then(|packet| packet.stream_id);
         let key = (group, id.unwrap_or(order as u64), if id.is_some() && begin.is_some() { 0 } else { order + 1 });
         let files = &mut streams.entry(key).or_insert_with(|| (class, Vec::new())).1;
@@ -126,7 +130,8 @@ fn open(Parts { linked, found }: Parts<'_>, opening: &mut Opening) -> Result<Sou
 
 fn first_packets(schema: &Arc<Schema>, input: &Arc<Input>) -> impl Iterator<Item = Packet> + use<> {
     let scan = Arc::new(Scan { window: 0, ..Scan::whole() });
-    Walker::new(schema, input, &scan).filter_map(|item| if let Item::Packet(packet) = item { Some(packet) } else { None })
+    Walker::new(schema, input, &scan)
+        .filter_map(|item| if let Item::Packet(packet) = item { Some(packet) } else { None })
 }
 
 /// The stream files of a trace's folders, each with a readable name.
@@ -171,7 +176,8 @@ fn is_stray(schema: &Arc<Schema>, input: &Arc<Input>) -> std::io::Result<bool> {
     let is_prose = is_text(&head) && head.len() >= 8 && head.contains(&b'\n');
     // A capture from a serial port is often called `.log`, and may start with a banner.
     let is_known = STRAY_EXTENSIONS.contains(&extension) && (is_text(&head) || !matches!(extension, "log" | "txt"));
-    Ok((is_known || is_prose || head.starts_with(b"\x7fELF")) && !(has_magic && first_packets(schema, input).next().is_some() && is_prose))
+    Ok((is_known || is_prose || head.starts_with(b"\x7fELF"))
+        && !(has_magic && first_packets(schema, input).next().is_some() && is_prose))
 }
 
 /// Refuses a trace whose encrypted packets cannot be read at all, rather than report each as damage.
@@ -180,8 +186,12 @@ fn check_key(schema: &Arc<Schema>, firsts: &[Packet], path: &Path) -> Result<()>
     let mut refusal = None;
     for packet in packets.filter(|packet| packet.encrypted) {
         match codec::unpack(schema, &packet) {
-            Err(Failure::NoKey) => return Err(Error::file(path, "the trace is encrypted").advise("Give its key with --key-file FILE.")),
-            Err(Failure::Tag) => refusal = Some(Error::file(path, "the key is wrong: no packet's authentication tag matches")),
+            Err(Failure::NoKey) => {
+                return Err(Error::file(path, "the trace is encrypted").advise("Give its key with --key-file FILE."));
+            }
+            Err(Failure::Tag) => {
+                refusal = Some(Error::file(path, "the key is wrong: no packet's authentication tag matches"))
+            }
             Err(_) => {}
             Ok(_) => return Ok(()),
         }

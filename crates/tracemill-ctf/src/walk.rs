@@ -24,6 +24,7 @@ pub struct Walker {
     ahead: Option<Result<Packet, Refusal>>,
     notes: VecDeque<Note>,
     last_begin: u64,
+    last_end: Option<u64>,
     last_size: u64,
     index: Vec<Entry>,
 }
@@ -38,6 +39,7 @@ impl Walker {
             ahead: None,
             notes: VecDeque::new(),
             last_begin: 0,
+            last_end: None,
             last_size: 0,
             index: index.unwrap_or_default(),
         }
@@ -58,7 +60,11 @@ impl Walker {
             let inside = packet.offset + packet.head_bits.div_ceil(8).max(1);
             let has_magic = self.parser.schema.header_widths.has(Register::Magic);
             if has_magic && let Ok(Some(next)) = self.find_by_magic(inside, self.offset) {
-                let reason = format!("the packet claims {} bytes, but the next one starts after {}", packet.size, next.offset - packet.offset);
+                let reason = format!(
+                    "the packet claims {} bytes, but the next one starts after {}",
+                    packet.size,
+                    next.offset - packet.offset
+                );
                 let note = Note::damage(self.input().path(), packet.offset, 0, reason);
                 self.notes.push_back(note.advise("Bytes were dropped in transit, or the header was overwritten."));
                 (packet.present, self.offset) = (next.offset - packet.offset, next.offset);
@@ -71,10 +77,13 @@ impl Walker {
         if let Some(begin) = packet.begin.filter(|_| schema.streams[packet.stream].has_independent_packets()) {
             // A tracer that crashed leaves the end at zero.
             let end = packet.end.filter(|&end| end >= begin && end > 0 && !schema.quirks.event_after_packet);
-            let first = if schema.quirks.event_before_packet { self.last_begin.min(begin) } else { begin };
+            // Some tracers stamp an event just before they open its packet.
+            let first = self.last_begin.min(begin);
             let later = next_begin.filter(|&next| next > begin && packet.end.is_some());
             packet.bounds = (first, end.or(later).unwrap_or(u64::MAX));
-            self.last_begin = begin;
+            let overlap = self.last_end.filter(|&last| end.is_some_and(|end| last <= end));
+            packet.not_before = (!schema.quirks.event_before_packet).then(|| begin.max(overlap.unwrap_or(0)));
+            (self.last_begin, self.last_end) = (begin, end);
         }
         self.last_size = packet.size;
         packet
@@ -86,10 +95,14 @@ impl Walker {
         let agrees = |packet: &Packet, entry: &Entry| {
             (packet.size, packet.begin, packet.end) == (entry.size, Some(entry.begin), Some(entry.end))
         };
-        let outside = |entry: &&Entry| !self.scan.range.overlaps(TimeRange { begin: scale.time(entry.begin), end: scale.time(entry.end) });
+        let outside = |entry: &&Entry| {
+            !self.scan.range.overlaps(TimeRange { begin: scale.time(entry.begin), end: scale.time(entry.end) })
+        };
         let Ok(at) = self.index.binary_search_by_key(&packet.offset, |entry| entry.offset) else { return packet };
         // Two packets short of the range, so that late events and the loss counters are still seen.
-        let Some(ahead) = self.index[at..].iter().take_while(outside).count().checked_sub(2).filter(|&n| n > 1) else { return packet };
+        let Some(ahead) = self.index[at..].iter().take_while(outside).count().checked_sub(2).filter(|&n| n > 1) else {
+            return packet;
+        };
         let target = self.index[at + ahead];
         match self.parser.parse(target.offset) {
             Ok(found) if agrees(&packet, &self.index[at]) && agrees(&found, &target) => found,
@@ -108,7 +121,11 @@ impl Walker {
         if written == size && size - start >= 4 {
             return Ok(Note::blank_tail(self.input().path(), start, size - start));
         }
-        let next = if self.parser.schema.header_widths.has(Register::Magic) { self.find_by_magic(start + 1, size)? } else { self.find_by_chain(start) };
+        let next = if self.parser.schema.header_widths.has(Register::Magic) {
+            self.find_by_magic(start + 1, size)?
+        } else {
+            self.find_by_chain(start)
+        };
         self.offset = next.as_ref().map_or(size, |next| next.offset);
         self.ahead = next.map(Ok);
         Ok(refusal.note(self.input(), start, self.offset - start))
@@ -137,11 +154,21 @@ impl Walker {
         self.parser.window.stride = 64 << 10;
         let mut follower = HeadParser::new(&self.parser.schema, &self.parser.window.input);
         (start + 1..size).find_map(|at| {
-            let packet = self.parser.parse_within(at, SEARCHED_HEAD).ok().filter(|packet| packet.present == packet.size)?;
-            let ordered = |packet: &Packet, since| packet.begin.is_none_or(|begin| begin >= since && packet.end.is_none_or(|end| end >= begin));
+            let packet =
+                self.parser.parse_within(at, SEARCHED_HEAD).ok().filter(|packet| packet.present == packet.size)?;
+            let ordered = |packet: &Packet, since| {
+                packet.begin.is_none_or(|begin| begin >= since && packet.end.is_none_or(|end| end >= begin))
+            };
             (ordered(&packet, last_begin) && !packet.unclosed).then_some(())?;
             let in_step = packet.size == last_size && (at - start).is_multiple_of(last_size);
-            let mut followed = || follower.parse(at + packet.size).is_ok_and(|next| next.size == packet.size || packet.begin.is_some() && ordered(&next, packet.end.unwrap_or(0)) && next.present == next.size);
+            let mut followed = || {
+                follower.parse(at + packet.size).is_ok_and(|next| {
+                    next.size == packet.size
+                        || packet.begin.is_some()
+                            && ordered(&next, packet.end.unwrap_or(0))
+                            && next.present == next.size
+                })
+            };
             (in_step || at + packet.size == size && packet.begin.is_some() || followed()).then_some(packet)
         })
     }

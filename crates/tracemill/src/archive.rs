@@ -44,9 +44,13 @@ impl Unpacked {
     pub fn spool(&mut self, given: &Path, options: &Options) -> Result<PathBuf> {
         let is_stdin = given == Path::new("-");
         let copy = self.place(if is_stdin { Path::new("stdin") } else { given })?;
-        let mut from: Box<dyn Read> =
-            if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(given).map_err(|error| Error::file(given, error))?) };
-        let mut unpacker = Unpacker { archive: given, options, notes: &mut Vec::new(), allowance: u64::MAX, written: 0, entries: 0 };
+        let mut from: Box<dyn Read> = if is_stdin {
+            Box::new(io::stdin())
+        } else {
+            Box::new(File::open(given).map_err(|error| Error::file(given, error))?)
+        };
+        let mut unpacker =
+            Unpacker { archive: given, options, notes: &mut Vec::new(), allowance: u64::MAX, written: 0, entries: 0 };
         match unpacker.file(&mut from, &copy) {
             Ok(()) => Ok(copy),
             Err(Stop::Damaged(error)) => Err(Error::file(given, error)),
@@ -57,7 +61,8 @@ impl Unpacked {
     /// Unpacks `path` if it is an archive or is compressed, and gives the copy.
     pub fn unpack(&mut self, path: &Path, options: &Options, notes: &mut Vec<Note>) -> Result<Option<PathBuf>> {
         let failed = |error: io::Error| Error::file(path, error);
-        let (file, size) = File::open(path).and_then(|file| file.metadata().map(|about| (file, about.len()))).map_err(failed)?;
+        let (file, size) =
+            File::open(path).and_then(|file| file.metadata().map(|about| (file, about.len()))).map_err(failed)?;
         let (head, plain) = peek(Box::new(BufReader::new(file)));
         let (is_zip, is_tar) = (head.starts_with(b"PK\x03\x04"), is_tar(&head));
         let reader: Box<dyn Read> = match head[..] {
@@ -80,35 +85,39 @@ impl Unpacked {
         };
         match unpacked {
             Err(Stop::Refused(error)) => return Err(error),
-            Err(Stop::Damaged(error)) if unpacker.written == 0 => return Err(Error::file(&shown, format_args!("cannot be unpacked: {error}"))),
+            Err(Stop::Damaged(error)) if unpacker.written == 0 => {
+                return Err(Error::file(&shown, format_args!("cannot be unpacked: {error}")));
+            }
             Err(Stop::Damaged(error)) => unpacker.damaged(&error),
             Ok(()) => {}
         }
         Ok(Some(copy))
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.copies.is_empty()
-    }
-
     /// The path that people know: for a file of an archive, the archive's path and then the entry's name.
     pub fn shown(&self, path: &Path) -> PathBuf {
-        let inside = |(copy, given): &(PathBuf, PathBuf)| Some(given.iter().chain(path.strip_prefix(copy).ok()?).collect());
+        let inside =
+            |(copy, given): &(PathBuf, PathBuf)| Some(given.iter().chain(path.strip_prefix(copy).ok()?).collect());
         self.copies.iter().find_map(inside).unwrap_or_else(|| path.to_owned())
     }
 
     /// The error with its paths as people know them.
     pub fn reword(&self, error: Error) -> Error {
-        self.copies.iter().fold(error, |error, (copy, given)| error.replace(&copy.to_string_lossy(), &given.to_string_lossy()))
+        self.copies
+            .iter()
+            .fold(error, |error, (copy, given)| error.replace(&copy.to_string_lossy(), &given.to_string_lossy()))
     }
 
     fn place(&mut self, given: &Path) -> Result<PathBuf> {
-        let failed = |error| Error::file(&std::env::temp_dir(), error).advise("Set TMPDIR to a folder with room for the unpacked trace.");
+        let failed = |error| {
+            Error::file(&std::env::temp_dir(), error).advise("Set TMPDIR to a folder with room for the unpacked trace.")
+        };
         let folder = match &self.folder {
             Some(folder) => folder,
             None => self.folder.insert(tempfile::Builder::new().prefix("tracemill-").tempdir().map_err(failed)?),
         };
-        let copy = folder.path().join(self.copies.len().to_string()).join(given.file_name().unwrap_or("input".as_ref()));
+        let copy =
+            folder.path().join(self.copies.len().to_string()).join(given.file_name().unwrap_or("input".as_ref()));
         self.copies.push((copy.clone(), given.to_owned()));
         Ok(copy)
     }
@@ -117,7 +126,8 @@ impl Unpacked {
 impl Unpacker<'_> {
     fn damaged(&mut self, error: &io::Error) {
         let note = Note::damage(self.archive, 0, 0, format_args!("part of the archive cannot be unpacked: {error}"));
-        self.notes.push(note.advise("What could be unpacked is read. Copy the archive again if the original is whole."));
+        self.notes
+            .push(note.advise("What could be unpacked is read. Copy the archive again if the original is whole."));
     }
 
     fn tar(&mut self, reader: impl Read, folder: &Path) -> Result<(), Stop> {
@@ -133,7 +143,8 @@ impl Unpacker<'_> {
                     self.entry(&mut original, folder, &name)?;
                 }
             } else if kind.is_symlink() {
-                self.notes.push(Note::warning(self.archive, format_args!("the link `{}` is not followed", name.display())));
+                self.notes
+                    .push(Note::warning(self.archive, format_args!("the link `{}` is not followed", name.display())));
             }
         }
         // A compressed stream's checksum is at its very end.
@@ -145,13 +156,19 @@ impl Unpacker<'_> {
         let Ok(mut archive) = zip::ZipArchive::new(open()?) else {
             // A cut archive has no directory, but each entry also has a header of its own.
             let mut reader = open()?;
-            while let Some(mut entry) = zip::read::read_zipfile_from_stream(&mut reader).map_err(|e| Stop::Damaged(e.into()))? {
+            while let Some(mut entry) =
+                zip::read::read_zipfile_from_stream(&mut reader).map_err(|e| Stop::Damaged(e.into()))?
+            {
                 self.zip_entry(&mut entry, folder)?;
             }
             return Ok(());
         };
         for index in 0..archive.len() {
-            match archive.by_index(index).map_err(|e| Stop::Damaged(e.into())).and_then(|mut entry| self.zip_entry(&mut entry, folder)) {
+            match archive
+                .by_index(index)
+                .map_err(|e| Stop::Damaged(e.into()))
+                .and_then(|mut entry| self.zip_entry(&mut entry, folder))
+            {
                 Err(Stop::Damaged(error)) => self.damaged(&error),
                 other => other?,
             }
@@ -172,7 +189,8 @@ impl Unpacker<'_> {
         match inside(folder, name) {
             Some(path) if !path.is_dir() && !path.ancestors().skip(1).any(Path::is_file) => self.file(from, &path),
             _ => {
-                self.notes.push(Note::quirk(self.archive, format_args!("the entry `{}` has no usable name", name.display())));
+                self.notes
+                    .push(Note::quirk(self.archive, format_args!("the entry `{}` has no usable name", name.display())));
                 Ok(())
             }
         }
@@ -180,7 +198,10 @@ impl Unpacker<'_> {
 
     fn file(&mut self, from: &mut dyn Read, path: &Path) -> Result<(), Stop> {
         let failed = |error: io::Error| {
-            let error = Error::file(self.archive, format_args!("cannot be unpacked to {}: {error}", std::env::temp_dir().display()));
+            let error = Error::file(
+                self.archive,
+                format_args!("cannot be unpacked to {}: {error}", std::env::temp_dir().display()),
+            );
             Stop::Refused(error.advise("Set TMPDIR to a folder with room for the unpacked trace."))
         };
         path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(failed)?;
@@ -194,8 +215,11 @@ impl Unpacker<'_> {
             };
             self.written += count as u64;
             if self.written > self.allowance {
-                let limit = format!("unpacks past the limit of 512 MiB or {MAX_RATIO} times its size, whichever is more");
-                return Err(Stop::Refused(Error::file(self.archive, limit).advise("If you trust it, unpack it yourself.")));
+                let limit =
+                    format!("unpacks past the limit of 512 MiB or {MAX_RATIO} times its size, whichever is more");
+                return Err(Stop::Refused(
+                    Error::file(self.archive, limit).advise("If you trust it, unpack it yourself."),
+                ));
             }
             file.write_all(&buffer[..count]).map_err(failed)?;
         }
@@ -205,7 +229,8 @@ impl Unpacker<'_> {
 /// Where an entry goes. Only the plain parts of its name count, so that it cannot leave `folder`.
 fn inside(folder: &Path, name: &Path) -> Option<PathBuf> {
     let plain: PathBuf = name.components().filter(|part| matches!(part, Component::Normal(_))).collect();
-    let usable = (1..2048).contains(&plain.as_os_str().len()) && plain.iter().all(|part| part.len() < 256 && !part.as_encoded_bytes().contains(&0));
+    let usable = (1..2048).contains(&plain.as_os_str().len())
+        && plain.iter().all(|part| part.len() < 256 && !part.as_encoded_bytes().contains(&0));
     usable.then(|| folder.join(plain))
 }
 

@@ -64,7 +64,8 @@ impl<'a> Discovery<'a> {
             return Ok(());
         }
         let looked_for: Vec<_> = FORMATS.iter().map(|format| format.looks_like()).collect();
-        let error = Error::file(given, "no trace found").advise(format_args!("Looked for {}, or an archive of one.", looked_for.join(", ")));
+        let error = Error::file(given, "no trace found")
+            .advise(format_args!("Looked for {}, or an archive of one.", looked_for.join(", ")));
         Err(if path.with_file_name("metadata").is_file() {
             error.advise("There is a `metadata` file beside it: give the folder, or add --metadata FILE.")
         } else {

@@ -3,4 +3,5 @@
 use tracemill_core::Format;
 
 /// CTF comes first: `--metadata` reads bare stream files with it.
-pub const FORMATS: &[&dyn Format] = &[&tracemill_ctf::Ctf];
+pub const FORMATS: &[&dyn Format] =
+    &[&tracemill_ctf::Ctf, &tracemill_xray::XRay, &tracemill_ovni::Ovni, &tracemill_heph::Heph];

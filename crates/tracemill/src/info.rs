@@ -50,8 +50,10 @@ impl Trace {
 
     fn survey(&self) -> Result<Info> {
         let (opened, whole) = (&self.opened, self.whole());
-        let mut extents: Vec<_> = opened.lanes.iter().map(|lane| Some(lane.stream.extent()?.shifted(lane.shift))).collect();
-        let declared = |source: &Source| source.classes.iter().flatten().map(|&id| Class::new(opened.catalog.get(id))).collect();
+        let mut extents: Vec<_> =
+            opened.lanes.iter().map(|lane| Some(lane.stream.extent()?.shifted(lane.shift))).collect();
+        let declared =
+            |source: &Source| source.classes.iter().flatten().map(|&id| Class::new(opened.catalog.get(id))).collect();
         let mut classes: Vec<BTreeSet<_>> = opened.sources.iter().map(declared).collect();
         let is_untold = |lane: usize| {
             let (extent, lane) = (extents[lane], &opened.lanes[lane]);
@@ -69,7 +71,11 @@ impl Trace {
             }
             let times = records.iter().filter_map(|record| batch.event(record).ts().map(TimeRange::at));
             if let Some(range) = times.reduce(TimeRange::union) {
-                survey.extents.entry(Arc::as_ptr(&batch.stream).addr()).and_modify(|known| *known = known.union(range)).or_insert(range);
+                survey
+                    .extents
+                    .entry(Arc::as_ptr(&batch.stream).addr())
+                    .and_modify(|known| *known = known.union(range))
+                    .or_insert(range);
             }
             Ok(())
         })?;
@@ -78,13 +84,19 @@ impl Trace {
                 let found = survey.extents.remove(&Arc::as_ptr(opened.lanes[lane].stream.info()).addr());
                 extents[lane] = extents[lane].into_iter().chain(found).reduce(TimeRange::union);
             }
-            for (source, classes) in opened.sources.iter().zip(&mut classes).filter(|(source, _)| source.classes.is_none()) {
+            for (source, classes) in
+                opened.sources.iter().zip(&mut classes).filter(|(source, _)| source.classes.is_none())
+            {
                 classes.extend(survey.classes.remove(&Arc::as_ptr(&source.info).addr()).into_iter().flatten());
             }
         }
         for (source, classes) in opened.sources.iter().zip(&mut classes) {
             let most = if source.classes.is_none() { MAX_CLASSES } else { usize::MAX };
-            *classes = std::mem::take(classes).into_iter().filter(|class| self.criteria.is_named(&class.name)).take(most).collect();
+            *classes = std::mem::take(classes)
+                .into_iter()
+                .filter(|class| self.criteria.is_named(&class.name))
+                .take(most)
+                .collect();
         }
         Ok(Info { trace: whole, extents, classes, outcome: Outcome::default() })
     }
@@ -99,7 +111,11 @@ impl Class {
         let layout = &class.layout;
         let members = |scope| layout.members(scope).iter().map(move |member| (scope, member));
         let describe = |(_, member): (Scope, &tracemill_core::Member)| (member.name.clone(), member.ty.to_string());
-        let context = Scope::CONTEXTS.into_iter().rev().flat_map(members).filter(|(scope, member)| layout.is_in_context(*scope, member));
+        let context = Scope::CONTEXTS
+            .into_iter()
+            .rev()
+            .flat_map(members)
+            .filter(|(scope, member)| layout.is_in_context(*scope, member));
         Self {
             name: class.name.clone(),
             kind: class.kind.as_str(),
@@ -171,7 +187,12 @@ impl Display for Info {
             line(format!("  format: {}, version {}", info.format, info.version))?;
             for clock in clocks(source) {
                 let origin = if clock.unix_epoch { "the Unix epoch" } else { "an unknown origin" };
-                line(format!("  clock: {}, {} Hz, zero at {} s from {origin}", clock.name, grouped(clock.frequency), seconds(offset(clock))))?;
+                line(format!(
+                    "  clock: {}, {} Hz, zero at {} s from {origin}",
+                    clock.name,
+                    grouped(clock.frequency),
+                    seconds(offset(clock))
+                ))?;
             }
             if let Some(TimeRange { begin, end }) = self.range(index) {
                 line(format!("  time: {} to {} ({})", seconds(begin), seconds(end), table::duration(end - begin)))?;
@@ -182,12 +203,15 @@ impl Display for Info {
             info.env.iter().try_for_each(|(key, value)| line(format!("    {key} = {value}")))?;
             line(format!("  {}:", counted(source.streams.len() as u64, "stream")))?;
             let row = |(name, size, range): (&str, u64, Option<TimeRange>)| {
-                let range = range.map_or(String::new(), |range| format!("{} to {}", seconds(range.begin), seconds(range.end)));
+                let range =
+                    range.map_or(String::new(), |range| format!("{} to {}", seconds(range.begin), seconds(range.end)));
                 vec![counted(size, "byte"), range, name.into()]
             };
             table::write(f, "    ", &self.streams(index).map(row).collect::<Vec<_>>())?;
             writeln!(f, "  event classes ({}):", grouped(self.classes[index].len() as u64))?;
-            let list = |members: &[(String, String)]| members.iter().map(|(name, ty)| format!("{name}: {ty}")).collect::<Vec<_>>().join(", ");
+            let list = |members: &[(String, String)]| {
+                members.iter().map(|(name, ty)| format!("{name}: {ty}")).collect::<Vec<_>>().join(", ")
+            };
             for class in &self.classes[index] {
                 let mut text = format!("{} {{{}}}", class.name, list(&class.fields));
                 text.extend((class.kind != "instant").then(|| format!(" {}", class.kind)));

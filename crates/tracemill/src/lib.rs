@@ -19,6 +19,7 @@
 #![deny(missing_docs)]
 
 mod archive;
+mod convert;
 mod discover;
 mod formats;
 mod info;
@@ -27,16 +28,23 @@ mod outcome;
 mod print;
 mod scan;
 mod select;
+mod spans;
 mod stats;
 mod table;
 mod trace;
 
+pub use convert::{ConvertOptions, Target};
 pub use info::Info;
 pub use options::Options;
 pub use outcome::Outcome;
 pub use print::{PrintFormat, PrintOptions, TimeStyle};
 pub use scan::Events;
 pub use select::{Selection, parse_duration};
+pub use spans::{Account, AccountOptions, Row, SortBy, SpanOptions, Stacks};
 pub use stats::Stats;
 pub use trace::Trace;
-pub use tracemill_core::{Enumerated, Error, ErrorKind, Event, Fields, Items, Kind, Nanos, Note, NoteKind, Result, Value, WideInt};
+pub use tracemill_core::ByteOrder;
+pub use tracemill_core::{
+    Enumerated, Error, ErrorKind, Event, Fields, Items, Kind, Nanos, Note, NoteKind, Result, Value, WideInt,
+};
+pub use tracemill_ctf::{Checksum, Compression};

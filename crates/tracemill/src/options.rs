@@ -109,7 +109,8 @@ impl Options {
 /// Reads an AES-256 key.
 pub(crate) fn read_key(path: &Path) -> Result<[u8; 32]> {
     let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| std::io::Read::read_to_end(&mut std::io::Read::take(file, 1024), &mut bytes));
+    let read = std::fs::File::open(path)
+        .and_then(|file| std::io::Read::read_to_end(&mut std::io::Read::take(file, 1024), &mut bytes));
     read.map_err(|error| Error::file(path, error))?;
     let hex = || {
         let text = tracemill_core::text::decode(&bytes).0;

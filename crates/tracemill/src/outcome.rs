@@ -69,7 +69,8 @@ impl Outcome {
         self.lost_packets = self.lost_packets.saturating_add(note.lost_packets);
         self.gaps += u64::from(note.kind == NoteKind::Damage);
         self.skipped_bytes += note.skipped;
-        let kept = &mut self.kept[usize::from(note.kind == NoteKind::Loss) + 2 * usize::from(note.kind == NoteKind::Damage)];
+        let kept =
+            &mut self.kept[usize::from(note.kind == NoteKind::Loss) + 2 * usize::from(note.kind == NoteKind::Damage)];
         if *kept < Self::KEPT {
             *kept += 1;
             self.notes.push(note.clone());
@@ -85,11 +86,18 @@ impl std::fmt::Display for Outcome {
         use tracemill_core::text::counted;
         write!(f, "{}", counted(self.events, "event"))?;
         if self.lost_events > 0 || self.lost_packets > 0 {
-            write!(f, "; the tracer lost {} and {}", counted(self.lost_events, "event"), counted(self.lost_packets, "packet"))?;
+            write!(
+                f,
+                "; the tracer lost {} and {}",
+                counted(self.lost_events, "event"),
+                counted(self.lost_packets, "packet")
+            )?;
         }
         match self.gaps {
             0 => write!(f, "; no damage"),
-            gaps => write!(f, "; damaged in {}, {} skipped", counted(gaps, "place"), counted(self.skipped_bytes, "byte")),
+            gaps => {
+                write!(f, "; damaged in {}, {} skipped", counted(gaps, "place"), counted(self.skipped_bytes, "byte"))
+            }
         }
     }
 }

@@ -66,7 +66,9 @@ impl Tally {
             (least, most) = (least.min(record.nanos), most.max(record.nanos));
             match self.by_class.get_mut(record.class.0 as usize) {
                 Some(count) => *count += 1,
-                None if record.class.is_transient() => *self.stats.names.entry(batch.event(record).name().into()).or_default() += 1,
+                None if record.class.is_transient() => {
+                    *self.stats.names.entry(batch.event(record).name().into()).or_default() += 1
+                }
                 None => {
                     self.by_class.resize(record.class.0 as usize, 0);
                     self.by_class.push(1);
@@ -82,7 +84,8 @@ impl Tally {
                 let start = first - first.rem_euclid(times.width) - batch.base;
                 let [low, high] = [start, start + times.width - 1].map(|nanos| nanos.clamp(0, u64::MAX.into()) as u64);
                 let is_inside = |record: &&Record| (low..=high).contains(&record.nanos);
-                let count = if low <= least && most <= high { rest.len() } else { rest.iter().take_while(is_inside).count() };
+                let count =
+                    if low <= least && most <= high { rest.len() } else { rest.iter().take_while(is_inside).count() };
                 times.count(first, count as u64);
                 rest = &rest[count..];
             }
@@ -94,7 +97,8 @@ impl Tally {
 impl Histogram {
     /// Each interval's start and count, with none left out.
     pub fn intervals(&self) -> impl Iterator<Item = (Nanos, u64)> {
-        let indexes = self.range.iter().flat_map(|range| range.begin.div_euclid(self.width)..=range.end.div_euclid(self.width));
+        let indexes =
+            self.range.iter().flat_map(|range| range.begin.div_euclid(self.width)..=range.end.div_euclid(self.width));
         indexes.map(|index| (index * self.width, self.counts.get(&index).copied().unwrap_or(0)))
     }
 
@@ -130,7 +134,8 @@ impl Stats {
             "streams": self.streams,
         });
         if let Some((begin, end)) = self.time_range() {
-            let times = self.times.intervals().map(|(start, count)| json!({"ts": table::json_time(start), "events": count}));
+            let times =
+                self.times.intervals().map(|(start, count)| json!({"ts": table::json_time(start), "events": count}));
             (all["begin"], all["end"]) = (table::json_time(begin), table::json_time(end));
             (all["interval"], all["times"]) = (table::json_time(self.times.width), times.collect());
         }
@@ -151,7 +156,11 @@ impl Display for Stats {
             let share = |count: u64| format!("{:.1}%", 100.0 * count as f64 / self.outcome.events.max(1) as f64);
             let rows = counts.into_iter().map(|(name, &count)| vec![grouped(count), share(count), name.clone()]);
             writeln!(f)?;
-            table::write(f, "", &[vec!["events".into(), "share".into(), title.into()]].into_iter().chain(rows).collect::<Vec<_>>())?;
+            table::write(
+                f,
+                "",
+                &[vec!["events".into(), "share".into(), title.into()]].into_iter().chain(rows).collect::<Vec<_>>(),
+            )?;
         }
         let Some(most) = self.times.intervals().map(|(_, count)| count).max() else { return Ok(()) };
         let bar = |count: u64| "#".repeat((40 * count).div_ceil(most.max(1)) as usize);

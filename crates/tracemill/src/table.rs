@@ -8,7 +8,8 @@ use tracemill_core::text::printable;
 /// Writes rows in columns. The last column is text, and the others are aligned on the right.
 pub fn write(f: &mut Formatter<'_>, indent: &str, rows: &[Vec<String>]) -> fmt::Result {
     let columns = rows.first().map_or(0, Vec::len);
-    let widths: Vec<_> = (0..columns).map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)).collect();
+    let widths: Vec<_> =
+        (0..columns).map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)).collect();
     for (text, numbers) in rows.iter().filter_map(|row| row.split_last()) {
         let numbers: String = numbers.iter().zip(&widths).map(|(cell, width)| format!("{cell:>width$}  ")).collect();
         writeln!(f, "{}", format!("{indent}{numbers}{}", printable(text)).trim_end())?;
@@ -18,7 +19,10 @@ pub fn write(f: &mut Formatter<'_>, indent: &str, rows: &[Vec<String>]) -> fmt::
 
 /// A duration to about three digits, such as `12.3 ms`.
 pub fn duration(nanos: Nanos) -> String {
-    let (unit, size) = [("s", 1e9), ("ms", 1e6), ("µs", 1e3)].into_iter().find(|(_, size)| nanos.abs() as f64 >= *size).unwrap_or(("ns", 1.0));
+    let (unit, size) = [("s", 1e9), ("ms", 1e6), ("µs", 1e3)]
+        .into_iter()
+        .find(|(_, size)| nanos.abs() as f64 >= *size)
+        .unwrap_or(("ns", 1.0));
     let number = nanos as f64 / size;
     let decimals = if size == 1.0 || number.abs() >= 100.0 { 0 } else { 1 + usize::from(number.abs() < 10.0) };
     format!("{number:.decimals$} {unit}")

@@ -105,7 +105,10 @@ impl Trace {
             if sources.is_empty() || options.strict {
                 return Err(error);
             }
-            notes.push(Note::damage(&path, 0, 0, error.to_string().replace("\n ", "")).advise("This trace is left out; the others are read."));
+            notes.push(
+                Note::damage(&path, 0, 0, error.to_string().replace("\n ", ""))
+                    .advise("This trace is left out; the others are read."),
+            );
         }
         if !options.correlate && options.shifts.is_empty() {
             notes.extend(incomparable_times(&sources));
@@ -117,14 +120,19 @@ impl Trace {
 
         let mut lanes = Vec::new();
         for (index, source) in sources.iter().enumerate() {
-            lanes.extend(source.streams.iter().map(|stream| Lane { stream: stream.clone(), source: index, shift: shifts[index] }));
+            lanes.extend(source.streams.iter().map(|stream| Lane {
+                stream: stream.clone(),
+                source: index,
+                shift: shifts[index],
+            }));
         }
         // babeltrace2's order: traces with a UUID first, by UUID and then by name. Sources order their own streams.
         lanes.sort_by_key(|lane| {
             let trace = &sources[lane.source].info;
             (trace.uuid.is_none(), trace.uuid, &trace.name)
         });
-        let opened = Opened { options: options.clone(), paths: paths.to_vec(), catalog, sources, lanes, notes, unpacked };
+        let opened =
+            Opened { options: options.clone(), paths: paths.to_vec(), catalog, sources, lanes, notes, unpacked };
         Ok(Self { opened: Arc::new(opened), criteria: Arc::default() })
     }
 }
@@ -136,7 +144,8 @@ impl std::fmt::Debug for Trace {
 }
 
 fn incomparable_times(sources: &[Source]) -> Option<Note> {
-    let mut clocks = sources.iter().filter_map(|source| Some((&source.info.path, source.streams.first()?.info().clock.as_ref())));
+    let mut clocks =
+        sources.iter().filter_map(|source| Some((&source.info.path, source.streams.first()?.info().clock.as_ref())));
     let (first_path, first) = clocks.next()?;
     let share_origin = |a: &Clock, b: &Clock| (a.unix_epoch && b.unix_epoch) || (a.uuid.is_some() && a.uuid == b.uuid);
     clocks.find_map(|(path, clock)| {

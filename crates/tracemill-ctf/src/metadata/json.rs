@@ -33,7 +33,10 @@ pub fn fragments(text: &str, start: usize, between: &[u8], ledger: &mut Ledger) 
                 let lines = bytes[at..].split(|&byte| byte == b'\n').take(error.line().saturating_sub(1));
                 let offset = at + lines.map(|line| line.len() + 1).sum::<usize>() + error.column().saturating_sub(1);
                 let cause = error.to_string();
-                return Err(Flaw::new(offset, format_args!("invalid JSON: {}", cause.split(" at line").next().unwrap_or(""))));
+                return Err(Flaw::new(
+                    offset,
+                    format_args!("invalid JSON: {}", cause.split(" at line").next().unwrap_or("")),
+                ));
             }
         }
         at += reader.into_iter::<Value>().byte_offset();
@@ -142,7 +145,10 @@ pub fn positive(value: &Value) -> Checked<u64> {
 }
 
 pub fn bits(value: &Value) -> Checked<u32> {
-    Some(positive(value)?).filter(|&bits| bits <= MAX_BITS).map(|bits| bits as u32).ok_or_else(|| "must be at most 65,536".into())
+    Some(positive(value)?)
+        .filter(|&bits| bits <= MAX_BITS)
+        .map(|bits| bits as u32)
+        .ok_or_else(|| "must be at most 65,536".into())
 }
 
 pub fn alignment(value: &Value) -> Checked<u64> {
@@ -162,6 +168,22 @@ pub fn one_of<T: Clone>(value: &Value, choices: &[(&str, T)]) -> Checked<T> {
     let names = || choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
     let found = choices.iter().find(|(known, _)| *known == name);
     found.map(|(_, choice)| choice.clone()).ok_or_else(|| format!("`{name:.60}` is not one of {}", names()))
+}
+
+pub fn environment_value(env: &[(String, EnvValue)]) -> Value {
+    let value = |value: &EnvValue| if let EnvValue::Int(int) = value { number(*int) } else { value.to_string().into() };
+    env.iter().map(|(key, entry)| (key.clone(), value(entry))).collect()
+}
+
+/// The nearest integer that JSON parsers agree on.
+pub fn number(number: i128) -> Value {
+    serde_json::Number::from_i128(number.clamp(i64::MIN.into(), u64::MAX.into())).into()
+}
+
+/// An object without its null properties.
+pub fn present(mut object: Value) -> Value {
+    object.as_object_mut().into_iter().for_each(|map| map.retain(|_, value| !value.is_null()));
+    object
 }
 
 pub fn environment(value: &Value) -> Checked<Vec<(String, EnvValue)>> {

@@ -44,7 +44,8 @@ pub struct Ledger {
 }
 
 /// Reads and parses a metadata file.
-pub fn read(path: &Path, notes: &mut Vec<Note>) -> Result<Linked> { let text = read_text(path, notes)?;
+pub fn read(path: &Path, notes: &mut Vec<Note>) -> Result<Linked> {
+    let text = read_text(path, notes)?;
     parse(path, &text, notes)
 }
 
@@ -73,7 +74,8 @@ pub fn unwrap(path: &Path, bytes: &[u8], notes: &mut Vec<Note>) -> Result<Text> 
     Ok(Text { text, packets: order.and_then(|order| Some((order, *bytes[4..].first_chunk()?))) })
 }
 
-pub fn parse(path: &Path, source: &Text, notes: &mut Vec<Note>) -> Result<Linked> { let (text, mut ledger) = (&source.text[..], Ledger::default());
+pub fn parse(path: &Path, source: &Text, notes: &mut Vec<Note>) -> Result<Linked> {
+    let (text, mut ledger) = (&source.text[..], Ledger::default());
     let parsed = match text.trim_start().bytes().next() {
         None => Err(Flaw::new(0, "the metadata is empty")),
         Some(0x1E | b'{') => ctf2::parse(source, &mut ledger),
@@ -114,7 +116,9 @@ impl Ledger {
             return Err(format!("types nest deeper than the limit of {MAX_DEPTH}"));
         }
         if self.fields > MAX_FIELDS {
-            return Err(format!("with its aliases expanded, the metadata is over the limit of {MAX_FIELDS} field types"));
+            return Err(format!(
+                "with its aliases expanded, the metadata is over the limit of {MAX_FIELDS} field types"
+            ));
         }
         Ok(())
     }

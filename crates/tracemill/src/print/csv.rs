@@ -5,7 +5,7 @@ use tracemill_core::{EventClass, Scope, Type};
 
 use super::escape::Quoting;
 use super::json;
-use super::out::Out;
+use super::out::{Out, Put};
 use super::template::{Builder, Op, Template};
 
 pub const HEADER: &str = "ts,cycles,name,stream,kind,host,pid,tid,cpu,dur,context,fields\n";
@@ -13,18 +13,22 @@ pub const HEADER: &str = "ts,cycles,name,stream,kind,host,pid,tid,cpu,dur,contex
 pub fn line(class: &EventClass, has_time: bool) -> Template {
     let built = |fill: &dyn Fn(&mut Builder)| Op::Cell(Box::new(Builder::build(fill)));
     Builder::build(|line| {
-        if has_time { line.op(Op::Time).text(",").op(Op::Cycles) } else { line.text(",") };
+        if has_time {
+            line.op(Op::Time).text(",").op(Op::Cycles)
+        } else {
+            line.text(",")
+        };
         line.text(",").text(cell(&class.name)).text(",");
-        line.op(built(&|cell| drop(cell.op(Op::Stream(Quoting::Json))))).text(",").text(class.kind.as_str());
+        line.op(built(&|cell| _ = cell.op(Op::Stream(Quoting::Json)))).text(",").text(class.kind.as_str());
         for (name, locator) in json::keys(class) {
             line.text(",");
             match locator.map(|locator| (locator, &locator.ty)) {
                 Some((locator, &Type::Text { padded })) => {
                     line.op(Op::Seek(Box::new(locator.clone())));
-                    line.op(built(&|cell| drop(cell.op(Op::Text { padded, quoting: Quoting::Json }))));
+                    line.op(built(&|cell| _ = cell.op(Op::Text { padded, quoting: Quoting::Json })));
                 }
                 Some((locator, _)) => json::key(line, locator),
-                None if name == "host" => drop(line.text(cell(class.trace.env_text("hostname").unwrap_or_default()))),
+                None if name == "host" => _ = line.text(cell(class.trace.env_text("hostname").unwrap_or_default())),
                 None => {}
             }
         }

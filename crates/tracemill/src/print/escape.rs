@@ -2,7 +2,7 @@
 
 use wide::{CmpEq, CmpLt, i8x16};
 
-use super::out::Out;
+use super::out::{Out, Put};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Quoting {
@@ -47,7 +47,11 @@ impl Out {
     #[inline(never)]
     fn special(&mut self, rest: &[u8], quoting: Quoting) -> usize {
         let (byte, is_json) = (rest[0], quoting == Quoting::Json);
-        let (raw, escapes): (&[u8], &[u8]) = if is_json { (b"\"\\\n\r\t", b"\"\\nrt") } else { (b"\"\\'?\0\x07\x08\x1b\x0c\n\r\t\x0b", b"\"\\'?0abefnrtv") };
+        let (raw, escapes): (&[u8], &[u8]) = if is_json {
+            (b"\"\\\n\r\t", b"\"\\nrt")
+        } else {
+            (b"\"\\'?\0\x07\x08\x1b\x0c\n\r\t\x0b", b"\"\\'?0abefnrtv")
+        };
         if let Some(index) = raw.iter().position(|&known| known == byte) {
             self.text(&[b'\\', escapes[index]]);
             return 1;

@@ -3,7 +3,7 @@
 use tracemill_core::{EventClass, Kind, Locator, Member, Scope, Type, Value};
 
 use super::escape::Quoting;
-use super::out::Literal;
+use super::out::{Literal, Put};
 use super::template::{Builder, List, Op, Template};
 
 /// One event as a line.
@@ -49,14 +49,16 @@ pub fn keys(class: &EventClass) -> [(&'static str, Option<&Locator>); 5] {
 pub fn key(line: &mut Builder, locator: &Locator) {
     line.op(Op::Seek(Box::new(locator.clone())));
     match &locator.ty {
-        Type::Int(int) => drop(line.op(if int.signed { Op::Signed } else { Op::Unsigned })),
+        Type::Int(int) => _ = line.op(if int.signed { Op::Signed } else { Op::Unsigned }),
         other => value(line, other),
     }
 }
 
 pub fn has_context(class: &EventClass) -> bool {
     let layout = &class.layout;
-    Scope::CONTEXTS.into_iter().any(|scope| layout.members(scope).iter().any(|member| layout.is_in_context(scope, member)))
+    Scope::CONTEXTS
+        .into_iter()
+        .any(|scope| layout.members(scope).iter().any(|member| layout.is_in_context(scope, member)))
 }
 
 pub fn context(line: &mut Builder, class: &EventClass) {
@@ -68,7 +70,7 @@ pub fn context(line: &mut Builder, class: &EventClass) {
             let shown = layout.is_in_context(scope, member);
             if shown {
                 let seek = layout.locate(scope, &[&member.name]).filter(|_| !in_place);
-                seek.into_iter().for_each(|locator| drop(line.op(Op::Seek(Box::new(locator)))));
+                seek.into_iter().for_each(|locator| _ = line.op(Op::Seek(Box::new(locator))));
                 value(line.text(std::mem::replace(&mut separator, ",")).json(&member.name).text(":"), &member.ty);
             }
             in_place = shown;
@@ -78,7 +80,7 @@ pub fn context(line: &mut Builder, class: &EventClass) {
 }
 
 pub fn fields(line: &mut Builder, class: &EventClass) {
-    class.layout.locate(Scope::Payload, &[]).into_iter().for_each(|locator| drop(line.op(Op::Seek(Box::new(locator)))));
+    class.layout.locate(Scope::Payload, &[]).into_iter().for_each(|locator| _ = line.op(Op::Seek(Box::new(locator))));
     object(line, class.layout.members(Scope::Payload));
 }
 
@@ -94,7 +96,9 @@ pub fn value(line: &mut Builder, ty: &Type) {
     let template = |ty: &Type| Builder::build(|line| value(line, ty));
     match ty {
         Type::Null => line.text("null"),
-        Type::Bool => line.op(Op::cached(|out, mut slots| out.bytes(if slots.take() == 0 { b"false" } else { b"true" }))),
+        Type::Bool => {
+            line.op(Op::cached(|out, mut slots| out.bytes(if slots.take() == 0 { b"false" } else { b"true" })))
+        }
         Type::Int(int) if int.has_labels() => {
             let ty = ty.clone();
             line.op(Op::cached(move |out, slots| {
@@ -118,7 +122,9 @@ pub fn value(line: &mut Builder, ty: &Type) {
             let list = List { length: array.length, first, between, indexed: false, element: template(&array.element) };
             line.text("[").op(Op::List(Box::new(list))).text("]")
         }
-        Type::Variant(variant) => line.op(Op::Choice(variant.choices.iter().map(|choice| template(&choice.ty)).collect())),
+        Type::Variant(variant) => {
+            line.op(Op::Choice(variant.choices.iter().map(|choice| template(&choice.ty)).collect()))
+        }
         Type::Optional(content) => line.op(Op::Choice(vec![template(&Type::Null), template(content)])),
     };
 }

@@ -133,7 +133,12 @@ pub(crate) fn write_header(options: &PrintOptions, output: &mut dyn Write) -> Re
     Ok(output.write_all(if options.format == PrintFormat::Csv { csv::HEADER.as_bytes() } else { b"" })?)
 }
 
-fn print_job(job: &Arc<Job>, options: &PrintOptions, output: &mut (dyn Write + Send), outcome: &mut Outcome) -> Result<()> {
+fn print_job(
+    job: &Arc<Job>,
+    options: &PrintOptions,
+    output: &mut (dyn Write + Send),
+    outcome: &mut Outcome,
+) -> Result<()> {
     let spare = Mutex::new(Vec::<Out>::new());
     job.map_runs(
         usize::MAX,
@@ -141,7 +146,14 @@ fn print_job(job: &Arc<Job>, options: &PrintOptions, output: &mut (dyn Write + S
         |printer, mut run| {
             let mut out = lock(&spare).pop().unwrap_or_default();
             printer.stamper.previous = run.previous;
-            run.events().for_each(|event| printer.write(&mut out, event));
+            tracemill_core::cpu::accelerated(
+                #[inline(always)]
+                |_| {
+                    for event in run.events() {
+                        printer.write(&mut out, event);
+                    }
+                },
+            );
             (out, run.len(), std::mem::take(&mut run.notes))
         },
         |(mut out, events, notes)| {

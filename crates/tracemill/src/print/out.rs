@@ -13,6 +13,27 @@ pub struct Out {
     len: usize,
 }
 
+/// Room in an [`Out`] that needs no further checks.
+pub struct Pen<'a> {
+    room: &'a mut [u8; Pen::ROOM + Literal::SHORT],
+    len: usize,
+}
+
+/// For each number below 1,000: its three digits, and how many it has without leading zeros.
+static THREES: [[u8; 4]; 1024] = {
+    let (mut threes, mut n) = ([[0; 4]; 1024], 0);
+    while n < 1000 {
+        threes[n] = [
+            b'0' + (n / 100) as u8,
+            b'0' + (n / 10 % 10) as u8,
+            b'0' + (n % 10) as u8,
+            1 + (n > 9) as u8 + (n > 99) as u8,
+        ];
+        n += 1;
+    }
+    threes
+};
+
 /// Text that is copied often.
 #[derive(Clone)]
 pub struct Literal {
@@ -23,7 +44,7 @@ pub struct Literal {
 }
 
 impl Literal {
-    const SHORT: usize = 48;
+    pub const SHORT: usize = 64;
 
     pub fn new(text: impl AsRef<[u8]>) -> Self {
         let (text, mut short) = (text.as_ref(), [0; Self::SHORT]);
@@ -56,59 +77,25 @@ fn hex_text(nibbles: u64, a: u8) -> u64 {
     nibbles + ZEROS + (((nibbles + 6 * ONES) >> 4) & ONES) * u64::from(a - b'9' - 1)
 }
 
-impl Out {
-    pub fn as_bytes(&self) -> &[u8] {
-        &self.bytes[..self.len]
-    }
-
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
-    pub fn truncate(&mut self, len: usize) {
-        self.len = len;
-    }
-
+/// A place that takes bytes.
+pub trait Put {
     /// Stores `bytes`, of which the first `count` are kept.
+    fn put<const N: usize>(&mut self, bytes: &[u8; N], count: usize);
+
+    /// A literal of at most [`Literal::SHORT`] bytes.
     #[inline(always)]
-    pub fn put<const N: usize>(&mut self, bytes: &[u8; N], count: usize) {
-        match self.bytes.get_mut(self.len..self.len + N) {
-            Some(room) => {
-                room.copy_from_slice(bytes);
-                self.len += count;
-            }
-            None => self.put_and_grow(*bytes, count),
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn put_and_grow<const N: usize>(&mut self, bytes: [u8; N], count: usize) {
-        self.bytes(&bytes[..count]);
-    }
-
-    pub fn bytes(&mut self, bytes: &[u8]) {
-        let end = self.len + bytes.len();
-        if self.bytes.len() < end + 64 {
-            self.bytes.resize(end + end / 2 + 256, 0);
-        }
-        self.bytes[self.len..end].copy_from_slice(bytes);
-        self.len = end;
+    fn short_literal(&mut self, literal: &Literal) {
+        self.put(&literal.short, literal.len);
     }
 
     #[inline(always)]
-    pub fn byte(&mut self, byte: u8) {
+    fn byte(&mut self, byte: u8) {
         self.put(&[byte], 1);
     }
 
     #[inline(always)]
-    pub fn text<const N: usize>(&mut self, text: &[u8; N]) {
+    fn text<const N: usize>(&mut self, text: &[u8; N]) {
         self.put(text, N);
-    }
-
-    #[inline(always)]
-    pub fn literal(&mut self, literal: &Literal) {
-        if literal.len <= Literal::SHORT { self.put(&literal.short, literal.len) } else { self.bytes(&literal.long) }
     }
 
     /// Eight digits less their leading zeros, given their values and their text.
@@ -126,20 +113,26 @@ impl Out {
 
     /// The last `count` of a number's eight digits.
     #[inline(always)]
-    pub fn padded(&mut self, number: u64, count: usize) {
+    fn padded(&mut self, number: u64, count: usize) {
         self.put(&((eight_digits(number) + ZEROS) >> (64 - 8 * count)).to_le_bytes(), count);
     }
 
     /// Exactly nine digits.
     #[inline(always)]
-    pub fn nine(&mut self, number: u32) {
-        let mut digits = [b'0' + (number / E8 as u32) as u8; 9];
-        digits[1..].copy_from_slice(&(eight_digits(u64::from(number % E8 as u32)) + ZEROS).to_le_bytes());
-        self.text(&digits);
+    fn nine(&mut self, number: u32) {
+        let (high, thousands) = (number / 1_000_000, number / 1000);
+        for three in [high, thousands - high * 1000, number - thousands * 1000] {
+            self.put(&THREES[three as usize % 1024], 3);
+        }
     }
 
     #[inline(always)]
-    pub fn unsigned(&mut self, number: u64) {
+    fn unsigned(&mut self, number: u64) {
+        if number < 1000 {
+            let digits = u32::from_le_bytes(THREES[number as usize]);
+            let count = digits >> 24;
+            return self.put(&(digits >> (24 - 8 * count)).to_le_bytes(), count as usize);
+        }
         if number < E8 {
             return self.short(number);
         }
@@ -153,22 +146,14 @@ impl Out {
     }
 
     #[inline(always)]
-    pub fn signed(&mut self, number: i64) {
+    fn signed(&mut self, number: i64) {
         self.put(b"-", usize::from(number < 0));
         self.unsigned(number.unsigned_abs());
     }
 
-    #[inline(always)]
-    pub fn wide(&mut self, number: i128) {
-        match u64::try_from(number) {
-            Ok(number) => self.unsigned(number),
-            Err(_) => self.display(number),
-        }
-    }
-
     /// In capitals, with no leading zeros.
     #[inline(always)]
-    pub fn hex(&mut self, number: u64) {
+    fn hex(&mut self, number: u64) {
         let (high, low) = (eight_nibbles((number >> 32) as u32), eight_nibbles(number as u32));
         if high == 0 {
             return self.trimmed(low, hex_text(low, b'A'));
@@ -179,11 +164,98 @@ impl Out {
 
     /// The low `bits` bits.
     #[inline(always)]
-    pub fn binary(&mut self, number: u64, bits: u32) {
+    fn binary(&mut self, number: u64, bits: u32) {
         for done in (0..bits).step_by(8) {
             let byte = number << (64 - bits + done) >> 56;
             let digits = (byte.wrapping_mul(0x8040_2010_0804_0201) >> 7) & ONES;
             self.put(&(digits + ZEROS).to_le_bytes(), (bits - done).min(8) as usize);
+        }
+    }
+
+    /// Nanoseconds as a JSON number of microseconds.
+    #[inline(always)]
+    fn micros(&mut self, nanos: u64) {
+        self.unsigned(nanos / 1000);
+        self.byte(b'.');
+        self.padded(nanos % 1000, 3);
+    }
+}
+
+impl Put for Out {
+    #[inline(always)]
+    fn put<const N: usize>(&mut self, bytes: &[u8; N], count: usize) {
+        self.with_pen(
+            #[inline(always)]
+            |pen| pen.put(bytes, count),
+        );
+    }
+}
+
+impl Pen<'_> {
+    const ROOM: usize = 256;
+}
+
+impl Put for Pen<'_> {
+    #[inline(always)]
+    fn put<const N: usize>(&mut self, bytes: &[u8; N], count: usize) {
+        debug_assert!(self.len < Self::ROOM);
+        self.room[self.len % Self::ROOM..][..N].copy_from_slice(bytes);
+        self.len += count;
+    }
+}
+
+impl Out {
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..self.len]
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.len = len;
+    }
+
+    /// Lets `write` add at most [`Pen::ROOM`] bytes, with one check for room.
+    #[inline(always)]
+    pub fn with_pen<T>(&mut self, write: impl FnOnce(&mut Pen<'_>) -> T) -> T {
+        loop {
+            if let Some(room) = self.bytes.get_mut(self.len..).and_then(<[u8]>::first_chunk_mut) {
+                let mut pen = Pen { room, len: 0 };
+                let result = write(&mut pen);
+                self.len += pen.len;
+                return result;
+            }
+            self.grow(0);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn grow(&mut self, more: usize) {
+        self.bytes.resize((self.len + more) / 2 * 3 + 2 * Pen::ROOM, 0);
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        let end = self.len + bytes.len();
+        if self.bytes.len() < end {
+            self.grow(bytes.len());
+        }
+        self.bytes[self.len..end].copy_from_slice(bytes);
+        self.len = end;
+    }
+
+    #[inline(always)]
+    pub fn literal(&mut self, literal: &Literal) {
+        if literal.len <= Literal::SHORT { self.put(&literal.short, literal.len) } else { self.bytes(&literal.long) }
+    }
+
+    #[inline(always)]
+    pub fn wide(&mut self, number: i128) {
+        match u64::try_from(number) {
+            Ok(number) => self.unsigned(number),
+            Err(_) => self.display(number),
         }
     }
 
@@ -205,20 +277,18 @@ impl Out {
         self.bytes(value.to_string().as_bytes());
     }
 
-    /// Nanoseconds as a JSON number of microseconds.
-    #[inline(always)]
-    pub fn micros(&mut self, nanos: u64) {
-        self.unsigned(nanos / 1000);
-        self.byte(b'.');
-        self.padded(nanos % 1000, 3);
-    }
-
     /// As C's `%g`.
     pub fn general(&mut self, number: f64) {
         self.put(b"-", number.is_sign_negative().into());
         let size = number.abs();
         if size == 0.0 || !size.is_finite() {
-            return self.bytes(if size == 0.0 { b"0" } else if size.is_nan() { b"nan" } else { b"inf" });
+            return self.bytes(if size == 0.0 {
+                b"0"
+            } else if size.is_nan() {
+                b"nan"
+            } else {
+                b"inf"
+            });
         }
         let (mantissa, exponent) = six_digits(size);
         let values = eight_digits(mantissa) >> 16;
@@ -279,7 +349,11 @@ mod tests {
     #[test]
     fn integers_match_the_standard_library() {
         let powers = (0..20).flat_map(|power| [10u64.pow(power) - 1, 10u64.pow(power)]);
-        for n in (0..20_000u64).map(|n| n.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (n % 64)).chain(powers).chain([u64::MAX, 1 << 63]) {
+        for n in (0..20_000u64)
+            .map(|n| n.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (n % 64))
+            .chain(powers)
+            .chain([u64::MAX, 1 << 63])
+        {
             assert_eq!(written(|out| out.unsigned(n)), n.to_string());
             assert_eq!(written(|out| out.signed(n as i64)), (n as i64).to_string());
             assert_eq!(written(|out| out.hex(n)), format!("{n:X}"));
@@ -291,9 +365,21 @@ mod tests {
     #[test]
     fn floats_match_printf() {
         let cases = [
-            (0.0, "0"), (-0.0, "-0"), (1.0, "1"), (100000.0, "100000"), (999999.5, "1e+06"), (1234567.0, "1.23457e+06"),
-            (0.0001, "0.0001"), (0.00001234, "1.234e-05"), (-2.5, "-2.5"), (100000.5, "100000"), (1e300, "1e+300"),
-            (5e-324, "4.94066e-324"), (f64::NEG_INFINITY, "-inf"), (f64::NAN, "nan"), (0.0999999999, "0.1"),
+            (0.0, "0"),
+            (-0.0, "-0"),
+            (1.0, "1"),
+            (100000.0, "100000"),
+            (999999.5, "1e+06"),
+            (1234567.0, "1.23457e+06"),
+            (0.0001, "0.0001"),
+            (0.00001234, "1.234e-05"),
+            (-2.5, "-2.5"),
+            (100000.5, "100000"),
+            (1e300, "1e+300"),
+            (5e-324, "4.94066e-324"),
+            (f64::NEG_INFINITY, "-inf"),
+            (f64::NAN, "nan"),
+            (0.0999999999, "0.1"),
         ];
         for (number, text) in cases {
             assert_eq!(written(|out| out.general(number)), text);

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tracemill_core::Nanos;
 
-use super::out::{Literal, Out};
+use super::out::{Literal, Out, Put};
 use super::text::{Palette, Style};
 use super::{PrintOptions, TimeStyle};
 
@@ -40,7 +40,13 @@ impl Stamper {
             open,
             middle_and_zero: Literal::new(format!("{middle}+0.")),
             middle,
-            close: Literal::new(if !options.delta { &end } else if named { "" } else { ") " }),
+            close: Literal::new(if !options.delta {
+                &end
+            } else if named {
+                ""
+            } else {
+                ") "
+            }),
             delta: options.delta,
             second: Nanos::MIN / 2,
             prefix: Literal::new(""),
@@ -51,7 +57,21 @@ impl Stamper {
     #[inline(always)]
     pub fn write(&mut self, out: &mut Out, time: Nanos, cycles: u64) {
         let within = |since: Nanos| Some((time - since) as u128).filter(|&nanos| nanos < SECOND as u128);
-        match within(self.second) {
+        let (nanos, delta) = (within(self.second), self.previous.and_then(|(previous, _)| within(previous)));
+        if let (Some(nanos), Some(delta), true) = (nanos, delta, self.delta) {
+            self.previous = Some((time, cycles));
+            return out.with_pen(
+                #[inline(always)]
+                |pen| {
+                    pen.short_literal(&self.prefix);
+                    pen.nine(nanos as u32);
+                    pen.short_literal(&self.middle_and_zero);
+                    pen.nine(delta as u32);
+                    pen.short_literal(&self.close);
+                },
+            );
+        }
+        match nanos {
             Some(nanos) => {
                 out.literal(&self.prefix);
                 out.nine(nanos as u32);
@@ -59,7 +79,7 @@ impl Stamper {
             None => self.unusual_time(out, time, cycles),
         }
         if self.delta {
-            match self.previous.and_then(|(previous, _)| within(previous)).filter(|_| self.style != TimeStyle::Cycles) {
+            match delta.filter(|_| self.style != TimeStyle::Cycles) {
                 Some(nanos) => {
                     out.literal(&self.middle_and_zero);
                     out.nine(nanos as u32);
@@ -82,7 +102,10 @@ impl Stamper {
             return out.display(format_args!("{}{}", self.open, tracemill_core::text::seconds(time)));
         }
         let seconds = time / SECOND;
-        let civil = i64::try_from(seconds).ok().and_then(|s| Timestamp::from_second(s).ok()).map(|at| self.zone.to_datetime(at));
+        let civil = i64::try_from(seconds)
+            .ok()
+            .and_then(|s| Timestamp::from_second(s).ok())
+            .map(|at| self.zone.to_datetime(at));
         self.prefix = Literal::new(match (self.style, civil) {
             (TimeStyle::TimeOfDay, Some(civil)) => format!("{}{}.", self.open, civil.strftime("%H:%M:%S")),
             (TimeStyle::Date, Some(civil)) => format!("{}{}.", self.open, civil.strftime("%Y-%m-%d %H:%M:%S")),
@@ -107,9 +130,10 @@ impl Stamper {
                 }
                 delta => out.display(format_args!("+{delta}")),
             },
+            // As in babeltrace2, a step back wraps around 64 bits.
             (Some((previous, _)), _) => {
-                out.put(b"+", usize::from(time >= previous));
-                out.display(tracemill_core::text::seconds(time - previous));
+                let delta = if time < previous { Nanos::from((time - previous) as u64) } else { time - previous };
+                out.display(format_args!("+{}", tracemill_core::text::seconds(delta)));
             }
         }
     }

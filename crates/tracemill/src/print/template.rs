@@ -1,9 +1,10 @@
 //! An event class compiled to literal pieces and the values between them. Text, JSON and CSV all run these.
 
+use tracemill_core::cpu::accelerated;
 use tracemill_core::{Event, Locator, Slots, Type, Value};
 
 use super::escape::Quoting;
-use super::out::{Literal, Out};
+use super::out::{Literal, Out, Put};
 
 pub struct Template {
     steps: Vec<(Literal, Op)>,
@@ -24,8 +25,13 @@ pub enum Op {
     General(u32),
     /// A float of so many bits, as JSON.
     Shortest(u32),
-    Text { padded: bool, quoting: Quoting },
-    Blob { spaced: bool },
+    Text {
+        padded: bool,
+        quoting: Quoting,
+    },
+    Blob {
+        spaced: bool,
+    },
     /// A value of one slot that repeats often, such as an enumeration.
     Cached(Box<Cache>),
     Rendered(Render),
@@ -33,8 +39,7 @@ pub enum Op {
     /// The slot says which template follows.
     Choice(Vec<Template>),
     Skip(Type),
-    /// Goes to the event's shared slots.
-    Shared,
+
     /// Goes to the event's own slots.
     Own,
     Seek(Box<Locator>),
@@ -70,7 +75,7 @@ impl Builder {
     pub fn build(fill: impl FnOnce(&mut Self)) -> Template {
         let mut builder = Self::default();
         fill(&mut builder);
-        Template { steps: builder.steps, end: Literal::new(builder.pending) }
+        Template { end: builder.take_pending(), steps: builder.steps }
     }
 
     pub fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
@@ -86,10 +91,22 @@ impl Builder {
 
     pub fn op(&mut self, op: Op) -> &mut Self {
         // Moves write nothing, so the pending text can wait for the next value.
-        let is_move = matches!(op, Op::Skip(_) | Op::Shared | Op::Own | Op::Seek(_));
-        let literal = if is_move { Vec::new() } else { std::mem::take(&mut self.pending) };
-        self.steps.push((Literal::new(literal), op));
+        if !matches!(op, Op::Skip(_) | Op::Own | Op::Seek(_)) {
+            let literal = self.take_pending();
+            self.steps.push((literal, op));
+        } else {
+            self.steps.push((Literal::new(""), op));
+        }
         self
+    }
+
+    /// The pending text as a short literal, after steps for whatever does not fit one.
+    fn take_pending(&mut self) -> Literal {
+        let pending = std::mem::take(&mut self.pending);
+        let mut pieces = pending.chunks(Literal::SHORT).map(Literal::new);
+        let last = pieces.next_back();
+        self.steps.extend(pieces.map(|piece| (piece, Op::Nothing)));
+        last.unwrap_or_else(|| Literal::new(""))
     }
 }
 
@@ -114,24 +131,34 @@ impl Template {
     #[inline(always)]
     fn run<'a>(&mut self, out: &mut Out, event: Event<'a>, mut slots: Slots<'a>) -> Slots<'a> {
         for (literal, op) in &mut self.steps {
-            out.literal(literal);
+            let done = out.with_pen(
+                #[inline(always)]
+                |pen| {
+                    pen.short_literal(literal);
+                    match op {
+                        Op::Unsigned => pen.unsigned(slots.take()),
+                        Op::Signed => pen.signed(slots.take() as i64),
+                        Op::Hex(mask) => pen.hex(slots.take() & *mask),
+                        Op::Binary(bits) => pen.binary(slots.take(), *bits),
+                        Op::Own => slots = event.slots(),
+                        _ => return false,
+                    }
+                    true
+                },
+            );
             match op {
-                Op::Unsigned => out.unsigned(slots.take()),
-                Op::Signed => out.signed(slots.take() as i64),
-                Op::Hex(mask) => out.hex(slots.take() & *mask),
-                Op::Binary(bits) => out.binary(slots.take(), *bits),
+                _ if done => {}
                 Op::Text { padded, quoting } => {
                     let (tail, len) = slots.bytes_and_beyond();
                     out.escaped(tail, len, *padded, *quoting);
                 }
                 Op::Cached(cache) => cache.write(out, &mut slots),
-                Op::Shared => slots = event.shared_slots(),
-                Op::Own => slots = event.slots(),
+
                 Op::Nothing => {}
                 _ => slots = op.run(out, event, slots),
             }
         }
-        out.literal(&self.end);
+        out.short_literal(&self.end);
         slots
     }
 
@@ -157,15 +184,10 @@ impl Op {
                 slots.advance(1);
             }
             Self::List(list) => {
-                for index in 0..list.length.unwrap_or_else(|| slots.take()) {
-                    out.literal(if index == 0 { &list.first } else { &list.between });
-                    match index {
-                        _ if !list.indexed => {}
-                        0..10 => out.byte(b'0' + index as u8),
-                        _ => out.unsigned(index),
-                    }
-                    slots = list.element.run(out, event, slots);
-                }
+                slots = accelerated(
+                    #[inline(always)]
+                    |_| list.run(out, event, slots),
+                )
             }
             Self::Choice(choices) => slots = choices[slots.take() as usize].nested(out, event, slots),
             Self::Skip(ty) => slots.skip(ty),
@@ -179,6 +201,25 @@ impl Op {
                 super::csv::make_cell(out, start);
             }
             _ => unreachable!("the template runs the usual steps itself"),
+        }
+        slots
+    }
+}
+
+impl List {
+    #[inline(always)]
+    fn run<'a>(&mut self, out: &mut Out, event: Event<'a>, mut slots: Slots<'a>) -> Slots<'a> {
+        for index in 0..self.length.unwrap_or_else(|| slots.take()) {
+            out.with_pen(
+                #[inline(always)]
+                |pen| {
+                    pen.short_literal(if index == 0 { &self.first } else { &self.between });
+                    if self.indexed {
+                        pen.unsigned(index);
+                    }
+                },
+            );
+            slots = self.element.run(out, event, slots);
         }
         slots
     }

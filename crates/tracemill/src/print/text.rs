@@ -1,16 +1,29 @@
 //! Templates for babeltrace2's text.
 
 use tracemill_core::text::printable;
-use tracemill_core::{EventClass, Form, Int, Member, Scope, Shown, Slots, Type, Value};
+use tracemill_core::{EventClass, Form, Int, Member, Scope, Shown, Slots, Type};
 
 use super::PrintOptions;
 use super::escape::Quoting;
-use super::out::{Literal, Out};
+use super::out::{Literal, Out, Put};
 use super::template::{Builder, List, Op, Template};
 
 const LOG_LEVELS: [&str; 15] = [
-    "EMERG", "ALERT", "CRIT", "ERR", "WARNING", "NOTICE", "INFO", "DEBUG_SYSTEM", "DEBUG_PROGRAM", "DEBUG_PROCESS",
-    "DEBUG_MODULE", "DEBUG_UNIT", "DEBUG_FUNCTION", "DEBUG_LINE", "DEBUG",
+    "EMERG",
+    "ALERT",
+    "CRIT",
+    "ERR",
+    "WARNING",
+    "NOTICE",
+    "INFO",
+    "DEBUG_SYSTEM",
+    "DEBUG_PROGRAM",
+    "DEBUG_PROCESS",
+    "DEBUG_MODULE",
+    "DEBUG_UNIT",
+    "DEBUG_FUNCTION",
+    "DEBUG_LINE",
+    "DEBUG",
 ];
 const SCOPE_NAMES: [&str; 4] = ["stream.packet.context", "stream.event.context", "event.context", "event.fields"];
 
@@ -70,10 +83,20 @@ impl Style {
                 if options.scope_names {
                     line.text(self.label(name));
                 }
-                self.structure(line, members, if scope == Scope::Payload { options.payload_names } else { options.context_names });
+                self.structure(
+                    line,
+                    members,
+                    if scope == Scope::Payload { options.payload_names } else { options.context_names },
+                );
             }
             line.text("\n");
         })
+    }
+
+    /// A name from the trace. babeltrace2 prints names raw; we do for line feeds and tabs, unless on a terminal.
+    fn name(&self, name: &str) -> String {
+        let is_raw = |c: char| self.quoting == Quoting::C && matches!(c, '\n' | '\t');
+        name.chars().map(|c| if is_raw(c) { c.into() } else { printable(&c.to_string()).into_owned() }).collect()
     }
 
     /// All up to the fields. The odd separators are babeltrace2's.
@@ -81,11 +104,13 @@ impl Style {
         let (trace, named) = (&class.trace, options.header_names);
         let comma = if named && has_time { ", " } else { "" };
         if options.trace_name {
-            line.text(comma).text(if named { self.label("trace") } else { String::new() }).text(&*printable(&trace.name));
+            line.text(comma).text(if named { self.label("trace") } else { String::new() }).text(self.name(&trace.name));
             line.text(if named { ", " } else { "" });
         }
         let text = |key| trace.env_text(key).map(String::from);
-        let level = class.log_level.and_then(|level| Some(format!("TRACE_{} ({level})", LOG_LEVELS.get(usize::try_from(level).ok()?)?)));
+        let level = class
+            .log_level
+            .and_then(|level| Some(format!("TRACE_{} ({level})", LOG_LEVELS.get(usize::try_from(level).ok()?)?)));
         let parts = [
             (options.hostname, "trace:hostname", text("hostname")),
             (options.domain, "trace:domain", text("domain")),
@@ -95,13 +120,20 @@ impl Style {
             (options.model_uri, "model.emf.uri", class.model_uri.clone()),
         ];
         let mut any = false;
-        for (name, value) in parts.into_iter().filter_map(|(shown, name, value)| Some((name, value.filter(|_| shown)?))) {
-            line.text(comma).text(if named { self.label(name) } else { if any { ":" } else { "" }.into() }).text(&*printable(&value));
+        for (name, value) in parts.into_iter().filter_map(|(shown, name, value)| Some((name, value.filter(|_| shown)?)))
+        {
+            line.text(comma)
+                .text(if named { self.label(name) } else { if any { ":" } else { "" }.into() })
+                .text(self.name(&value));
             any = true;
         }
-        line.text(if any && !named { " " } else { "" }).text(comma).text(if named { self.label("name") } else { String::new() });
+        line.text(if any && !named { " " } else { "" }).text(comma).text(if named {
+            self.label("name")
+        } else {
+            String::new()
+        });
         let color = if class.name == "<unknown>" { self.palette.unknown } else { self.palette.event };
-        line.text(color).text(&*printable(&class.name)).text(self.palette.reset).text(if named { ", " } else { ": " });
+        line.text(color).text(self.name(&class.name)).text(self.palette.reset).text(if named { ", " } else { ": " });
     }
 
     fn structure(&self, line: &mut Builder, members: &[Member], named: bool) {
@@ -114,7 +146,7 @@ impl Style {
             }
             line.text(std::mem::replace(&mut separator, ", "));
             if named {
-                line.text(self.palette.field).text(&*printable(&member.name)).text(self.palette.reset).text(" = ");
+                line.text(self.palette.field).text(self.name(&member.name)).text(self.palette.reset).text(" = ");
             }
             self.value(line, &member.ty, named);
         }
@@ -131,7 +163,10 @@ impl Style {
         };
         match ty {
             Type::Null => line.text("<none>"),
-            Type::Bool => line.text(bold).op(Op::cached(|out, mut slots| out.bytes(if slots.take() == 0 { b"false" } else { b"true" }))).text(reset),
+            Type::Bool => line
+                .text(bold)
+                .op(Op::cached(|out, mut slots| out.bytes(if slots.take() == 0 { b"false" } else { b"true" })))
+                .text(reset),
             Type::Int(int) if int.has_labels() => {
                 let int = int.clone();
                 line.op(Op::cached(move |out, mut slots| style.labelled(out, &int, slots.take())))
@@ -151,16 +186,29 @@ impl Style {
             Type::Wide(int) if int.base == 16 => line.text(bold).op(Op::Rendered(Box::new(wide_hex))).text(reset),
             Type::Wide(_) => line.text(bold).op(Op::displayed(ty)).text(reset),
             Type::Float(bits) => line.text(bold).op(Op::General(*bits)).text(reset),
-            Type::Text { padded } => line.text(bold).text("\"").op(Op::Text { padded: *padded, quoting: self.quoting }).text("\"").text(reset),
+            Type::Text { padded } => line
+                .text(bold)
+                .text("\"")
+                .op(Op::Text { padded: *padded, quoting: self.quoting })
+                .text("\"")
+                .text(reset),
             Type::Blob => line.text("{").op(Op::Blob { spaced: true }).text(" }"),
             Type::Struct(members) => return self.structure(line, members, named),
             Type::Array(array) => {
-                let element = Builder::build(|line| self.value(line.text(if named { "] = " } else { "" }), &array.element, named));
+                let element = Builder::build(|line| {
+                    self.value(line.text(if named { "] = " } else { "" }), &array.element, named)
+                });
                 let [first, between] = if named { [" [", ", ["] } else { [" ", ", "] }.map(Literal::new);
-                line.text("[").op(Op::List(Box::new(List { length: array.length, first, between, indexed: named, element }))).text(" ]")
+                line.text("[")
+                    .op(Op::List(Box::new(List { length: array.length, first, between, indexed: named, element })))
+                    .text(" ]")
             }
-            Type::Variant(variant) => line.op(Op::Choice(variant.choices.iter().map(|choice| braced(&choice.ty)).collect())),
-            Type::Optional(content) => line.op(Op::Choice(vec![Builder::build(|line| self.value(line, &Type::Null, named)), braced(content)])),
+            Type::Variant(variant) => {
+                line.op(Op::Choice(variant.choices.iter().map(|choice| braced(&choice.ty)).collect()))
+            }
+            Type::Optional(content) => {
+                line.op(Op::Choice(vec![Builder::build(|line| self.value(line, &Type::Null, named)), braced(content)]))
+            }
         };
     }
 

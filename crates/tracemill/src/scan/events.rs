@@ -72,7 +72,9 @@ impl Events {
     #[inline(never)]
     fn resume(&mut self, on_note: OnNote<'_>) -> Result<bool> {
         loop {
-            while let Some((_, lane, note)) = self.run.notes.get(self.next_note).filter(|note| note.0 == self.next_event) {
+            while let Some((_, lane, note)) =
+                self.run.notes.get(self.next_note).filter(|note| note.0 == self.next_event)
+            {
                 self.next_note += 1;
                 self.outcome.record(note, &self.job.options)?;
                 on_note(self.job.trace.opened.lanes[*lane].stream.info(), note)?;
@@ -94,14 +96,23 @@ impl Events {
             Supply::Piped(runs, _) => match runs.recv() {
                 Ok(run) => Ok(Some(run)),
                 Err(_) => match std::mem::replace(&mut self.supply, Supply::Ended) {
-                    Supply::Piped(_, thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| None),
+                    Supply::Piped(_, thread) => {
+                        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| None)
+                    }
                     _ => Ok(None),
                 },
             },
             &mut Supply::NotStarted { direct } => {
                 self.outcome = self.job.begin()?;
                 let (job, (sender, runs)) = (self.job.clone(), sync_channel(8));
-                let produce = move || job.map_runs(job.threads() - 1, || (), |(), run| run, |run| sender.send(run).map_err(|_| Error::cancelled()));
+                let produce = move || {
+                    job.map_runs(
+                        job.threads() - 1,
+                        || (),
+                        |(), run| run,
+                        |run| sender.send(run).map_err(|_| Error::cancelled()),
+                    )
+                };
                 self.supply = match (!direct).then(|| std::thread::Builder::new().spawn(produce).ok()).flatten() {
                     Some(thread) => Supply::Piped(runs, thread),
                     None => Supply::Direct(Box::new((Merger::new(&self.job), Sieve::new()))),

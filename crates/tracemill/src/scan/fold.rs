@@ -47,7 +47,8 @@ impl Job {
             let deal = || super::pipeline::lock_briefly(&dealer).deal(&self);
             while let Some((number, lane, segments)) = deal() {
                 let mut notes = Vec::new();
-                let read = self.drain(lane, segments, &mut sieve, &mut notes, |batch| each(&mut state, batch, &batch.records));
+                let read =
+                    self.drain(lane, segments, &mut sieve, &mut notes, |batch| each(&mut state, batch, &batch.records));
                 if !lock(&ledger).settle(&self, number, notes, read) {
                     break;
                 }
@@ -59,7 +60,14 @@ impl Job {
     }
 
     /// Reads segments to their end, and counts their events.
-    fn drain(&self, lane: usize, segments: Segments, sieve: &mut Sieve, notes: &mut Vec<Note>, mut each: impl FnMut(&Batch) -> Result<()>) -> Result<u64> {
+    fn drain(
+        &self,
+        lane: usize,
+        segments: Segments,
+        sieve: &mut Sieve,
+        notes: &mut Vec<Note>,
+        mut each: impl FnMut(&Batch) -> Result<()>,
+    ) -> Result<u64> {
         let mut events = 0;
         for mut segment in segments.map(Some) {
             while let Some(batch) = self.read(lane, &mut segment, sieve)? {

@@ -113,7 +113,15 @@ impl ReadAhead {
 
 impl Merger {
     pub fn new(job: &Arc<Job>) -> Self {
-        let lane = |lane| Lane { segments: job.segments(lane), slots: VecDeque::new(), batch: None, next: 0, base: 0, run: 0, part: 0 };
+        let lane = |lane| Lane {
+            segments: job.segments(lane),
+            slots: VecDeque::new(),
+            batch: None,
+            next: 0,
+            base: 0,
+            run: 0,
+            part: 0,
+        };
         let (lanes, left) = ((0..job.lanes()).map(lane).collect(), job.trace.criteria.limit.unwrap_or(u64::MAX));
         Self { job: job.clone(), ahead: Arc::default(), lanes, tree: Vec::new(), runs: 0, left, previous: None }
     }
@@ -193,7 +201,8 @@ impl Merger {
         let lane = &mut self.lanes[index];
         while lane.slots.len() < if count <= FEW_LANES { threads.min(FEW_LANES / count + 1) } else { 1 } {
             let Some(segment) = lane.segments.next() else { break };
-            let slot = Arc::new(Slot { lane: index, state: Mutex::new(SlotState { segment: Some(segment), ready: None }) });
+            let slot =
+                Arc::new(Slot { lane: index, state: Mutex::new(SlotState { segment: Some(segment), ready: None }) });
             self.ahead.want(&slot, count + 2 * FEW_LANES);
             lane.slots.push_back(slot);
         }
@@ -206,15 +215,25 @@ impl Merger {
             self.cut_ahead(index);
             let count = self.lanes.len();
             let lane = &mut self.lanes[index];
-            let Some(slot) = lane.slots.front().filter(|_| !notes.iter().any(|note| self.job.is_fatal(note))) else { break Key::MAX };
+            let Some(slot) = lane.slots.front().filter(|_| !notes.iter().any(|note| self.job.is_fatal(note))) else {
+                break Key::MAX;
+            };
             let mut state = super::pipeline::lock_briefly(&slot.state);
-            let batch = if state.ready.is_some() { state.ready.take() } else { self.job.read(index, &mut state.segment, sieve)? };
+            let batch = if state.ready.is_some() {
+                state.ready.take()
+            } else {
+                self.job.read(index, &mut state.segment, sieve)?
+            };
             let goes_on = state.segment.is_some();
             drop(state);
-            if goes_on { self.ahead.want(slot, count + 2 * FEW_LANES) } else { drop(lane.slots.pop_front()) }
+            if goes_on {
+                self.ahead.want(slot, count + 2 * FEW_LANES)
+            } else {
+                drop(lane.slots.pop_front())
+            }
             let Some(batch) = batch else { continue };
             notes.extend(batch.before.iter().cloned());
-            let Some(first) = batch.records.first().map(|record| record.nanos) else {
+            let Some(first) = batch.records.first().map(|record| record.nanos.max(batch.held_until)) else {
                 notes.extend(batch.after.iter().cloned());
                 continue;
             };

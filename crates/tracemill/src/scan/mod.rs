@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use tracemill_core::{Batch, Error, Marks, Note, Result, Scan, Segment, Segments, TimeRange};
 
 pub use self::events::Events;
-pub use self::merge::Run;
+
 use crate::select::Sieve;
 use crate::{Options, Outcome, Trace};
 
@@ -91,13 +91,27 @@ impl Job {
         });
         let bytes = opened.lanes.iter().map(|lane| lane.stream.info().size).sum();
         let (pool, bytes_read, stopped) = Default::default();
-        Arc::new(Self { trace: trace.clone(), scans: scans.collect(), options, needs, pool, bytes_read, bytes, stopped })
+        Arc::new(Self {
+            trace: trace.clone(),
+            scans: scans.collect(),
+            options,
+            needs,
+            pool,
+            bytes_read,
+            bytes,
+            stopped,
+        })
     }
 
     /// An outcome that has what opening the trace found.
     pub fn begin(&self) -> Result<Outcome> {
         let mut outcome = Outcome::default();
-        self.trace.opened.notes.iter().chain(&self.trace.criteria.notes).try_for_each(|note| outcome.record(note, &self.options))?;
+        self.trace
+            .opened
+            .notes
+            .iter()
+            .chain(&self.trace.criteria.notes)
+            .try_for_each(|note| outcome.record(note, &self.options))?;
         Ok(outcome)
     }
 
@@ -161,9 +175,14 @@ impl Job {
     /// Runs `work` on this thread and on `threads - 1` others, as far as they can be started.
     fn on_threads<T: Send>(threads: usize, work: impl Fn() -> T + Sync) -> Vec<T> {
         std::thread::scope(|scope| {
-            let others: Vec<_> = (1..threads).filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, &work).ok()).collect();
+            let others: Vec<_> =
+                (1..threads).filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, &work).ok()).collect();
             let own = work();
-            others.into_iter().map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).chain([own]).collect()
+            others
+                .into_iter()
+                .map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .chain([own])
+                .collect()
         })
     }
 

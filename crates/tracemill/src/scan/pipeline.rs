@@ -86,7 +86,8 @@ impl Job {
                         room.notify_all();
                     }
                 }
-                let is_full = |queue: &mut Queue<T>| queue.waiting.len() > threads && queue.error.is_none() && !queue.abandoned;
+                let is_full =
+                    |queue: &mut Queue<T>| queue.waiting.len() > threads && queue.error.is_none() && !queue.abandoned;
                 let shared = room.wait_while(shared, is_full).unwrap_or_else(|error| error.into_inner());
                 if shared.error.is_some() || shared.abandoned {
                     return self.stop();

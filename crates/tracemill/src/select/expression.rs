@@ -38,11 +38,15 @@ pub struct Name(pub Vec<String>);
 pub struct Relation([bool; 3]);
 
 pub fn parse(text: &str) -> Result<Expression> {
-    (|input: &mut &str| terminated(|input: &mut &str| any_of(input, 0), multispace0).parse_next(input)).parse(text).map_err(|error| {
-        let rest = text[error.offset()..].trim();
-        let place = if rest.is_empty() { "ends too soon".into() } else { format!("cannot be read from `{rest:.30}` on") };
-        Error::usage(format_args!("the filter `{text:.200}` {place}")).advise(r#"An example: status >= 500 && procname == "worker*""#)
-    })
+    (|input: &mut &str| terminated(|input: &mut &str| any_of(input, 0), multispace0).parse_next(input))
+        .parse(text)
+        .map_err(|error| {
+            let rest = text[error.offset()..].trim();
+            let place =
+                if rest.is_empty() { "ends too soon".into() } else { format!("cannot be read from `{rest:.30}` on") };
+            Error::usage(format_args!("the filter `{text:.200}` {place}"))
+                .advise(r#"An example: status >= 500 && procname == "worker*""#)
+        })
 }
 
 impl Relation {
@@ -61,7 +65,11 @@ impl Expression {
             Self::Any(parts) | Self::All(parts) => parts.iter().for_each(|part| part.names(names)),
             Self::Not(inner) => inner.names(names),
             Self::Compare(left, _, right) => {
-                names.extend([left, right].into_iter().filter_map(|term| if let Term::Name(name) = term { Some(name) } else { None }));
+                names.extend(
+                    [left, right]
+                        .into_iter()
+                        .filter_map(|term| if let Term::Name(name) = term { Some(name) } else { None }),
+                );
             }
             Self::Set(name) => names.push(name),
         }
@@ -83,7 +91,9 @@ fn mark<'a>(symbol: &'static str, word: &'static str) -> impl ModalParser<&'a st
 }
 
 fn any_of(input: &mut &str, depth: usize) -> ModalResult<Expression> {
-    let all_of = |input: &mut &str| separated(1.., cut_err(|input: &mut &str| single(input, depth)), mark("&&", "and")).parse_next(input);
+    let all_of = |input: &mut &str| {
+        separated(1.., cut_err(|input: &mut &str| single(input, depth)), mark("&&", "and")).parse_next(input)
+    };
     separated(1.., all_of.map(Expression::All), mark("||", "or")).map(Expression::Any).parse_next(input)
 }
 
@@ -91,19 +101,18 @@ fn single(input: &mut &str, depth: usize) -> ModalResult<Expression> {
     if depth > MAX_NESTING {
         return winnow::combinator::fail(input);
     }
-    let relation = alt((
-        alt(("<=", ">=", "==", "!=", "<", ">", "=")).map(|symbol: &str| match symbol {
-            "!=" => Relation::UNEQUAL,
-            _ => Relation(['<', '=', '>'].map(|part| symbol.contains(part))),
-        }),
-    ));
+    let relation = alt((alt(("<=", ">=", "==", "!=", "<", ">", "=")).map(|symbol: &str| match symbol {
+        "!=" => Relation::UNEQUAL,
+        _ => Relation(['<', '=', '>'].map(|part| symbol.contains(part))),
+    }),));
     let comparison = (term, opt((preceded(multispace0, relation), cut_err(term)))).verify_map(|parts| match parts {
         (left, Some((relation, right))) => Some(Expression::Compare(left, relation, right)),
         (Term::Name(name), None) => Some(Expression::Set(name)),
         _ => None,
     });
     alt((
-        preceded(mark("!", "not"), cut_err(|input: &mut &str| single(input, depth + 1))).map(|inner| Expression::Not(Box::new(inner))),
+        preceded(mark("!", "not"), cut_err(|input: &mut &str| single(input, depth + 1)))
+            .map(|inner| Expression::Not(Box::new(inner))),
         delimited((multispace0, '('), |input: &mut &str| any_of(input, depth + 1), cut_err((multispace0, ')'))),
         comparison,
     ))
@@ -119,7 +128,11 @@ fn term(input: &mut &str) -> ModalResult<Term> {
         [word] if word == "null" => Term::Null,
         _ => Term::Name(name),
     });
-    preceded(multispace0, alt((quoted('"').map(Term::Text), quoted('\'').map(Term::Text), named, int, float.map(Term::Float)))).parse_next(input)
+    preceded(
+        multispace0,
+        alt((quoted('"').map(Term::Text), quoted('\'').map(Term::Text), named, int, float.map(Term::Float))),
+    )
+    .parse_next(input)
 }
 
 fn quoted<'a>(quote: char) -> impl ModalParser<&'a str, String, winnow::error::ContextError> {
@@ -128,7 +141,11 @@ fn quoted<'a>(quote: char) -> impl ModalParser<&'a str, String, winnow::error::C
 }
 
 fn name(input: &mut &str) -> ModalResult<Name> {
-    let word = || take_while(1.., is_letter).verify(|word: &str| !word.starts_with(|c: char| c.is_ascii_digit())).map(String::from);
+    let word = || {
+        take_while(1.., is_letter)
+            .verify(|word: &str| !word.starts_with(|c: char| c.is_ascii_digit()))
+            .map(String::from)
+    };
     let member = || alt((word(), quoted('`')));
     let step = alt((preceded('.', member()), delimited('[', digit1.map(String::from), ']')));
     (member(), repeat(0.., step)).map(|(first, rest): (_, Vec<_>)| Name([vec![first], rest].concat())).parse_next(input)
@@ -140,7 +157,10 @@ mod tests {
 
     #[test]
     fn spellings_agree_and_nonsense_is_refused() {
-        assert_eq!(parse("a==0x10&&!(b.c[2]<'x'||d)").unwrap(), parse(r#" a = 16 and not (b.`c`[2] < "x" OR d) "#).unwrap());
+        assert_eq!(
+            parse("a==0x10&&!(b.c[2]<'x'||d)").unwrap(),
+            parse(r#" a = 16 and not (b.`c`[2] < "x" OR d) "#).unwrap()
+        );
         assert_ne!(parse("a || b && c").unwrap(), parse("(a || b) && c").unwrap());
         for text in ["", "a ==", "a == 'x", "(a", "a b", "1", "a &&", &"(".repeat(9999)] {
             assert!(parse(text).is_err(), "{text}");

@@ -107,10 +107,14 @@ impl Criteria {
             patterns: selection.events.iter().map(|text| (text.clone(), WildMatch::new(text))).collect(),
             filter: (!filters.is_empty()).then(|| Arc::new(Expression::All(filters))),
             limit: selection.limit,
-            notes: Vec::new(), parts: None };
+            notes: Vec::new(),
+            parts: None,
+        };
         let timeless = trace.opened.lanes.iter().map(|lane| lane.stream.info()).find(|stream| stream.clock.is_none());
         if let Some(stream) = timeless.filter(|_| !criteria.ranges.is_empty()) {
-            criteria.notes.push(Note::warning(&stream.path, "the stream has no clock, so no time range selects its events"));
+            criteria
+                .notes
+                .push(Note::warning(&stream.path, "the stream has no clock, so no time range selects its events"));
         }
         if check_names {
             criteria.check_names(trace)?;
@@ -151,7 +155,9 @@ impl Criteria {
             records.retain(|record| batch.event(record).ts().is_some_and(|time| range.contains(time)));
         }
         if self.is_by_class() {
-            records.retain(|record| sieve.0.get(batch.event(record), |class| self.predicate(class)).holds(batch.event(record)));
+            records.retain(|record| {
+                sieve.0.get(batch.event(record), |class| self.predicate(class)).holds(batch.event(record))
+            });
         }
         batch.records = records;
     }
@@ -168,11 +174,14 @@ impl Criteria {
         let mut fields = Vec::new();
         self.filter.iter().for_each(|filter| filter.names(&mut fields));
         let events = self.patterns.iter().map(|(text, _)| Wanted::Event(text));
-        let wanted: Vec<_> = events.chain(fields.into_iter().map(Wanted::Field)).map(|name| (name, AtomicBool::new(false))).collect();
+        let wanted: Vec<_> =
+            events.chain(fields.into_iter().map(Wanted::Field)).map(|name| (name, AtomicBool::new(false))).collect();
         let look_at = |class: &EventClass| {
             for (name, found) in wanted.iter().filter(|(_, found)| !found.load(Ordering::Relaxed)) {
                 let has = match name {
-                    Wanted::Event(text) => *text == class.name || (text.contains(['*', '?']) && WildMatch::new(text).matches(&class.name)),
+                    Wanted::Event(text) => {
+                        *text == class.name || (text.contains(['*', '?']) && WildMatch::new(text).matches(&class.name))
+                    }
                     Wanted::Field(name) => predicate::has(class, name),
                 };
                 found.fetch_or(has, Ordering::Relaxed);
@@ -196,8 +205,12 @@ impl Criteria {
                     notes.push(Note::warning("".as_ref(), format_args!("no event's name matches `{text}`")));
                     continue;
                 }
-                Wanted::Event(text) => ("is named", (*text).into(), catalog.iter().map(|class| class.name.clone()).collect()),
-                Wanted::Field(name) => ("has a field or key", name.to_string(), catalog.iter().flat_map(predicate::names).collect()),
+                Wanted::Event(text) => {
+                    ("is named", (*text).into(), catalog.iter().map(|class| class.name.clone()).collect())
+                }
+                Wanted::Field(name) => {
+                    ("has a field or key", name.to_string(), catalog.iter().flat_map(predicate::names).collect())
+                }
             };
             return Err(unknown_name(what, &text, known));
         }
@@ -220,7 +233,9 @@ pub fn unknown_name(what: &str, name: &str, known: Vec<String>) -> Error {
     };
     let error = Error::usage(format_args!("no event {what} `{name}`"));
     match known.into_iter().filter(|other| other.len() < 256).min_by_key(distance) {
-        Some(nearest) => error.advise(format_args!("Did you mean `{nearest}`? `tracemill info` lists the events and their fields.")),
+        Some(nearest) => {
+            error.advise(format_args!("Did you mean `{nearest}`? `tracemill info` lists the events and their fields."))
+        }
         None => error,
     }
 }

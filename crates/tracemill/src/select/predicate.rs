@@ -48,7 +48,8 @@ pub fn has(class: &EventClass, name: &Name) -> bool {
 
 /// The names that a filter can use with this class.
 pub fn names(class: &EventClass) -> impl Iterator<Item = String> {
-    let members = Scope::ALL.into_iter().flat_map(|scope| class.layout.members(scope)).map(|member| member.name.clone());
+    let members =
+        Scope::ALL.into_iter().flat_map(|scope| class.layout.members(scope)).map(|member| member.name.clone());
     members.chain(KEYS.map(String::from).into_iter().filter(|key| has(class, &Name(vec![key.clone()]))))
 }
 
@@ -71,8 +72,11 @@ impl Predicate {
                 inner => Self::Not(Box::new(inner)),
             },
             Expression::Set(name) => Operand::named(name, class).map_or(Self::Constant(false), Self::Set),
-            Expression::Compare(left, relation, right) => match (Operand::new(left, class), Operand::new(right, class)) {
-                (Some(Operand::Field(field, rest)), Some(Operand::Int(number))) if rest.is_empty() && matches!(field.ty, Type::Int(_)) => {
+            Expression::Compare(left, relation, right) => match (Operand::new(left, class), Operand::new(right, class))
+            {
+                (Some(Operand::Field(field, rest)), Some(Operand::Int(number)))
+                    if rest.is_empty() && matches!(field.ty, Type::Int(_)) =>
+                {
                     let signed = matches!(&field.ty, Type::Int(int) if int.signed);
                     Self::Integer(field, signed, *relation, number)
                 }
@@ -95,7 +99,9 @@ impl Predicate {
                 let slot = field.slot(event);
                 relation.holds(if *signed { i128::from(slot as i64) } else { slot.into() }.cmp(number))
             }
-            Self::Compare(left, relation, right) => left.read(event).zip(right.read(event)).is_some_and(|(a, b)| compare(&a, *relation, &b)),
+            Self::Compare(left, relation, right) => {
+                left.read(event).zip(right.read(event)).is_some_and(|(a, b)| compare(&a, *relation, &b))
+            }
             Self::Set(operand) => operand.read(event).is_some_and(|reading| match reading {
                 Reading::Int(number) => number != 0,
                 Reading::Float(number) => number != 0.0,
@@ -120,11 +126,15 @@ impl Operand {
     /// A key that applies to the class, or else a field.
     fn named(name: &Name, class: &EventClass) -> Option<Self> {
         let (path, layout) = (name.0.iter().map(String::as_str).collect::<Vec<_>>(), &class.layout);
-        let (text, key) = (|text: &str| Some(Self::Text(text.into(), None)), |key: &Option<Locator>| key.clone().map(|at| Self::Field(at, Vec::new())));
+        let (text, key) = (
+            |text: &str| Some(Self::Text(text.into(), None)),
+            |key: &Option<Locator>| key.clone().map(|at| Self::Field(at, Vec::new())),
+        );
         let follow = |path: &[&str], find: &dyn Fn(&[&str]) -> Option<Locator>| {
             let (known, field) = (1..=path.len()).rev().find_map(|known| Some((known, find(&path[..known])?)))?;
             let goes_on = matches!(field.ty, Type::Array(_) | Type::Variant(_) | Type::Optional(_));
-            (known == path.len() || goes_on).then(|| Self::Field(field, name.0[name.0.len() + known - path.len()..].to_vec()))
+            (known == path.len() || goes_on)
+                .then(|| Self::Field(field, name.0[name.0.len() + known - path.len()..].to_vec()))
         };
         let found = match path[..] {
             ["ts"] => Some(Self::Time),
@@ -190,8 +200,11 @@ fn compare(left: &Reading<'_>, relation: Relation, right: &Reading<'_>) -> bool 
         (Reading::Float(a), Reading::Int(b)) => ordered(a.partial_cmp(&(*b as f64))),
         (Reading::Text(a, _), Reading::Text(b, _)) if !is_equality => relation.holds(a.cmp(b)),
         (Reading::Text(a, first), Reading::Text(b, second)) => equal(matches(a, b, second) || matches(b, a, first)),
-        (Reading::Other(Value::Null), other) | (other, Reading::Other(Value::Null)) => equal(matches!(other, Reading::Other(Value::Null))),
-        (Reading::Other(value), Reading::Text(text, pattern)) | (Reading::Text(text, pattern), Reading::Other(value)) => match value {
+        (Reading::Other(Value::Null), other) | (other, Reading::Other(Value::Null)) => {
+            equal(matches!(other, Reading::Other(Value::Null)))
+        }
+        (Reading::Other(value), Reading::Text(text, pattern))
+        | (Reading::Text(text, pattern), Reading::Other(value)) => match value {
             Value::Enum(value) => equal(value.labels().iter().any(|label| matches(label.as_bytes(), text, pattern))),
             Value::Blob(_) => equal(matches(value.to_string().as_bytes(), text, pattern)),
             _ => false,

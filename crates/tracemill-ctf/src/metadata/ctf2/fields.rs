@@ -51,7 +51,8 @@ impl Parser<'_> {
         self.ledger.spend(1, depth)?;
         let object = &Object::new(value)?;
         let kind = object.need("type", json::text)?;
-        let encoding = || Ok::<_, String>(object.get("encoding", |v| json::one_of(v, &ENCODINGS))?.unwrap_or(Encoding::Utf8));
+        let encoding =
+            || Ok::<_, String>(object.get("encoding", |v| json::one_of(v, &ENCODINGS))?.unwrap_or(Encoding::Utf8));
         let least_align = || Ok::<_, String>(object.get("minimum-alignment", json::alignment)?.unwrap_or(1));
         let mut field = match kind {
             "null-terminated-string" => Field::new(8, Shape::Text(None, encoding()?)),
@@ -78,13 +79,17 @@ impl Parser<'_> {
             "optional" => {
                 let content = Box::new(object.need("field-class", |v| self.field(v, depth + 1))?);
                 let ranges = object.get("selector-field-ranges", ranges)?.unwrap_or_default();
-                Field::new(1, Shape::Optional(object.need("selector-field-location", |v| self.location(v))?, ranges, content))
+                Field::new(
+                    1,
+                    Shape::Optional(object.need("selector-field-location", |v| self.location(v))?, ranges, content),
+                )
             }
             _ => self.scalar(object, kind)?,
         };
         let is_uuid = field.shape == Shape::Blob(Length::Fixed(16));
         if is_uuid || field.int().is_some_and(|int| !int.signed) {
-            field.roles = object.get("roles", |v| json::list(v, |role| json::one_of(role, &ROLES)))?.unwrap_or_default();
+            field.roles =
+                object.get("roles", |v| json::list(v, |role| json::one_of(role, &ROLES)))?.unwrap_or_default();
             if field.roles.iter().any(|role| (*role == Role::Register(Register::Uuid)) != is_uuid) {
                 return Err("`roles`: a role does not suit this field class".into());
             }
@@ -157,7 +162,8 @@ impl Parser<'_> {
             self.close(&object)?;
             Ok(Part { name: name.unwrap_or_default().into(), field, ranges })
         })?;
-        let mut all: Vec<_> = parts.iter().enumerate().flat_map(|(i, part)| part.ranges.iter().map(move |r| (*r, i))).collect();
+        let mut all: Vec<_> =
+            parts.iter().enumerate().flat_map(|(i, part)| part.ranges.iter().map(move |r| (*r, i))).collect();
         all.sort_unstable();
         if all.windows(2).any(|pair| pair[0].1 != pair[1].1 && pair[1].0.0 <= pair[0].0.1) {
             self.quirk("the ranges of a variant's options overlap; the first option that fits is taken");
@@ -173,7 +179,8 @@ impl Parser<'_> {
         }
         let object = Object::new(value)?;
         let root = object.get("origin", |v| json::one_of(v, &ROOTS))?;
-        let steps = object.need("path", |v| json::list(v, |step| (!step.is_null()).then(|| json::owned(step)).transpose()))?;
+        let steps =
+            object.need("path", |v| json::list(v, |step| (!step.is_null()).then(|| json::owned(step)).transpose()))?;
         if !matches!(steps.last(), Some(Some(_))) {
             return Err("`path`: must end with a name".into());
         }

@@ -1,6 +1,7 @@
 //! CTF2-SPEC-2.0's metadata, and that of its release candidates. This file has the fragments.
 
 mod fields;
+pub mod print;
 
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
@@ -13,8 +14,21 @@ use crate::model::{Dialect, EventRecordClass, Field, Register, Role, Root, Shape
 /// The attribute namespace in which babeltrace2 keeps what CTF 1.8 had and CTF 2 has not.
 const BABELTRACE: &str = "babeltrace.org,2020";
 const LOG_LEVELS: [&str; 15] = [
-    "emergency", "alert", "critical", "error", "warning", "notice", "info", "debug:system", "debug:program",
-    "debug:process", "debug:module", "debug:unit", "debug:function", "debug:line", "debug",
+    "emergency",
+    "alert",
+    "critical",
+    "error",
+    "warning",
+    "notice",
+    "info",
+    "debug:system",
+    "debug:program",
+    "debug:process",
+    "debug:module",
+    "debug:unit",
+    "debug:function",
+    "debug:line",
+    "debug",
 ];
 
 struct Parser<'l> {
@@ -41,7 +55,9 @@ pub fn parse(source: &Text, ledger: &mut Ledger) -> Parsed<TraceClass> {
     let mut parser = Parser { ledger, at: 0, aliases, class, has_trace: false, is_draft: false, event_ids };
     for (index, (at, fragment)) in fragments.iter().enumerate() {
         parser.at = *at;
-        parser.fragment(fragment, index == 0).map_err(|cause| Flaw::new(*at, format_args!("in this fragment, {cause}")))?;
+        parser
+            .fragment(fragment, index == 0)
+            .map_err(|cause| Flaw::new(*at, format_args!("in this fragment, {cause}")))?;
     }
     Ok(parser.class)
 }
@@ -55,7 +71,8 @@ impl Parser<'_> {
                 self.class.uuid = object.get("uuid", uuid)?;
             }
             "field-class-alias" => {
-                let (name, field) = (object.need("name", json::owned)?, object.need("field-class", |v| self.field(v, 0))?);
+                let (name, field) =
+                    (object.need("name", json::owned)?, object.need("field-class", |v| self.field(v, 0))?);
                 if self.aliases.insert(name.clone(), field).is_some() {
                     self.quirk(format_args!("the alias `{name}` is declared twice; the later one counts from here on"));
                 }
@@ -88,7 +105,9 @@ impl Parser<'_> {
         for (namespace, names) in object.get("extensions", json::map)?.into_iter().flatten() {
             let name = names.as_object().and_then(|names| names.keys().next()).map_or("", String::as_str);
             if names.as_object().is_none_or(|names| !names.is_empty()) {
-                return Err(format!("the extension `{name}` of `{namespace}` is needed to decode the trace, and is not supported"));
+                return Err(format!(
+                    "the extension `{name}` of `{namespace}` is needed to decode the trace, and is not supported"
+                ));
             }
         }
         if let Some(key) = object.unknown() {
@@ -113,7 +132,8 @@ impl Parser<'_> {
             self.draft();
         }
         self.class.env = object.get("environment", json::environment)?.unwrap_or_default();
-        self.class.packet_header = object.get("packet-header-field-class", |v| self.root(v, Root::PacketHeader, None))?;
+        self.class.packet_header =
+            object.get("packet-header-field-class", |v| self.root(v, Root::PacketHeader, None))?;
         Ok(())
     }
 
@@ -164,7 +184,8 @@ impl Parser<'_> {
             id: object.get("id", json::unsigned)?.unwrap_or(0),
             packet_context: object.get("packet-context-field-class", |v| self.root(v, Root::PacketContext, name))?,
             event_header: object.get("event-record-header-field-class", |v| self.root(v, Root::EventHeader, name))?,
-            event_context: object.get("event-record-common-context-field-class", |v| self.root(v, Root::CommonContext, name))?,
+            event_context: object
+                .get("event-record-common-context-field-class", |v| self.root(v, Root::CommonContext, name))?,
             clock,
             events: Vec::new(),
         };
@@ -176,12 +197,16 @@ impl Parser<'_> {
     }
 
     fn event(&mut self, object: &Object<'_>) -> Checked<()> {
-        let attributes = object.get(if object.has("user-attributes") { "user-attributes" } else { "attributes" }, json::map)?;
+        let attributes =
+            object.get(if object.has("user-attributes") { "user-attributes" } else { "attributes" }, json::map)?;
         let attribute = |key: &str| attributes?.get(BABELTRACE)?.get(key)?.as_str();
         let event = EventRecordClass {
             id: object.get("id", json::unsigned)?.unwrap_or(0),
             name: Self::identity(object)?,
-            log_level: LOG_LEVELS.iter().position(|level| Some(*level) == attribute("log-level")).map(|level| level as i64),
+            log_level: LOG_LEVELS
+                .iter()
+                .position(|level| Some(*level) == attribute("log-level"))
+                .map(|level| level as i64),
             model_uri: attribute("emf-uri").map(Into::into),
             context: object.get("specific-context-field-class", |v| self.root(v, Root::SpecificContext, None))?,
             payload: object.get("payload-field-class", |v| self.root(v, Root::Payload, None))?,

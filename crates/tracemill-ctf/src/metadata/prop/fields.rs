@@ -35,20 +35,37 @@ impl Parser<'_> {
             "string" => return Ok(Field::new(align.max(8), Shape::Text(None, Encoding::Utf8))),
             "textarray" | "textsequence" => Shape::Text(Some(self.length(object)?), Encoding::Utf8),
             "array" | "sequence" => {
-                let key = if object.has("element-field-type") || !self.is_alias(object) { "element-field-type" } else { "field-type" };
-                Shape::Array(self.length(object)?, Box::new(object.need(key, |v| self.field(v, depth + 1))?))
+                let key = if object.has("element-field-type") || !self.is_alias(object) {
+                    "element-field-type"
+                } else {
+                    "field-type"
+                };
+                let (length, element) = (self.length(object)?, object.need(key, |v| self.field(v, depth + 1))?);
+                if length.is_of_blob() && element == Field::unsigned(8) {
+                    Shape::Blob(length)
+                } else {
+                    Shape::Array(length, Box::new(element))
+                }
             }
-            "struct" => return Ok(Field::structure(align, object.get("fields", |v| self.parts(v, depth))?.unwrap_or_default())),
+            "struct" => {
+                return Ok(Field::structure(align, object.get("fields", |v| self.parts(v, depth))?.unwrap_or_default()));
+            }
             "union" => {
                 let mut parts = object.need("fields", |v| json::filled(self.parts(v, depth)?))?;
                 parts.retain(|part| part.field.unknown().is_none());
-                if parts.is_empty() { Shape::Unknown("a union has no known field type".into()) } else { Shape::Union(parts) }
+                if parts.is_empty() {
+                    Shape::Unknown("a union has no known field type".into())
+                } else {
+                    Shape::Union(parts)
+                }
             }
             "variant" => {
                 let choices = object.need("choices", |v| json::filled(self.parts(v, depth)?))?;
                 Shape::Variant(object.need("tag", |v| self.location(v))?, choices)
             }
-            kind @ ("bitarray" | "bool" | "int" | "enum" | "float") => Shape::Scalar(self.scalar(object, value, kind, true)?),
+            kind @ ("bitarray" | "bool" | "int" | "enum" | "float") => {
+                Shape::Scalar(self.scalar(object, value, kind, true)?)
+            }
             kind @ ("varbitarray" | "varbool" | "varint" | "varenum") => {
                 return Ok(Field::new(align.max(8), Shape::Scalar(self.scalar(object, value, &kind[3..], false)?)));
             }
@@ -65,7 +82,9 @@ impl Parser<'_> {
     fn kind<'a>(&mut self, object: &Object<'a>) -> Checked<&'a str> {
         let given = object.need("field-type", Ok)?;
         let meant = match given.as_str() {
-            Some("textarray" | "textsequence" | "array" | "sequence") if !object.has("choices") => return json::text(given),
+            Some("textarray" | "textsequence" | "array" | "sequence") if !object.has("choices") => {
+                return json::text(given);
+            }
             // Of two `field-type` keys JSON keeps the second, which was meant as `element-field-type`.
             _ if object.has("length") && !object.has("fields") && self.is_alias(object) => "array",
             Some("textsequence") => "variant",
@@ -85,7 +104,9 @@ impl Parser<'_> {
         let with = |int| Scalar::new(Scalar::int_type(int), bits);
         let mut scalar = match kind {
             "bool" => Scalar::new(Type::Bool, bits),
-            "float" => Scalar::float(int.bits.into()).ok_or("`size`: must be 16, 32, 64, or a multiple of 32 from 128")?,
+            "float" => {
+                Scalar::float(int.bits.into()).ok_or("`size`: must be 16, 32, 64, or a multiple of 32 from 128")?
+            }
             "bitarray" => with(Int { form: Form::Bits, base: 16, ..int }),
             "enum" => with(Int { form: Form::Enum(object.need("members", members)?.into()), ..int }),
             _ => with(int),
@@ -129,5 +150,8 @@ fn members(value: &Value) -> Checked<Vec<Label>> {
         Some(lower) => Ok((json::integer(lower)?, Object::new(member)?.need("upper", json::integer)?)),
         None => json::integer(member).map(|single| (single, single)),
     };
-    json::map(value)?.iter().map(|(name, ranges)| Ok(Label { name: name.clone(), ranges: json::list(ranges, range)? })).collect()
+    json::map(value)?
+        .iter()
+        .map(|(name, ranges)| Ok(Label { name: name.clone(), ranges: json::list(ranges, range)? }))
+        .collect()
 }

@@ -1,6 +1,7 @@
 //! CTF2-PROP-1.0's metadata. This file has the fragments and their tags.
 
 mod fields;
+pub mod print;
 
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
@@ -47,7 +48,9 @@ pub fn parse(text: &str, ledger: &mut Ledger) -> Parsed<TraceClass> {
     if !text.trim_end().ends_with(']') && ledger.cut.is_none() {
         ledger.quirk(text.len(), "the metadata array is not closed");
     }
-    let Some(((_, version), fragments)) = fragments.split_first() else { return Err(Flaw::new(0, "the metadata is empty")) };
+    let Some(((_, version), fragments)) = fragments.split_first() else {
+        return Err(Flaw::new(0, "the metadata is empty"));
+    };
     if version != "CTF 2" {
         return Err(Flaw::new(0, "the metadata array must start with \"CTF 2\""));
     }
@@ -70,7 +73,10 @@ pub fn parse(text: &str, ledger: &mut Ledger) -> Parsed<TraceClass> {
         return Err(Flaw::new(0, "the metadata has no `trace-class` fragment"));
     }
     if parser.uses_default_order && !parser.has_default_order {
-        return Err(Flaw::new(0, "a field has the default byte order, but the trace class has no `default-byte-order`"));
+        return Err(Flaw::new(
+            0,
+            "a field has the default byte order, but the trace class has no `default-byte-order`",
+        ));
     }
     parser.class.streams.iter_mut().for_each(|stream| stream.clock = stream.clock_names().into_iter().next());
     Ok(parser.class)
@@ -81,7 +87,8 @@ impl Parser<'_> {
         let object = &Object::new(value)?;
         match object.need("fragment", json::text)? {
             "field-type-alias" => {
-                let (name, field) = (object.need("name", json::owned)?, object.need("field-type", |v| self.field(v, 0))?);
+                let (name, field) =
+                    (object.need("name", json::owned)?, object.need("field-type", |v| self.field(v, 0))?);
                 if self.aliases.insert(name.clone(), field).is_some() {
                     self.quirk(format_args!("the alias `{name}` is declared twice; the later one counts from here on"));
                 }
@@ -103,7 +110,8 @@ impl Parser<'_> {
         if std::mem::replace(&mut self.has_trace, true) {
             self.quirk("the trace class is declared twice; the later one counts");
         }
-        let order = object.get("default-byte-order", |v| json::one_of(v, &[("le", ByteOrder::Little), ("be", ByteOrder::Big)]))?;
+        let order = object
+            .get("default-byte-order", |v| json::one_of(v, &[("le", ByteOrder::Little), ("be", ByteOrder::Big)]))?;
         (self.has_default_order, self.class.order) = (order.is_some(), order.unwrap_or_default());
         self.class.uuid = object.get("uuid", uuid)?;
         self.class.env = json::environment(&value["user-attrs"][STD]["env"]).unwrap_or_default();
@@ -136,12 +144,15 @@ impl Parser<'_> {
             ..StreamClass::default()
         };
         let mut header = self.class.packet_header.take();
-        self.tag(object, &mut [
-            (Root::PacketHeader, &mut header),
-            (Root::PacketContext, &mut stream.packet_context),
-            (Root::EventHeader, &mut stream.event_header),
-            (Root::CommonContext, &mut stream.event_context),
-        ])?;
+        self.tag(
+            object,
+            &mut [
+                (Root::PacketHeader, &mut header),
+                (Root::PacketContext, &mut stream.packet_context),
+                (Root::EventHeader, &mut stream.event_header),
+                (Root::CommonContext, &mut stream.event_context),
+            ],
+        )?;
         self.class.packet_header = header;
         if !self.class.add_stream(stream)? {
             self.quirk(format_args!("stream {id} is declared twice"));
@@ -169,7 +180,8 @@ impl Parser<'_> {
 
     fn root(&mut self, object: &Object<'_>, key: &'static str, root: Root) -> Checked<Option<Field>> {
         self.wrapped[root as usize] = false;
-        let field = object.get(key, |v| self.field(v, 0))?.filter(|field| (&field.shape, field.align) != (&Shape::Null, 1));
+        let field =
+            object.get(key, |v| self.field(v, 0))?.filter(|field| (&field.shape, field.align) != (&Shape::Null, 1));
         self.wrapped[root as usize] = field.as_ref().is_some_and(|field| !matches!(field.shape, Shape::Struct(_)));
         let wrap = |field: Field| Field::structure(1, vec![field.named(SOLE_MEMBER)]);
         Ok(if self.wrapped[root as usize] { field.map(wrap) } else { field })

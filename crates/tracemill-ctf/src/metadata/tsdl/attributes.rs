@@ -67,22 +67,38 @@ impl Parser<'_, '_> {
     }
 
     /// Takes and converts an attribute that may be missing.
-    pub(super) fn get<T>(&mut self, block: &mut Attributes, key: &str, read: impl FnOnce(&Attribute) -> Parsed<T>) -> Parsed<Option<T>> {
+    pub(super) fn get<T>(
+        &mut self,
+        block: &mut Attributes,
+        key: &str,
+        read: impl FnOnce(&Attribute) -> Parsed<T>,
+    ) -> Parsed<Option<T>> {
         self.take(block, key).as_ref().map(read).transpose()
     }
 
-    pub(super) fn need<T>(&mut self, block: &mut Attributes, key: &str, read: impl FnOnce(&Attribute) -> Parsed<T>) -> Parsed<T> {
+    pub(super) fn need<T>(
+        &mut self,
+        block: &mut Attributes,
+        key: &str,
+        read: impl FnOnce(&Attribute) -> Parsed<T>,
+    ) -> Parsed<T> {
         self.get(block, key, read)?.ok_or_else(|| Flaw::new(block.at, format_args!("this block needs `{key}`")))
     }
 
     /// Takes and converts an attribute that must be a bare word; quotes around it are a quirk.
-    pub(super) fn keyword<T: Copy>(&mut self, block: &mut Attributes, key: &str, words: &[(&str, T)]) -> Parsed<Option<T>> {
+    pub(super) fn keyword<T: Copy>(
+        &mut self,
+        block: &mut Attributes,
+        key: &str,
+        words: &[(&str, T)],
+    ) -> Parsed<Option<T>> {
         let Some(attribute) = self.take(block, key) else { return Ok(None) };
         if matches!(attribute.value, Value::Quoted(_)) {
             self.ledger.quirk(attribute.at, format_args!("the value of `{key}` should not be in quotes"));
         }
         let text = if let Value::Int(number) = attribute.value { number.to_string() } else { attribute.text()? };
-        let found = words.iter().find(|(spellings, _)| spellings.split(' ').any(|word| word.eq_ignore_ascii_case(&text)));
+        let found =
+            words.iter().find(|(spellings, _)| spellings.split(' ').any(|word| word.eq_ignore_ascii_case(&text)));
         let firsts = || words.iter().filter_map(|(spellings, _)| spellings.split(' ').next()).collect::<Vec<_>>();
         found.map(|(_, value)| Some(*value)).ok_or_else(|| attribute.wrong(&format!("one of {}", firsts().join(", "))))
     }
@@ -148,11 +164,17 @@ impl Attribute {
     }
 
     pub fn field(&self) -> Parsed<Field> {
-        if let Value::Type(field) = &self.value { Ok(field.clone()) } else { Err(self.wrong("a type, given with `:=`")) }
+        if let Value::Type(field) = &self.value {
+            Ok(field.clone())
+        } else {
+            Err(self.wrong("a type, given with `:=`"))
+        }
     }
 
     pub fn structure(&self) -> Parsed<Field> {
-        Some(self.field()?).filter(|field| matches!(field.shape, Shape::Struct(_))).ok_or_else(|| self.wrong("a structure"))
+        Some(self.field()?)
+            .filter(|field| matches!(field.shape, Shape::Struct(_)))
+            .ok_or_else(|| self.wrong("a structure"))
     }
 
     pub fn integer_type(&self) -> Parsed<Field> {

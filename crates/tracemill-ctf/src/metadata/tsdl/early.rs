@@ -23,11 +23,14 @@ const CONTEXT_ROLES: [(&str, Register); 9] = [
 
 pub fn packet_header() -> Field {
     let uuid = Field::array(Length::Fixed(16), Field::unsigned(8));
-    Field::structure(8, vec![
-        Field::unsigned(32).holding(Register::Magic).named("magic"),
-        uuid.holding(Register::Uuid).named("trace_uuid"),
-        Field::unsigned(32).holding(Register::StreamClassId).named("stream_id"),
-    ])
+    Field::structure(
+        8,
+        vec![
+            Field::unsigned(32).holding(Register::Magic).named("magic"),
+            uuid.holding(Register::Uuid).named("trace_uuid"),
+            Field::unsigned(32).holding(Register::StreamClassId).named("stream_id"),
+        ],
+    )
 }
 
 impl Parser<'_, '_> {
@@ -41,8 +44,12 @@ impl Parser<'_, '_> {
             _ if !self.early => return None,
             "event_header_1" | "struct event_header_1" => return Some(header(&[("id", 5), ("timestamp", 27)])),
             "event_header_2" | "struct event_header_2" => return Some(header(&[("timestamp", 32), ("id", 16)])),
-            "event_header_1_ext" | "struct event_header_1_ext" => return Some(header(&[("id", 32), ("timestamp", 64)])),
-            "event_header_2_ext" | "struct event_header_2_ext" => return Some(header(&[("timestamp", 64), ("id", 32)])),
+            "event_header_1_ext" | "struct event_header_1_ext" => {
+                return Some(header(&[("id", 32), ("timestamp", 64)]));
+            }
+            "event_header_2_ext" | "struct event_header_2_ext" => {
+                return Some(header(&[("timestamp", 64), ("id", 32)]));
+            }
             "char" => (8, signed),
             "short" | "short int" => (16, signed),
             "int" | "" => (32, signed),
@@ -79,7 +86,12 @@ impl Parser<'_, '_> {
             {
                 (*unit, *width, int.bits) = (Some(int.bits), Some(bits as u32), bits as u32);
             }
-            _ => return Err(Flaw::new(at, "a bitfield needs an integer unit of 2^N bits, and from one bit to all of them")),
+            _ => {
+                return Err(Flaw::new(
+                    at,
+                    "a bitfield needs an integer unit of 2^N bits, and from one bit to all of them",
+                ));
+            }
         }
         Ok(Field { align: 1, ..unit })
     }

@@ -68,10 +68,11 @@ impl<'a> Tokens<'a> {
 
     /// Whether at most one token is left, as when a file was cut.
     pub fn is_near_end(&self) -> bool {
-        self.next + 2 >= self.tokens.len() && self.tokens.last().is_some_and(|(_, last)| match last {
-            Token::Bad(cause) => cause.ends_with("never ends"),
-            _ => true,
-        })
+        self.next + 2 >= self.tokens.len()
+            && self.tokens.last().is_some_and(|(_, last)| match last {
+                Token::Bad(cause) => cause.ends_with("never ends"),
+                _ => true,
+            })
     }
 
     /// Whether the tokens hold this sequence anywhere.
@@ -103,7 +104,9 @@ impl<'a> Tokens<'a> {
             Token::Bad(cause) => cause.into(),
             Token::End => format!("expected {what}, but the metadata ends"),
             Token::Quoted(_) => format!("expected {what}, found a string"),
-            Token::Word(text) | Token::Number(text) | Token::Mark(text) => format!("expected {what}, found `{text:.60}`"),
+            Token::Word(text) | Token::Number(text) | Token::Mark(text) => {
+                format!("expected {what}, found `{text:.60}`")
+            }
         };
         Flaw::new(self.at(), cause)
     }
@@ -121,7 +124,8 @@ impl<'a> Tokens<'a> {
             [b'0', ..] => u64::from_str_radix(digits, 8),
             _ => digits.parse(),
         };
-        let size = parsed.map_err(|_| Flaw::new(self.at(), format_args!("`{text:.60}` is not an integer of at most 64 bits")))?;
+        let size = parsed
+            .map_err(|_| Flaw::new(self.at(), format_args!("`{text:.60}` is not an integer of at most 64 bits")))?;
         self.advance();
         Ok(if negative { -i128::from(size) } else { size.into() })
     }
@@ -171,8 +175,9 @@ fn token<'a>(rest: &mut &'a str) -> Lexed<Token<'a>> {
         delimited(quote, repeat::<_, _, (), _, _>(0.., character).take(), quote).map(Token::Quoted)
     };
     alt((
-        take_while(1.., letter)
-            .map(|text: &str| if text.as_bytes()[0].is_ascii_digit() { Token::Number(text) } else { Token::Word(text) }),
+        take_while(1.., letter).map(|text: &str| {
+            if text.as_bytes()[0].is_ascii_digit() { Token::Number(text) } else { Token::Word(text) }
+        }),
         alt((":=", "...", "->", one_of(|c| "{}[]()<>;,.:=+-*".contains(c)).take())).map(Token::Mark),
         quoted('"'),
         quoted('\''),

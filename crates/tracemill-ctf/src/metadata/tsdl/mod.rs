@@ -3,6 +3,7 @@
 mod attributes;
 pub mod early;
 mod lexer;
+pub mod print;
 mod roles;
 mod types;
 
@@ -11,6 +12,7 @@ use tracemill_core::{ByteOrder, Clock, EnvValue, Rounding};
 
 use self::attributes::{Attribute, Attributes, Value};
 use self::lexer::{Token, Tokens};
+pub use self::types::is_keyword;
 use super::{Flaw, Ledger, Parsed, Text};
 use crate::model::{Dialect, EventRecordClass, Field, StreamClass, TraceClass};
 
@@ -33,7 +35,8 @@ pub fn parse(source: &Text, ledger: &mut Ledger) -> Parsed<TraceClass> {
     let tokens = Tokens::new(&source.text, ledger);
     let early = tokens.contains(&[Token::Word("minor"), Token::Mark("="), Token::Number("6"), Token::Mark(";")])
         && !tokens.contains(&[Token::Word("typealias")]);
-    let signed = source.text.strip_prefix("/* CTF 1.8").is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()));
+    let signed =
+        source.text.strip_prefix("/* CTF 1.8").is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()));
     if !signed && !early && source.packets.is_none() {
         ledger.quirk(0, "the metadata does not start with `/* CTF 1.8 */`");
     }
@@ -115,7 +118,11 @@ impl Parser<'_, '_> {
 
     fn env(&mut self, block: &mut Attributes) -> Parsed<()> {
         for entry in &block.entries {
-            let value = if let Value::Int(number) = entry.value { EnvValue::Int(number) } else { EnvValue::Text(entry.text()?) };
+            let value = if let Value::Int(number) = entry.value {
+                EnvValue::Int(number)
+            } else {
+                EnvValue::Text(entry.text()?)
+            };
             self.class.env.push((entry.key.clone(), value));
         }
         Ok(())
@@ -130,7 +137,8 @@ impl Parser<'_, '_> {
         let seconds = self.get(block, "offset_s", Attribute::signed)?.unwrap_or(0);
         let clock = clock.with_offset(seconds, self.get(block, "offset", Attribute::signed)?.unwrap_or(0));
         if self.class.clocks.extract_if(.., |other| other.name == clock.name).count() > 0 {
-            self.ledger.quirk(block.at, format_args!("the clock `{}` is declared twice; the later one counts", clock.name));
+            self.ledger
+                .quirk(block.at, format_args!("the clock `{}` is declared twice; the later one counts", clock.name));
         }
         self.class.clocks.push(clock);
         Ok(())

@@ -17,12 +17,17 @@ const CONTEXT: [(&str, Register); 4] = [
 pub fn assign(class: &mut TraceClass, ledger: &mut Ledger) -> Parsed<()> {
     let dialect = class.dialect;
     let mut by_name = |root: &mut Option<Field>, roles: &[(&str, Register)]| {
-        for Part { name, field, .. } in root.iter_mut().flat_map(Field::parts_mut).filter(|_| dialect == Dialect::Ctf1) {
+        for Part { name, field, .. } in root.iter_mut().flat_map(Field::parts_mut).filter(|_| dialect == Dialect::Ctf1)
+        {
             let name = dialect.display(name);
             match roles.iter().find(|(known, _)| *known == name) {
                 Some((_, register)) if field.int().is_some() => field.roles.push(Role::Register(*register)),
-                Some(_) => ledger.quirk(0, format_args!("`{name}` should be an integer; it is read as an ordinary field")),
-                None if name == "uuid" && roles == HEADER && is_uuid(field) => field.roles.push(Role::Register(Register::Uuid)),
+                Some(_) => {
+                    ledger.quirk(0, format_args!("`{name}` should be an integer; it is read as an ordinary field"))
+                }
+                None if name == "uuid" && roles == HEADER && is_uuid(field) => {
+                    field.roles.push(Role::Register(Register::Uuid))
+                }
                 None => {}
             }
         }
@@ -42,7 +47,11 @@ pub fn assign(class: &mut TraceClass, ledger: &mut Ledger) -> Parsed<()> {
         if let Some(header) = &mut stream.event_header {
             event_header(header, dialect, &implicit);
         }
-        stream.packet_context.iter_mut().flat_map(Field::parts_mut).for_each(|part| packet_time(part, dialect, &implicit));
+        stream
+            .packet_context
+            .iter_mut()
+            .flat_map(Field::parts_mut)
+            .for_each(|part| packet_time(part, dialect, &implicit));
         let names = stream.clock_names();
         stream.clock = names.first().cloned();
         for name in names.iter().filter(|name| class.clock(name).is_none()).collect::<Vec<_>>() {

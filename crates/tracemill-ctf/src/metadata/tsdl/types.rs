@@ -7,20 +7,50 @@ use super::Parser;
 use super::attributes::Attribute;
 use super::lexer::{Token, unescape};
 use crate::metadata::{Flaw, Parsed};
-use crate::model::{BLOB_LENGTH, Encoding, Field, Length, Location, MAX_ALIGN, MAX_BITS, Origin, Part, Role, Root, Scalar, Shape};
+use crate::model::{Encoding, Field, Length, Location, MAX_ALIGN, MAX_BITS, Origin, Part, Role, Root, Scalar, Shape};
 
 /// Words that name no field and no type of the user's.
 const RESERVED: &[&str] = &[
-    "align", "callsite", "clock", "enum", "env", "event", "floating_point", "integer", "stream", "string", "struct",
-    "trace", "typealias", "typedef", "variant",
+    "align",
+    "callsite",
+    "clock",
+    "enum",
+    "env",
+    "event",
+    "floating_point",
+    "integer",
+    "stream",
+    "string",
+    "struct",
+    "trace",
+    "typealias",
+    "typedef",
+    "variant",
 ];
 /// Words that name no field, though `typealias` may define them.
 const C_TYPES: &[&str] = &[
-    "char", "const", "double", "float", "int", "long", "short", "signed", "unsigned", "void", "_Bool", "_Complex",
+    "char",
+    "const",
+    "double",
+    "float",
+    "int",
+    "long",
+    "short",
+    "signed",
+    "unsigned",
+    "void",
+    "_Bool",
+    "_Complex",
     "_Imaginary",
 ];
-const ROOTS: [&str; 6] =
-    ["trace.packet.header", "stream.packet.context", "stream.event.header", "stream.event.context", "event.context", "event.fields"];
+const ROOTS: [&str; 6] = [
+    "trace.packet.header",
+    "stream.packet.context",
+    "stream.event.header",
+    "stream.event.context",
+    "event.context",
+    "event.fields",
+];
 
 pub fn is_keyword(word: &str) -> bool {
     RESERVED.contains(&word) || C_TYPES.contains(&word)
@@ -108,7 +138,9 @@ impl<'a> Parser<'a, '_> {
     fn lookup(&mut self, at: usize, name: &str) -> Parsed<Field> {
         match self.scopes.iter().rev().find_map(|scope| scope.get(name)) {
             Some(field) => self.ledger.expand(field, self.scopes.len()).map_err(|cause| Flaw::new(at, cause)),
-            None => self.predefined(name).ok_or_else(|| Flaw::new(at, format_args!("the type `{name:.80}` is not declared"))),
+            None => self
+                .predefined(name)
+                .ok_or_else(|| Flaw::new(at, format_args!("the type `{name:.80}` is not declared"))),
         }
     }
 
@@ -167,9 +199,7 @@ impl<'a> Parser<'a, '_> {
             _ if is_byte && element.scalar().is_some_and(|scalar| scalar.is_char) => {
                 Field::new(8, Shape::Text(Some(length), Encoding::Utf8))
             }
-            Length::Field(at) if is_byte && at.path.iter().any(|name| name.contains(BLOB_LENGTH)) => {
-                Field::new(8, Shape::Blob(length))
-            }
+            _ if is_byte && length.is_of_blob() => Field::new(8, Shape::Blob(length)),
             _ => Field::array(length, element),
         }
     }
@@ -184,7 +214,8 @@ impl<'a> Parser<'a, '_> {
             }
             (Token::Word("env"), Token::Word(key)) => {
                 self.tokens.path()?;
-                self.env_int(key).ok_or_else(|| Flaw::new(at, format_args!("`env` has no integer `{key}` before this")))?
+                self.env_int(key)
+                    .ok_or_else(|| Flaw::new(at, format_args!("`env` has no integer `{key}` before this")))?
             }
             (Token::Word(_), _) => return self.location().map(Length::Field),
             _ => self.tokens.integer()?,
@@ -202,7 +233,9 @@ impl<'a> Parser<'a, '_> {
                 (origin, path) = (Origin::Root(root), path.split_off(prefix.len()));
             }
         }
-        if let [word] = path[..] && is_keyword(word) {
+        if let [word] = path[..]
+            && is_keyword(word)
+        {
             self.ledger.quirk(at, format_args!("`{word}` is a keyword and cannot name a field"));
         }
         Ok(Location::new(origin, path.into_iter().map(Into::into).collect(), at))
@@ -220,7 +253,8 @@ impl<'a> Parser<'a, '_> {
         field.align = self.get(block, "align", Attribute::alignment)?.unwrap_or(field.align);
         if let Shape::Scalar(scalar) = &mut field.shape {
             scalar.order = self.byte_order(block)?;
-            scalar.is_char = self.keyword(block, "encoding", &[("none", false), ("UTF8 utf-8 ASCII", true)])? == Some(true);
+            scalar.is_char =
+                self.keyword(block, "encoding", &[("none", false), ("UTF8 utf-8 ASCII", true)])? == Some(true);
         }
         if let Some(map) = self.get(block, "map", Attribute::text)?
             && let Some(name) = map.strip_prefix("clock.").and_then(|rest| rest.strip_suffix(".value"))
@@ -232,10 +266,12 @@ impl<'a> Parser<'a, '_> {
 
     fn float(&mut self) -> Parsed<Field> {
         let block = &mut self.attributes()?;
-        let digits = (self.need(block, "exp_dig", Attribute::positive)?, self.need(block, "mant_dig", Attribute::positive)?);
+        let digits =
+            (self.need(block, "exp_dig", Attribute::positive)?, self.need(block, "mant_dig", Attribute::positive)?);
         let known = matches!(digits, (5, 11) | (8, 24) | (11, 53) | (15, 113) | (19, 237));
         let scalar = Scalar::float(digits.0.saturating_add(digits.1)).filter(|_| known);
-        let scalar = scalar.ok_or_else(|| Flaw::new(block.at, "`exp_dig` and `mant_dig` match no IEEE 754 binary format"))?;
+        let scalar =
+            scalar.ok_or_else(|| Flaw::new(block.at, "`exp_dig` and `mant_dig` match no IEEE 754 binary format"))?;
         let align = self.get(block, "align", Attribute::alignment)?.unwrap_or(8);
         Ok(Field::new(align, Shape::Scalar(Scalar { order: self.byte_order(block)?, ..scalar })))
     }
@@ -294,7 +330,8 @@ impl<'a> Parser<'a, '_> {
             self.tokens.advance();
             let valid = |align: &u64| align.is_power_of_two() && *align <= MAX_ALIGN;
             let given = u64::try_from(self.tokens.integer()?).ok().filter(valid);
-            align = given.ok_or_else(|| Flaw::new(self.tokens.at(), "an alignment must be a power of two, at most 2^31"))?;
+            align = given
+                .ok_or_else(|| Flaw::new(self.tokens.at(), "an alignment must be a power of two, at most 2^31"))?;
             self.tokens.expect(")")?;
         }
         let field = self.compound(at, "struct", name, parts.map(|parts| Field::structure(align, parts)))?;

@@ -1,0 +1,33 @@
+//! Runs a hot loop with the vector and bit instructions of recent x86-64 processors, where they exist.
+#![allow(unsafe_code)]
+
+/// Proof that the processor has AVX2.
+#[derive(Clone, Copy)]
+pub struct Avx2(());
+
+/// Calls `work`, which is compiled twice: as it is, and for AVX2. Mark it `#[inline(always)]`.
+///
+/// Setting `TRACEMILL_PORTABLE` in the environment forces the portable form.
+#[inline(always)]
+pub fn accelerated<T>(work: impl FnOnce(Option<Avx2>) -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]
+        fn with_avx2<T>(work: impl FnOnce(Option<Avx2>) -> T) -> T {
+            work(Some(Avx2(())))
+        }
+        static HAS_AVX2: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+            use std::arch::is_x86_feature_detected as has;
+            has!("avx2")
+                && has!("bmi1")
+                && has!("bmi2")
+                && has!("lzcnt")
+                && std::env::var_os("TRACEMILL_PORTABLE").is_none()
+        });
+        if *HAS_AVX2 {
+            // SAFETY: every feature that `with_avx2` enables was just detected.
+            return unsafe { with_avx2(work) };
+        }
+    }
+    work(None)
+}

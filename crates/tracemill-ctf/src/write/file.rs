@@ -1,0 +1,164 @@
+//! Cuts one stream's events into packets.
+
+use std::path::PathBuf;
+
+use tracemill_core::{Appender, Error, Event, Omissions, Result};
+
+use super::encode::Encoded;
+use super::{Blueprint, EventPlan, Head, Settings};
+use crate::codec;
+use crate::model::Dialect;
+
+/// Finished packets wait until they come to this many bytes.
+const WRITE_BYTES: usize = 4 << 10;
+
+pub struct StreamFile {
+    file: Appender,
+    pub head: Head,
+    /// The last event's time.
+    pub last: u64,
+    /// The values that the open packet's events share, and those of the event at hand.
+    shared: Encoded,
+    candidate: Encoded,
+    events: Encoded,
+    finished: Vec<u8>,
+    /// Whether there has been an event, and so whether `shared` is known.
+    started: bool,
+    /// Lost events and packets that the next packet must show.
+    lost: (u64, u64),
+}
+
+impl StreamFile {
+    pub fn new(path: PathBuf, head: Head) -> Self {
+        let (shared, candidate, events, finished) = Default::default();
+        Self { file: Appender(path), head, last: 0, shared, candidate, events, finished, started: false, lost: (0, 0) }
+    }
+
+    #[inline]
+    pub fn event(
+        &mut self,
+        event: Event<'_>,
+        plan: &EventPlan,
+        time: u64,
+        packet_bytes: usize,
+        blueprint: &Blueprint,
+        settings: &Settings,
+    ) -> Result<()> {
+        self.candidate.clear();
+        self.candidate.put(&plan.shared, &mut event.shared_slots());
+        let (batch, record) = (event.batch(), event.record());
+        let is_held = batch.held_until > record.nanos && std::ptr::eq(record, &batch.records[0]);
+        if self.events.bytes.len() >= packet_bytes
+            || self.candidate.bytes != self.shared.bytes
+            || self.lost != (0, 0)
+            || !self.started
+            || is_held
+            || time < self.last
+        {
+            self.close_packet(blueprint, settings)?;
+            std::mem::swap(&mut self.shared, &mut self.candidate);
+            self.head.times = self.head.times.map(|_| (time, time));
+            self.show_loss(blueprint, settings)?;
+            // The copy's events then merge in the same order as the original's.
+            let is_nanos = batch.stream.clock.as_ref().is_some_and(|clock| clock.scale().is_identity());
+            let delay = if is_held && is_nanos && settings.dialect != Dialect::Early {
+                batch.held_until - record.nanos
+            } else {
+                0
+            };
+            self.head.times = self.head.times.map(|_| (time.saturating_add(delay), time));
+        }
+        let is_near = time.wrapping_sub(self.last) < 1 << 32 || self.events.bytes.is_empty();
+        if settings.dialect != Dialect::Early {
+            self.events.number(plan.id.into(), 4);
+            self.events.number(time, 8 * usize::from(self.head.times.is_some()));
+        } else if is_near && plan.id < 0xFFFF && plan.missing.iter().all(|&bits| bits == 0) {
+            self.events.number(time & 0xFFFF_FFFF | u64::from(plan.id) << 32, 6);
+        } else {
+            self.events.number(time & 0xFFFF_FFFF | 0xFFFF << 32, 6);
+            self.events.number(time, 8);
+            self.events.number(plan.id.into(), 4);
+            self.events.bytes.extend(&plan.missing);
+        }
+        self.events.put(&plan.steps, &mut event.slots());
+        self.last = time;
+        Ok(())
+    }
+
+    pub fn lose(&mut self, events: u64, packets: u64) {
+        self.lost = (self.lost.0.saturating_add(events), self.lost.1.saturating_add(packets));
+    }
+
+    /// Writes what is left, and gives the count of strings that were cut.
+    pub fn finish(&mut self, blueprint: &Blueprint, settings: &Settings, omissions: &mut Omissions) -> Result<u64> {
+        self.close_packet(blueprint, settings)?;
+        if self.lost != (0, 0) && (self.started || blueprint.is_bare(self.head.stream_class, &mut self.shared.bytes)) {
+            self.head.times = self.head.times.map(|_| (self.last, self.last));
+            self.show_loss(blueprint, settings)?;
+            self.write_packet(blueprint, settings)?;
+        }
+        omissions.add("the tracer's loss in streams with no events", self.lost.0.saturating_add(self.lost.1));
+        if !self.finished.is_empty() {
+            self.file.append(&self.finished)?;
+        }
+        Ok(self.events.cut_strings)
+    }
+
+    /// Loss is the rise of counters from one packet to the next, so loss before the first needs an empty one.
+    fn show_loss(&mut self, blueprint: &Blueprint, settings: &Settings) -> Result<()> {
+        if !std::mem::replace(&mut self.started, true) && self.lost != (0, 0) {
+            self.write_packet(blueprint, settings)?;
+        }
+        let (events, packets) = std::mem::take(&mut self.lost);
+        (self.head.discarded, self.head.sequence) =
+            (self.head.discarded.wrapping_add(events), self.head.sequence.wrapping_add(packets));
+        Ok(())
+    }
+
+    fn close_packet(&mut self, blueprint: &Blueprint, settings: &Settings) -> Result<()> {
+        if self.events.bytes.is_empty() {
+            return Ok(());
+        }
+        self.head.times = self.head.times.map(|(begin, _)| (begin, self.last.max(begin)));
+        self.write_packet(blueprint, settings)
+    }
+
+    fn write_packet(&mut self, blueprint: &Blueprint, settings: &Settings) -> Result<()> {
+        let last = if self.events.bytes.is_empty() { &self.shared } else { &self.events };
+        let spare = 8 * last.bytes.len() as u64 - last.bits();
+        let failed = |failure| Error::file(&self.file.0, failure);
+        let content = &mut self.events.bytes;
+        if settings.dialect == Dialect::Early {
+            if (settings.compression.is_some() || settings.key.is_some() || settings.checksum.is_some())
+                && content.len() as u64 > codec::MAX_UNPACKED
+            {
+                return Err(failed(codec::Failure::TooLarge));
+            }
+            if let Some(compression) = settings.compression {
+                *content = codec::compress(compression, content).map_err(failed)?;
+            }
+            if let Some(key) = &settings.key {
+                *content = codec::encrypt(key, content).map_err(failed)?;
+            }
+            self.head.checksum =
+                settings.checksum.map_or(Ok(Vec::new()), |sum| codec::digest(sum, content)).map_err(failed)?;
+            self.head.schemes = [
+                settings.compression.map_or(0, |c| c as u8),
+                settings.key.is_some().into(),
+                settings.checksum.map_or(0, |c| c as u8),
+            ];
+        }
+        self.head.total_bits = 8 * (blueprint.head(&self.head).len() + self.shared.bytes.len() + content.len()) as u64;
+        self.head.content_bits = self.head.total_bits - spare;
+        for part in [&blueprint.head(&self.head), &self.shared.bytes, content] {
+            self.finished.extend_from_slice(part);
+        }
+        self.events.clear();
+        self.head.sequence = self.head.sequence.wrapping_add(1);
+        if self.finished.len() >= WRITE_BYTES {
+            self.file.append(&self.finished)?;
+            self.finished.clear();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,150 @@
+//! Cuts a file into blocks of whole packets, and after damage finds the next packet that proves sound.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use tracemill_core::{Input, Note, Scan, Window};
+
+use crate::decode::is_sound;
+use crate::packet;
+
+/// While searching, a packet may take at most this many bytes, which keeps the search linear.
+const SEARCHED_BYTES: usize = 256 << 10;
+
+type Pool = Arc<Mutex<Vec<Vec<u8>>>>;
+
+pub struct Blocks {
+    window: Window,
+    pub offset: u64,
+    stride: usize,
+    is_growing: bool,
+    pool: Pool,
+}
+
+pub struct Block {
+    pub input: Arc<Input>,
+    pub offset: u64,
+    pub bytes: Vec<u8>,
+    pub len: usize,
+    /// What is wrong after its last packet.
+    pub note: Option<Note>,
+    pool: Pool,
+}
+
+impl Block {
+    /// Each packet, and where in the block it starts.
+    pub fn packets(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        packets(&self.bytes[..self.len])
+    }
+}
+
+/// The packets of bytes that hold nothing else.
+#[inline(always)]
+pub fn packets(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let rest = &bytes[at..];
+        let packet = rest.get(..u32::from_be_bytes(*rest.get(4..)?.first_chunk()?) as usize)?;
+        at += packet.len();
+        Some((at - packet.len(), packet))
+    })
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        if let Ok(mut pool) = self.pool.lock() {
+            pool.push(std::mem::take(&mut self.bytes));
+        }
+    }
+}
+
+impl Blocks {
+    pub fn new(input: &Arc<Input>, scan: &Scan) -> Self {
+        let (window, offset) = (Window::new(input.clone(), 0), scan.mark(input.path(), 0).position);
+        Self { window, offset, stride: 2 * scan.window, is_growing: scan.is_growing(), pool: Pool::default() }
+    }
+
+    /// The next block; `each` sees its packets.
+    #[inline(always)]
+    pub fn next_with(&mut self, each: impl FnMut(&[u8])) -> Option<Block> {
+        let (input, offset) = (self.window.input.clone(), self.offset);
+        let bytes = (offset < input.size())
+            .then(|| self.pool.lock().ok().and_then(|mut pool| pool.pop()).unwrap_or_default())?;
+        let mut block = Block { input, offset, bytes, len: 0, note: None, pool: self.pool.clone() };
+        if let Err(error) = self.fill(&mut block, each) {
+            block.note = Some(Note::unreadable(block.input.path(), offset, block.input.size() - offset, &error));
+            self.offset = block.input.size();
+        }
+        (self.offset > offset).then_some(block)
+    }
+
+    #[inline(always)]
+    fn fill(&mut self, block: &mut Block, mut each: impl FnMut(&[u8])) -> io::Result<()> {
+        let (input, start) = (&block.input, block.offset);
+        let first = packet::size(self.window.at(start, 8)?).filter(|&size| size as u64 <= input.size() - start);
+        let count = if first.is_some() {
+            input.fill(start, self.stride.max(first.unwrap_or(0) + 8), &mut block.bytes)?
+        } else {
+            0
+        };
+        let (bytes, mut at, mut size) = (&block.bytes[..count], 0, first);
+        // A packet counts once the next one is seen to start where it ends.
+        while let Some(own) = size.and_then(|size| bytes.get(at..at + size)) {
+            size = packet::size(&bytes[at + own.len()..]);
+            if size.is_none() && (at > 0 || (start + (own.len() as u64) < input.size() && !is_sound(own))) {
+                break;
+            }
+            each(own);
+            at += own.len();
+        }
+        (block.len, self.offset) = (at, start + at as u64);
+        if at == 0 {
+            block.note = self.skip()?;
+        }
+        Ok(())
+    }
+
+    /// Moves past what is no packet, and says so.
+    #[cold]
+    fn skip(&mut self) -> io::Result<Option<Note>> {
+        let (input, start) = (self.window.input.clone(), self.offset);
+        let (path, left, mut from) = (input.path(), input.size() - start, start + 1);
+        let head = self.window.at(start, 8)?;
+        let is_cut = packet::size(head).is_some_and(|size| size as u64 > left)
+            || (left < 8 && packet::MAGICS.iter().any(|magic| head.iter().zip(magic).all(|(a, b)| a == b)));
+        if is_cut && self.is_growing {
+            return Ok(None);
+        }
+        let find = |bytes: &[u8]| {
+            memchr::memchr2_iter(packet::EVENT[0], packet::METADATA[0], bytes)
+                .find(|&at| packet::size(&bytes[at..]).is_some())
+        };
+        while let Some(at) = self.window.search(from, 8, find)? {
+            let size = packet::size(self.window.at(at, 8)?).unwrap_or(0);
+            self.window.stride = 4 * SEARCHED_BYTES;
+            let is_followed = size > SEARCHED_BYTES && packet::size(&input.bytes(at + size as u64, 8)?).is_some();
+            if is_followed || (size <= SEARCHED_BYTES && self.window.at(at, size)?.get(..size).is_some_and(is_sound)) {
+                (self.offset, self.window.stride) = (at, 0);
+                return Ok(Some(Note::garbled(path, start, at - start, "no sound packet starts here")));
+            }
+            from = at + 1;
+        }
+        if self.is_growing {
+            return Ok(None);
+        }
+        self.offset = input.size();
+        Ok(Some(match () {
+            () if is_cut => Note::cut(path, start, left, "a packet"),
+            () if self.window.skip_blank(start)? == input.size() => Note::blank_tail(path, start, left),
+            () => Note::garbled(path, start, left, "no sound packet starts here"),
+        }))
+    }
+}
+
+impl Iterator for Blocks {
+    type Item = Block;
+
+    fn next(&mut self) -> Option<Block> {
+        self.next_with(|_| {})
+    }
+}

@@ -1,0 +1,216 @@
+//! Decodes event packets. A class is a description with a list of attribute names and types.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use tracemill_core::ByteOrder::Big;
+use tracemill_core::{
+    Batch, ClassId, ClassMap, EventClass, Kind, Layout, Member, Note, Record, Segment, TraceInfo, Type,
+};
+
+use crate::blocks::{Block, packets};
+use crate::packet::{self, ARRAY, DESCRIPTION, FLOAT, SIGNED, STRING, UNSIGNED};
+
+/// Descriptions may all differ, so only this many classes are kept.
+const MAX_CLASSES: usize = 8192;
+/// Classes that a decoder keeps at hand.
+const RECENT: usize = 64;
+
+pub struct Classes {
+    trace: Arc<TraceInfo>,
+    epoch: u64,
+    common: Arc<[Member]>,
+    /// By key: the packet from its description on, without the attributes' values.
+    all: ClassMap<Vec<u8>>,
+}
+
+/// A block as a segment.
+pub struct Reader {
+    pub block: Block,
+    pub classes: Arc<Classes>,
+}
+
+/// A class that was met lately, as its key's pieces: the description, then each attribute's name and type.
+#[derive(Clone)]
+struct Recent {
+    class: ClassId,
+    pieces: Vec<Vec<u8>>,
+}
+
+impl Segment for Reader {
+    fn read(&mut self, batch: &mut Batch) -> bool {
+        let block = &mut self.block;
+        std::mem::swap(&mut batch.bytes, &mut block.bytes);
+        self.classes.decode(batch, block.len, |at, size, reason| {
+            Note::garbled(block.input.path(), block.offset + at, size, reason)
+        });
+        block.note.take().into_iter().for_each(|note| batch.note(note));
+        batch.consumed = block.len as u64;
+        false
+    }
+}
+
+/// Whether a packet of the right size decodes.
+pub fn is_sound(packet: &[u8]) -> bool {
+    flaw(packet).is_none()
+}
+
+/// Why a packet of the right size does not decode.
+pub fn flaw(packet: &[u8]) -> Option<&'static str> {
+    if packet::is_event(packet) {
+        return parse(packet, 0, &mut |_| {}, |_| {}).err();
+    }
+    text(packet, 8).is_none().then_some("an option's name runs past the end of its packet")
+}
+
+impl Classes {
+    pub fn new(trace: &Arc<TraceInfo>, epoch: u64) -> Self {
+        let common =
+            [("pid", 32), ("tid", 64), ("dur", 64)].map(|(name, bits)| Member::key(name, Type::unsigned(bits))).into();
+        Self { trace: trace.clone(), epoch, common, all: ClassMap::new(MAX_CLASSES) }
+    }
+
+    /// Decodes the packets in the first `len` of a batch's bytes. `damage` makes the note for one that is unsound.
+    pub fn decode(&self, batch: &mut Batch, len: usize, damage: impl Fn(u64, u64, &str) -> Note) {
+        let (bytes, mut recent) = (std::mem::take(&mut batch.bytes), vec![None::<Recent>; RECENT]);
+        batch.base = self.epoch.into();
+        for (at, packet) in packets(&bytes[..len]) {
+            let Some(head) = packet.first_chunk::<{ DESCRIPTION + 2 }>().filter(|head| packet::is_event(*head)) else {
+                continue;
+            };
+            let (start, end, slot) =
+                (Big.read::<8>(head, packet::START), Big.read::<8>(head, packet::END), batch.slots.len());
+            batch.slots.extend([
+                Big.read::<4>(head, packet::STREAM),
+                Big.read::<8>(head, packet::SUBSTREAM),
+                end.saturating_sub(start),
+            ]);
+            // The description's length and first letters, and the letter that ends it.
+            let last = packet.get(DESCRIPTION + 1 + Big.read::<2>(head, DESCRIPTION) as usize).copied().unwrap_or(0);
+            let hash = (Big.read::<4>(&bytes, at + DESCRIPTION) & if head[DESCRIPTION + 1] < 2 { !0xFFFF } else { !0 })
+                << 8
+                | u64::from(last);
+            let known = &mut recent[(hash.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 58) as usize];
+            let class = match known.as_ref().filter(|known| known.read(packet, at, &mut batch.slots).is_some()) {
+                Some(known) => Ok(known.class),
+                None => {
+                    batch.slots.truncate(slot + 3);
+                    self.unusual(packet, at, known, batch)
+                }
+            };
+            match class {
+                Ok(class) => {
+                    batch.records.push(Record { nanos: start, cycles: start, class, slot: slot as u32, shared: 0 })
+                }
+                Err(reason) => batch.note(damage(at as u64, packet.len() as u64, reason)),
+            }
+            if end < start && class.is_ok() {
+                batch.note(Note::quirk(
+                    &batch.stream.path.clone(),
+                    "a span ends before it starts, and is given no duration",
+                ));
+            }
+        }
+        batch.bytes = bytes;
+    }
+
+    #[inline(never)]
+    fn unusual(
+        &self,
+        packet: &[u8],
+        at: usize,
+        known: &mut Option<Recent>,
+        batch: &mut Batch,
+    ) -> Result<ClassId, &'static str> {
+        let mut pieces = Vec::new();
+        parse(packet, at, &mut |slot| batch.slots.push(slot), |piece| pieces.push(piece.to_vec()))?;
+        let class = self.all.get(&pieces.concat()[..], batch, || self.class(&pieces));
+        *known = Some(Recent { class, pieces });
+        Ok(class)
+    }
+
+    fn class(&self, pieces: &[Vec<u8>]) -> EventClass {
+        let mut names = HashSet::default();
+        let member = |piece: &Vec<u8>| {
+            let (code, mut name) =
+                (piece[piece.len() - 1], String::from_utf8_lossy(&piece[2..piece.len() - 1]).into_owned());
+            while !names.insert(name.clone()) {
+                name = format!("{name}_{}", names.len());
+            }
+            let ty = match code & !ARRAY {
+                UNSIGNED => Type::unsigned(64),
+                SIGNED => Type::signed(64),
+                FLOAT => Type::Float(64),
+                _ => Type::TEXT,
+            };
+            Member::new(name, if code & ARRAY == 0 { ty } else { Type::array(ty, None, None) })
+        };
+        let layout =
+            Layout::new([None, Some(self.common.clone()), None, Some(pieces[1..].iter().map(member).collect())]);
+        EventClass::new(&self.trace, String::from_utf8_lossy(&pieces[0][2..]), Kind::Span, Arc::new(layout))
+    }
+}
+
+impl Recent {
+    /// Takes the attributes' values, if the packet is of this class.
+    #[inline(always)]
+    fn read(&self, packet: &[u8], base: usize, slots: &mut Vec<u64>) -> Option<()> {
+        let (description, attributes) = self.pieces.split_first()?;
+        let mut at = DESCRIPTION + description.len();
+        (packet.get(DESCRIPTION..at)? == description).then_some(())?;
+        for piece in attributes {
+            (packet.get(at..at + piece.len())? == piece).then_some(())?;
+            at = value(packet, at + piece.len(), *piece.last()?, base, &mut |slot| slots.push(slot))?;
+        }
+        (at == packet.len()).then_some(())
+    }
+}
+
+/// Takes any event packet's values; `piece` gets the pieces of its key. `base` is where it is in the batch.
+fn parse(
+    packet: &[u8],
+    base: usize,
+    store: &mut impl FnMut(u64),
+    mut piece: impl FnMut(&[u8]),
+) -> Result<(), &'static str> {
+    const SHORT: &str = "an attribute runs past the end of its packet";
+    let mut at = text(packet, DESCRIPTION).ok_or("a description runs past the end of its packet")?;
+    piece(&packet[DESCRIPTION..at]);
+    while at < packet.len() {
+        let name_end = text(packet, at).ok_or(SHORT)?;
+        let code = *packet.get(name_end).ok_or(SHORT)?;
+        if !(UNSIGNED..=STRING).contains(&(code & !ARRAY)) {
+            return Err(if code == ARRAY { "an array has no element type" } else { "an attribute's type is unknown" });
+        }
+        piece(&packet[at..=name_end]);
+        at = value(packet, name_end + 1, code, base, store).ok_or(SHORT)?;
+    }
+    Ok(())
+}
+
+/// Takes the value at `at`, and gives its end.
+#[inline(always)]
+fn value(packet: &[u8], mut at: usize, code: u8, base: usize, store: &mut impl FnMut(u64)) -> Option<usize> {
+    let mut count = 1;
+    if code & ARRAY != 0 {
+        count = Big.read::<2>(packet.get(at..at + 2)?, 0);
+        store(count);
+        at += 2;
+    }
+    for _ in 0..count {
+        let end = if code & !ARRAY == STRING { text(packet, at)? } else { at + 8 };
+        store(if code & !ARRAY == STRING {
+            Batch::reference(base + at + 2, end - at - 2)
+        } else {
+            Big.read::<8>(packet.get(at..end)?, 0)
+        });
+        at = end;
+    }
+    Some(at)
+}
+
+/// The end of the string at `at`.
+#[inline(always)]
+fn text(packet: &[u8], at: usize) -> Option<usize> {
+    Some(at + 2 + Big.read::<2>(packet.get(at..at + 2)?, 0) as usize).filter(|&end| end <= packet.len())
+}

@@ -1,0 +1,99 @@
+//! Heph traces, for tracemill. Programs use the `tracemill` crate instead.
+//!
+//! A file is one stream. `blocks` cuts it into whole packets, `loss` follows their counters, and `decode` reads the
+//! spans. Spans are written when they end, so `sorted` puts them in order of their start.
+
+mod blocks;
+mod decode;
+mod loss;
+pub mod packet;
+mod sorted;
+mod write;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tracemill_core::{
+    Clock, Error, Format, Found, Input, Opening, Result, Scan, Segment, Segments, Source, Stream, StreamInfo, TraceInfo,
+};
+
+use self::blocks::Blocks;
+use self::decode::Classes;
+pub use self::write::Writer;
+
+pub struct Heph;
+
+struct File {
+    info: Arc<StreamInfo>,
+    input: Arc<Input>,
+    classes: Arc<Classes>,
+}
+
+impl Format for Heph {
+    fn looks_like(&self) -> &'static str {
+        "a Heph trace"
+    }
+
+    fn claims_file(&self, head: &[u8]) -> bool {
+        // Something else may have been written ahead of the first packet.
+        let is_sound = |at: usize| {
+            packet::size(&head[at..]).and_then(|size| head.get(at..at + size)).is_some_and(decode::is_sound)
+        };
+        packet::MAGICS.iter().any(|magic| head.starts_with(magic))
+            || (!head.get(257..).is_some_and(|rest| rest.starts_with(b"ustar"))
+                && !head.starts_with(b"PK")
+                && tracemill_core::text::is_text(&head[..head.len().min(8)])
+                && (0..head.len()).any(is_sound))
+    }
+
+    fn open(&self, found: &[Found], opening: &mut Opening) {
+        found.iter().for_each(|found| opening.add(&found.path, open(&found.path)));
+    }
+}
+
+fn open(path: &Path) -> Result<Source> {
+    let input = Input::open(path).map_err(|error| Error::file(path, error))?;
+    let epoch = Blocks::new(&input, &Scan::whole())
+        .find_map(|block| block.packets().find_map(|(_, packet)| packet::epoch(packet)));
+    let clock =
+        Clock { unix_epoch: epoch.is_some(), ..Clock::nanoseconds("heph") }.with_offset(0, epoch.unwrap_or(0).into());
+    let trace = Arc::new(TraceInfo {
+        path: path.into(),
+        format: "heph",
+        version: "0.1.0".into(),
+        has_kinds: true,
+        ..TraceInfo::default()
+    });
+    let name = path.file_name().unwrap_or_default().to_string_lossy().into();
+    let info = Arc::new(StreamInfo {
+        name,
+        path: path.into(),
+        trace: trace.clone(),
+        clock: Some(clock),
+        group: 0,
+        size: input.size(),
+    });
+    let classes = Arc::new(Classes::new(&trace, epoch.unwrap_or(0)));
+    Ok(Source { info: trace, streams: vec![Arc::new(File { info, input, classes })], classes: None })
+}
+
+impl Stream for File {
+    fn info(&self) -> &Arc<StreamInfo> {
+        &self.info
+    }
+
+    fn segments(self: Arc<Self>, scan: Arc<Scan>) -> Segments {
+        if scan.sorted {
+            return Box::new(std::iter::once(
+                Box::new(sorted::Reader::new(&self.input, &self.classes, &scan)) as Box<dyn Segment>
+            ));
+        }
+        let (mut blocks, mut counters) = (Blocks::new(&self.input, &scan), Some(loss::Counters::default()));
+        Box::new(std::iter::from_fn(move || -> Option<Box<dyn Segment>> {
+            match blocks.next_with(|packet| counters.iter_mut().for_each(|counters| counters.count(packet))) {
+                Some(block) => Some(Box::new(decode::Reader { block, classes: self.classes.clone() })),
+                None => Some(Box::new(counters.take()?.notes(self.input.path()))),
+            }
+        }))
+    }
+}

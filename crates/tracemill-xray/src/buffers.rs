@@ -1,0 +1,133 @@
+//! Finds the buffers of an FDR log, and after damage the next one that proves sound.
+
+use std::io;
+use std::sync::Arc;
+
+use tracemill_core::{Input, Note, Window};
+
+use crate::header::{HEADER, Header, METADATA, kind};
+use crate::thread::{Stretch, Threads};
+
+/// The records that start a buffer take at most this many bytes.
+const PREAMBLE: usize = HEADER + 5 * METADATA;
+
+struct Buffer {
+    pid: u64,
+    tid: u64,
+    stretch: Stretch,
+}
+
+pub fn find(input: &Arc<Input>, header: Header, notes: &mut Vec<Note>) -> io::Result<Threads> {
+    let (mut window, mut threads, size) = (Window::new(input.clone(), PREAMBLE), Threads::new(), input.size());
+    let (mut offset, mut last) = (HEADER as u64, None::<Buffer>);
+    let mut keep = |buffer: Option<Buffer>| {
+        for Buffer { pid, tid, stretch } in
+            buffer.into_iter().filter(|buffer| buffer.stretch.start < buffer.stretch.end)
+        {
+            threads.entry((pid, tid)).or_default().push(stretch);
+        }
+    };
+    while offset != size {
+        window.stride = PREAMBLE;
+        if let Some(buffer) = parse(&mut window, header, offset)? {
+            offset = buffer.stretch.end;
+            keep(last.replace(buffer));
+            continue;
+        }
+        // The last buffer's size may be what is wrong, so the search starts inside it.
+        let from = last.as_ref().map_or(offset, |last| last.stretch.start.min(size));
+        let next = search(&mut window, header, from)?;
+        if let Some(mut buffer) = last.take() {
+            let end = buffer.stretch.end.min(next.unwrap_or(size));
+            if end < buffer.stretch.end && next.is_some() {
+                notes.push(Note::garbled(input.path(), end, 0, "the next buffer starts before this one ends"));
+            }
+            (buffer.stretch.is_cut, buffer.stretch.end) = (end < buffer.stretch.end && next.is_none(), end);
+            notes.extend(
+                (buffer.stretch.is_cut && buffer.stretch.start >= end)
+                    .then(|| Note::cut(input.path(), end, 0, "a buffer")),
+            );
+            keep(Some(buffer));
+        }
+        let (end, path) = (next.unwrap_or(size), input.path());
+        if offset < end {
+            notes.push(match next {
+                None if size - offset >= 8 && window.skip_blank(offset)? == size => {
+                    Note::blank_tail(path, offset, size - offset)
+                }
+                None if size - offset < PREAMBLE as u64 => {
+                    Note::cut(path, offset, size - offset, "a buffer's first records")
+                }
+                _ => Note::garbled(path, offset, end - offset, "a buffer should start here"),
+            });
+        }
+        offset = end;
+    }
+    keep(last);
+    // A ring that has wrapped is written in the order of its memory.
+    threads.values_mut().for_each(|stretches| stretches.sort_by_key(|stretch| stretch.first));
+    Ok(threads)
+}
+
+/// The buffer at `offset`, perhaps after a repeated file header.
+fn parse(window: &mut Window, header: Header, offset: u64) -> io::Result<Option<Buffer>> {
+    if offset > window.input.size() {
+        return Ok(None);
+    }
+    let bytes = window.at(offset, PREAMBLE)?;
+    let repeated = Header::parse(bytes)
+        .filter(|other| (other.order, other.version, other.is_fdr) == (header.order, header.version, true));
+    let (mut at, mut size, order) =
+        (repeated.map_or(0, |_| HEADER), repeated.unwrap_or(header).buffer_size, header.order);
+    let mut take = |kind: u8| {
+        let record = bytes.get(at..at + METADATA).filter(|record| header.kind(record[0]) == Some(kind))?;
+        at += METADATA;
+        Some((record, offset + at as u64))
+    };
+    let mut start = offset + repeated.map_or(0, |_| HEADER as u64);
+    if header.version > 1 {
+        let Some((extents, after)) = take(kind::EXTENTS) else { return Ok(None) };
+        (size, start) = (order.read::<8>(extents, 1), after);
+    }
+    let mut buffer =
+        Buffer { pid: 0, tid: 0, stretch: Stretch { start, end: start.saturating_add(size), first: 0, is_cut: false } };
+    if header.version > 1 && size == 0 {
+        return Ok(Some(buffer));
+    }
+    let (Some((thread, _)), Some((_, after))) = (take(kind::NEW_BUFFER), take(kind::WALL_TIME)) else {
+        return Ok(None);
+    };
+    let process = take(kind::PID);
+    buffer.tid = if header.version == 1 { order.read::<2>(thread, 1) } else { order.read::<4>(thread, 1) };
+    (buffer.pid, buffer.stretch.start) =
+        process.map_or((0, after), |(record, after)| (order.read::<4>(record, 1), after));
+    buffer.stretch.first = take(kind::NEW_CPU).map_or(0, |(record, _)| order.read::<8>(record, 3));
+    Ok((buffer.stretch.start <= buffer.stretch.end).then_some(buffer))
+}
+
+/// The next offset at which a buffer's first three records stand.
+fn search(window: &mut Window, header: Header, from: u64) -> io::Result<Option<u64>> {
+    let kinds = if header.version > 1 {
+        [kind::EXTENTS, kind::NEW_BUFFER, kind::WALL_TIME]
+    } else {
+        [kind::NEW_BUFFER, kind::WALL_TIME, kind::NEW_CPU]
+    };
+    let firsts = kinds.map(|kind| header.first_byte(kind));
+    // A wall time's microseconds are less than a million, which noise seldom is.
+    let micros = if header.version > 1 { 2 * METADATA + 9 } else { METADATA + 9 };
+    let is_buffer = |bytes: &[u8]| {
+        bytes.len() >= 3 * METADATA
+            && (0..3).all(|index| bytes[index * METADATA] == firsts[index])
+            && header.order.read::<4>(bytes, micros) < 1_000_000
+    };
+    let mut from = from;
+    while let Some(at) = window
+        .search(from, 3 * METADATA, |bytes| memchr::memchr_iter(firsts[0], bytes).find(|&at| is_buffer(&bytes[at..])))?
+    {
+        if parse(window, header, at)?.is_some() {
+            return Ok(Some(at));
+        }
+        from = at + 1;
+    }
+    Ok(None)
+}

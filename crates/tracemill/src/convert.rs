@@ -1,0 +1,215 @@
+//! Writing a trace in another format. The output appears whole or not at all.
+
+use std::path::{Path, PathBuf};
+
+use tracemill_core::text::grouped;
+use tracemill_core::{ByteOrder, Error, Material, Note, NoteKind, Result, Sink};
+use tracemill_ctf::write::Settings;
+use tracemill_ctf::{Checksum, Compression, Dialect};
+
+use crate::options::read_key;
+use crate::scan::{Job, Needs};
+use crate::spans::{SpanOptions, chrome, export, perfetto};
+use crate::{Events, Outcome, Trace};
+
+/// A format that [`Trace::convert`] writes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Target {
+    /// CTF 1.8: a folder.
+    Ctf1,
+    /// CTF2-SPEC-2.0: a folder.
+    Ctf2,
+    /// CTF2-PROP-1.0: a folder.
+    Ctf2Prop,
+    /// CTF proposal 1.6: a folder.
+    Ctf16,
+    /// An XRay FDR log. If functions have names, their map is written beside it, with `.yaml` added to its name.
+    XRay,
+    /// An ovni folder.
+    Ovni,
+    /// A Heph file.
+    Heph,
+    /// A Perfetto protobuf file.
+    Perfetto,
+    /// A Chrome JSON file.
+    Chrome,
+    /// A folder with a Parquet file for each table.
+    Parquet,
+}
+
+/// Settings for [`Trace::convert`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ConvertOptions {
+    /// The format to write.
+    pub target: Target,
+    /// Replaces an output that exists.
+    pub force: bool,
+    /// For CTF 1.6: how to compress packets.
+    pub compression: Option<Compression>,
+    /// For CTF 1.6: how to checksum packets.
+    pub checksum: Option<Checksum>,
+    /// For CTF 1.6: encrypts packets with the key in this file.
+    pub key_file: Option<PathBuf>,
+    /// For XRay, 1 or 5; for ovni, 1 or 3. The default is the newest.
+    pub version: Option<u16>,
+    /// For XRay and ovni. The default is little-endian.
+    pub byte_order: Option<ByteOrder>,
+    /// For Perfetto, Chrome and Parquet: how events pair into spans.
+    pub spans: SpanOptions,
+}
+
+impl ConvertOptions {
+    /// The defaults for a format.
+    pub fn new(target: Target) -> Self {
+        let (compression, checksum, key_file, version, byte_order, spans) = Default::default();
+        Self { target, force: false, compression, checksum, key_file, version, byte_order, spans }
+    }
+
+    fn check(&self) -> Result<()> {
+        let versions: &[u16] = match self.target {
+            Target::XRay => &[1, 5],
+            Target::Ovni => &[1, 3],
+            _ => &[],
+        };
+        if self.target != Target::Ctf16
+            && (self.compression.is_some() || self.checksum.is_some() || self.key_file.is_some())
+        {
+            return Err(Error::usage("only ctf-1.6 has compression, checksums and encryption"));
+        }
+        if self.version.is_some_and(|version| !versions.contains(&version))
+            || (self.byte_order.is_some() && versions.is_empty())
+        {
+            return Err(Error::usage(
+                "a version and byte order can be chosen for xray (1 or 5) and ovni (1 or 3) only",
+            ));
+        }
+        Ok(())
+    }
+
+    fn sink(&self, path: &Path, material: &Material<'_>) -> Result<Box<dyn Sink>> {
+        let order = self.byte_order.unwrap_or_default();
+        let dialect = match self.target {
+            Target::XRay => {
+                return Ok(Box::new(tracemill_xray::Writer::new(path, self.version.unwrap_or(5), order, material)));
+            }
+            Target::Ovni => {
+                return Ok(Box::new(tracemill_ovni::Writer::new(
+                    path,
+                    self.version.unwrap_or(3).into(),
+                    order,
+                    material,
+                )));
+            }
+            Target::Heph => return Ok(Box::new(tracemill_heph::Writer::new(path, material))),
+            Target::Perfetto => {
+                return Ok(Box::new(export::Export::new(path, perfetto::Perfetto::default(), &self.spans, material)));
+            }
+            Target::Chrome => {
+                return Ok(Box::new(export::Export::new(path, chrome::Chrome::default(), &self.spans, material)));
+            }
+            Target::Parquet => return Err(Error::usage("this build of the library lacks the `parquet` feature")),
+            Target::Ctf1 => Dialect::Ctf1,
+            Target::Ctf2 => Dialect::Ctf2,
+            Target::Ctf2Prop => Dialect::Prop,
+            Target::Ctf16 => Dialect::Early,
+        };
+        let key = self.key_file.as_deref().map(read_key).transpose()?;
+        let settings = Settings { dialect, compression: self.compression, checksum: self.checksum, key };
+        Ok(Box::new(tracemill_ctf::write::Writer::new(path, settings, material)))
+    }
+}
+
+impl Trace {
+    /// Writes the selected events to `output`. What the format cannot hold is counted in a warning; under
+    /// [strict reading](crate::Options::strict) it is an error, and nothing is written.
+    pub fn convert(&self, output: impl AsRef<Path>, options: &ConvertOptions) -> Result<Outcome> {
+        options.check()?;
+        self.conventions(&options.spans)?;
+        self.publish(output.as_ref(), options.force, |draft| {
+            let mut sink = options.sink(draft, &self.material())?;
+            let mut events = Events::new(Job::new(self, Needs::ORDERED));
+            while let Some(event) = events.next_with(&mut |stream, note| match note.kind {
+                NoteKind::Loss => sink.loss(stream, note),
+                NoteKind::Damage => Ok(sink.damage(stream, note)),
+                _ => Ok(()),
+            })? {
+                sink.event(event)?;
+            }
+            let (omissions, mut outcome) = (sink.finish()?, events.outcome().clone());
+            for (what, count) in omissions.iter() {
+                let note = Note::warning(output.as_ref(), format_args!("not kept: {what} ({})", grouped(count)));
+                if self.options().strict {
+                    return Err(Error::new(note).advise("Nothing was written. Without --strict, this is a warning."));
+                }
+                outcome.record(&note, self.options())?;
+            }
+            omissions.remarks.iter().try_for_each(|note| outcome.record(note, self.options()))?;
+            Ok(outcome)
+        })
+    }
+
+    pub(crate) fn material(&self) -> Material<'_> {
+        let shift = |index| self.opened.lanes.iter().find(|lane| lane.source == index).map_or(0, |lane| lane.shift);
+        let sources = self.opened.sources.iter().enumerate().map(|(index, source)| (source, shift(index)));
+        Material { catalog: &self.opened.catalog, sources: sources.collect() }
+    }
+
+    /// Has `write` make a file or folder in a temporary place, then moves it, and any files beside it, to `output`.
+    pub(crate) fn publish<T>(&self, output: &Path, force: bool, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+        let failed = |error: std::io::Error| Error::file(output, error);
+        let name =
+            output.file_name().ok_or_else(|| Error::usage(format_args!("{} cannot be an output", output.display())))?;
+        let folder = output
+            .parent()
+            .filter(|parent| *parent != Path::new(""))
+            .unwrap_or(Path::new("."))
+            .canonicalize()
+            .map_err(failed)?;
+        let check = |target: &Path| {
+            let (real, options) = (target.canonicalize().unwrap_or_else(|_| target.into()), self.options());
+            let traces = || self.opened.sources.iter().filter_map(|source| source.info.path.canonicalize().ok());
+            let others = self
+                .opened
+                .paths
+                .iter()
+                .chain([&options.instr_map, &options.key_file, &options.metadata].into_iter().flatten());
+            if traces().any(|trace| real.starts_with(trace))
+                || traces().chain(others.filter_map(|p| p.canonicalize().ok())).any(|input| input.starts_with(&real))
+            {
+                return Err(Error::usage(format_args!(
+                    "{} is, holds or lies in an input, and inputs are never changed",
+                    target.display()
+                )));
+            }
+            match target.symlink_metadata() {
+                Ok(_) if !force => Err(Error::file(target, "exists already").advise("Add --force to replace it.")),
+                Ok(about) if !about.is_file() && !about.is_dir() && !about.is_symlink() => {
+                    Err(Error::file(target, "is no file or folder"))
+                }
+                _ => Ok(()),
+            }
+        };
+        check(&folder.join(name))?;
+        let stage = tempfile::Builder::new().prefix(".tracemill-").tempdir_in(&folder).map_err(failed)?;
+        let (drafts, old) = (stage.path().join("new"), stage.path().join("old"));
+        std::fs::create_dir(&drafts).map_err(failed)?;
+        let result = write(&drafts.join(name))
+            .map_err(|error| error.replace(&drafts.to_string_lossy(), &folder.to_string_lossy()))?;
+        self.options().check_cancelled()?;
+        let names = drafts
+            .read_dir()
+            .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect::<std::io::Result<Vec<_>>>());
+        let names = names.map_err(failed)?;
+        names.iter().try_for_each(|name| check(&folder.join(name)))?;
+        for (draft, target) in names.iter().map(|name| (drafts.join(name), folder.join(name))) {
+            // A file replaces a file in one step; anything else must first be moved aside.
+            if std::fs::rename(&draft, &target).is_err() {
+                std::fs::rename(&target, &old).map_err(failed)?;
+                std::fs::rename(&draft, &target).inspect_err(|_| _ = std::fs::rename(&old, &target)).map_err(failed)?;
+            }
+        }
+        Ok(result)
+    }
+}
