@@ -63,6 +63,37 @@ Examples:
     /// Write one HTML page with a summary, a timeline, a flame graph and a table
     #[command(after_help = "Example:\n  tracemill report examples/shop -o shop.html")]
     Report(Report),
+    /// Send a trace to a collector, over TCP or UDP
+    #[command(after_help = "Example:\n  tracemill send examples/shop --to udp://127.0.0.1:5350")]
+    Send {
+        /// The collector: tcp://HOST:PORT or udp://HOST:PORT
+        #[arg(long, value_name = "URL")]
+        to: String,
+        /// Over UDP, the bytes to send a second [default: 20M]
+        #[arg(long, value_name = "SIZE", value_parser = size)]
+        rate: Option<u64>,
+        #[command(flatten)]
+        input: Input,
+    },
+    /// Receive traces into a folder, until SIGINT or SIGTERM. There is no authentication
+    #[command(after_help = "Example:\n  tracemill collect --listen tcp://:5350 -o received --quota 2G")]
+    Collect {
+        /// tcp://[HOST]:PORT or udp://[HOST]:PORT; with no host, loopback
+        #[arg(long, value_name = "URL")]
+        listen: String,
+        /// The folder, in which each sender gets a numbered trace
+        #[arg(short, long, value_name = "DIR")]
+        output: PathBuf,
+        /// The most to write, such as 500M or 2G
+        #[arg(long, value_name = "SIZE", value_parser = size, default_value = "16G")]
+        quota: u64,
+    },
+    /// Run SQL over a trace (it comes with the Python package)
+    #[command(disable_help_flag = true)]
+    Sql {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true, value_name = "QUERY PATH")]
+        arguments: Vec<std::ffi::OsString>,
+    },
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  tracemill completions bash > tracemill.bash")]
     Completions {
@@ -77,7 +108,7 @@ Examples:
 /// What every command that reads takes.
 #[derive(Args)]
 pub struct Input {
-    /// Traces, folders to search, archives, or `-`
+    /// Traces, folders to search, archives, or `-`; for `print`, also an LTTng live URL, net://HOST[/host/NAME/SESSION]
     #[arg(required = true, value_name = "PATH")]
     pub paths: Vec<PathBuf>,
 
@@ -151,6 +182,9 @@ pub struct Print {
     /// What to print
     #[arg(long, value_enum, default_value = "text")]
     pub format: PrintFormat,
+    /// Keep reading as the trace grows, until interrupted
+    #[arg(long)]
+    pub follow: bool,
     /// Write to this file, not to standard output
     #[arg(short = 'w', long = "output", value_name = "FILE")]
     pub output: Option<PathBuf>,
@@ -260,6 +294,16 @@ pub struct Report {
     pub spans: Spans,
     #[command(flatten)]
     pub input: Input,
+}
+
+/// Bytes, perhaps with K, M, G or T for a power of 1,024.
+fn size(text: &str) -> Result<u64, &'static str> {
+    let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let unit = text[digits.len()..].to_uppercase();
+    let power =
+        ["", "K", "M", "G", "T"].iter().position(|known| *known == unit.trim_end_matches('B').trim_end_matches('I'));
+    let bytes = digits.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * 1024f64.powi(power as i32));
+    bytes.filter(|bytes| *bytes >= 1.0).map(|bytes| bytes as u64).ok_or("expected a size such as 500M or 2G")
 }
 
 /// A parser for the names of a library's values.

@@ -4,8 +4,8 @@ use std::io::IsTerminal;
 
 use clap::CommandFactory;
 use tracemill::{
-    AccountOptions, ConvertOptions, Error, Options, Outcome, PrintOptions, Result, Selection, SpanOptions, Target,
-    Trace,
+    AccountOptions, Collector, ConvertOptions, Error, Options, Outcome, PrintOptions, Result, Selection, SpanOptions,
+    Target, Trace,
 };
 
 use crate::args::{self, Cli, Command, Input, Summary};
@@ -55,6 +55,18 @@ pub fn run(command: Command, console: &Console) -> Result<Outcome> {
             console.catch_interrupts();
             input.open(console)?.report(&destination.output, &spans.options()?, destination.force)
         }
+        Command::Send { to, rate, input } => input.open(console)?.send(&to, rate),
+        Command::Collect { listen, output, quota } => {
+            let (stop, collector) = (console.catch_interrupts(), Collector::bind(&listen, output, quota)?);
+            console.say("listening", format_args!("{}{}", &listen[.."tcp://".len()], collector.address()?));
+            let collected = collector.run(&stop)?;
+            console.say(if collected.refused > 0 { "warning" } else { "done" }, collected);
+            Ok(Outcome::default())
+        }
+        Command::Sql { .. } => {
+            let advice = "Install it with `pip install 'tracemill[sql]'`, and run its `tracemill sql` or `python -m tracemill sql`.";
+            Err(Error::new("`sql` comes with the Python package, not with this binary").advise(advice))
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "tracemill", &mut script);
@@ -74,11 +86,24 @@ fn print(print: args::Print, console: &Console) -> Result<Outcome> {
         args::PrintFormat::Csv => tracemill::PrintFormat::Csv,
     };
     text.apply(&mut options, path.is_none())?;
-    if path.is_some() {
+    let url = input
+        .paths
+        .iter()
+        .filter_map(|path| path.to_str())
+        .find(|path| ["net://", "net4://", "net6://"].iter().any(|scheme| path.starts_with(scheme)));
+    if path.is_some() || print.follow || url.is_some() {
         console.catch_interrupts();
     }
     let reading = input.options(console, path.is_none() && std::io::stdout().is_terminal())?;
-    let trace = reading.open(&input.paths)?.select(&input.selection()?)?;
+    let selection = input.selection()?;
+    if url.is_some() || print.follow {
+        return output::with(path.as_deref(), &input.paths, |file| match url {
+            Some(_) if input.paths.len() > 1 => Err(Error::usage("a live session is read alone")),
+            Some(url) => reading.follow_live(url, &selection, &options, file),
+            None => reading.follow(&input.paths, &selection, &options, file),
+        });
+    }
+    let trace = reading.open(&input.paths)?.select(&selection)?;
     match text.output_format {
         Sink::Text => output::with(path.as_deref(), &input.paths, |file| trace.print(&options, file)),
         Sink::Dummy => trace.check(),

@@ -44,6 +44,8 @@ pub struct TraceInfo {
     /// The name that `convert --to` has for its format.
     pub format: &'static str,
     pub version: String,
+    /// The file that describes its streams, if it has one.
+    pub metadata: Option<PathBuf>,
     pub uuid: Option<[u8; 16]>,
     pub env: Vec<(String, EnvValue)>,
     /// Whether the format itself tells events of different [`Kind`]s apart.

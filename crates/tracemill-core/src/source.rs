@@ -93,6 +93,11 @@ pub trait Stream: Send + Sync {
     /// Cuts the stream into pieces, in order. Cutting is serial, so it should do little.
     fn segments(self: Arc<Self>, scan: Arc<Scan>) -> Segments;
 
+    /// Its files, each with the sizes of pieces that end where packets do, if the trace has [`TraceInfo::metadata`].
+    fn files(&self) -> Vec<(PathBuf, Vec<u64>)> {
+        Vec::new()
+    }
+
     /// The times that the stream covers, if headers tell without decoding events.
     fn extent(&self) -> Option<TimeRange> {
         None

@@ -54,6 +54,12 @@ pub enum Item {
     Note(Note),
 }
 
+impl Item {
+    pub fn packet(self) -> Option<Packet> {
+        if let Self::Packet(packet) = self { Some(packet) } else { None }
+    }
+}
+
 /// Why no packet starts at some offset.
 pub enum Refusal {
     Short,

@@ -13,10 +13,13 @@ use crate::packet::{Item, Packet, run_head};
 use crate::salvage::{self, Salvager, Verdict};
 use crate::schema::Schema;
 
-/// The marks of a growing file: the next packet, the next event of an endless packet, and the loss counters.
+/// The marks of a growing file: the next packet, the next event of a packet that is partly read, and the loss counters.
 pub const PACKET_MARK: u64 = 0;
 const EVENT_MARK: u64 = 1;
 pub const LOSS_MARK: u64 = 2;
+/// How many scans have waited for metadata that has an event's id, and how many do before the event is damage.
+const WAIT_MARK: u64 = 3;
+const MAX_WAITS: u64 = 20;
 
 pub struct Reader {
     schema: Arc<Schema>,
@@ -31,6 +34,8 @@ pub struct Reader {
     last: Option<u64>,
     /// How much to read next; it grows for an event that does not fit.
     window: usize,
+    /// Whether the rest of a growing stream is left for a later scan.
+    is_waiting: bool,
 }
 
 /// The packet that is being decoded.
@@ -83,6 +88,7 @@ impl Segment for Reader {
             }
             let Some(mut open) = self.open.take() else { continue };
             match self.decode(&mut open, &mut held, batch) {
+                Ok(true) if self.is_waiting => return false,
                 Ok(true) => self.close_packet(&open, batch),
                 Ok(false) => {
                     self.open = Some(open);
@@ -108,7 +114,18 @@ impl Reader {
     ) -> Self {
         let state = State { registers: vec![0; schema.registers], ..State::default() };
         let (schema, scan, window) = (schema.clone(), scan.clone(), scan.window);
-        Self { schema, decoders, scan, items: items.peekable(), end, open: None, state, last: None, window }
+        Self {
+            schema,
+            decoders,
+            scan,
+            items: items.peekable(),
+            end,
+            open: None,
+            state,
+            last: None,
+            window,
+            is_waiting: false,
+        }
     }
 
     fn open_packet(&mut self, packet: Packet, batch: &mut Batch) {
@@ -144,6 +161,7 @@ impl Reader {
             Some(offset) => (PACKET_MARK, offset + packet.size),
             None => (PACKET_MARK, packet.offset + packet.size),
         };
+        self.scan.set_mark(packet.input.path(), EVENT_MARK, Mark::default());
         self.scan.set_mark(packet.input.path(), part, Mark { position, clock: self.state.clock });
     }
 
@@ -176,6 +194,7 @@ impl Reader {
                     break false;
                 }
                 Stop::Fault(Fault::Short) if self.scan.is_growing() && !decoder.plan().has_packets() => break true,
+                Stop::Fault(Fault::UnknownEvent) if self.waits_for_metadata(open) => break true,
                 _ => {}
             }
             let salvager = salvager.get_or_insert_with(|| Salvager::new(decoder, &open.packet.input));
@@ -213,6 +232,19 @@ impl Reader {
         Ok(finished || (is_late && open.guard.ceiling != u64::MAX))
     }
 
+    /// A tracer may write an event a moment before it declares its class.
+    fn waits_for_metadata(&mut self, open: &Open) -> bool {
+        let (path, place) = (open.packet.input.path(), open.packet.offset * 8 + self.state.position);
+        let waited =
+            Some(self.scan.mark(path, WAIT_MARK)).filter(|mark| mark.position == place).map_or(0, |mark| mark.clock);
+        self.is_waiting = self.scan.is_growing() && waited < MAX_WAITS;
+        if self.is_waiting {
+            self.scan.set_mark(path, WAIT_MARK, Mark { position: place, clock: waited + 1 });
+            self.scan.set_mark(path, EVENT_MARK, Mark { position: self.state.position, clock: self.state.clock });
+        }
+        self.is_waiting
+    }
+
     /// Has the batch hold the packet's next bytes; `None` if it holds others already.
     fn hold<'h>(&mut self, open: &Open, held: &'h mut Option<Held>, batch: &mut Batch) -> io::Result<Option<&'h Held>> {
         let packet = &open.packet;
@@ -245,7 +277,7 @@ impl Reader {
                 (open.packet.present, self.state.position) = (0, 0);
             }
             let mark = self.scan.mark(open.packet.input.path(), EVENT_MARK);
-            if mark.position > 0 && !plan.has_packets() {
+            if mark.position > self.state.position {
                 (self.state.position, self.state.clock, open.guard.last) = (mark.position, mark.clock, mark.clock);
             }
             return;

@@ -54,6 +54,21 @@ impl Stream for DataStream {
         }))
     }
 
+    fn files(&self) -> Vec<(std::path::PathBuf, Vec<u64>)> {
+        const PIECE_BYTES: u64 = 1 << 20;
+        let pieces = |(_, input): &(u64, Arc<Input>)| {
+            let starts = Walker::new(&self.schema, input, &Arc::new(Scan::whole()))
+                .filter_map(Item::packet)
+                .map(|packet| packet.offset);
+            let mut done = 0;
+            let piece = |end: u64| {
+                (end - done >= PIECE_BYTES || end == input.size()).then(|| end - std::mem::replace(&mut done, end))
+            };
+            (input.path().into(), starts.chain([input.size()]).filter_map(piece).collect())
+        };
+        self.files.iter().map(pieces).collect()
+    }
+
     fn extent(&self) -> Option<TimeRange> {
         let plan = self.schema.streams.get(self.class).filter(|plan| plan.has_independent_packets())?;
         let mut extent = None;

@@ -18,9 +18,9 @@ use crate::walk::Walker;
 
 /// Files with these extensions are no streams, unless they start with a packet's magic number.
 const STRAY_EXTENSIONS: &[&str] = &[
-    "7z", "bak", "bz2", "c", "cfg", "conf", "csv", "db", "elf", "gz", "h", "ht", "html", "idx", "ini", "jpg", "json",
-    "jsonl", "log", "md", "orig", "parquet", "pdf", "png", "py", "sh", "svg", "swp", "tar", "tgz", "tmp", "tsdl",
-    "txt", "xml", "xz", "yaml", "yml", "zip", "zst",
+    "7z", "bak", "bz2", "c", "cfg", "conf", "csv", "db", "elf", "gz", "h", "heph", "ht", "html", "idx", "ini", "jpg",
+    "json", "jsonl", "log", "md", "orig", "parquet", "pdf", "png", "py", "sh", "svg", "swp", "tar", "tgz", "tmp",
+    "tsdl", "txt", "xml", "xray", "xz", "yaml", "yml", "zip", "zst",
 ];
 
 /// The Common Trace Format, in any dialect.
@@ -29,6 +29,7 @@ pub struct Ctf;
 /// Folders that are parts of one trace, as after a session's rotation, under the metadata that covers them all.
 struct Parts<'a> {
     linked: Linked,
+    metadata: PathBuf,
     found: Vec<&'a Found>,
 }
 
@@ -64,10 +65,10 @@ impl Format for Ctf {
                 Some(parts) => {
                     parts.found.push(found);
                     if !parts.linked.class().includes(class) {
-                        parts.linked = linked;
+                        (parts.linked, parts.metadata) = (linked, path);
                     }
                 }
-                None => traces.push(Parts { linked, found: vec![found] }),
+                None => traces.push(Parts { linked, metadata: path, found: vec![found] }),
             }
         }
         for parts in traces {
@@ -78,12 +79,13 @@ impl Format for Ctf {
     }
 }
 
-fn open(Parts { linked, found }: Parts<'_>, opening: &mut Opening) -> Result<Source> {
+fn open(Parts { linked, metadata, found }: Parts<'_>, opening: &mut Opening) -> Result<Source> {
     let class = linked.class();
     let mut info = TraceInfo {
         path: found[0].path.clone(),
         format: class.dialect.name(),
         version: class.dialect.version().into(),
+        metadata: Some(metadata),
         uuid: class.uuid,
         env: class.env.clone(),
         ..TraceInfo::default()
@@ -130,8 +132,7 @@ fn open(Parts { linked, found }: Parts<'_>, opening: &mut Opening) -> Result<Sou
 
 fn first_packets(schema: &Arc<Schema>, input: &Arc<Input>) -> impl Iterator<Item = Packet> + use<> {
     let scan = Arc::new(Scan { window: 0, ..Scan::whole() });
-    Walker::new(schema, input, &scan)
-        .filter_map(|item| if let Item::Packet(packet) = item { Some(packet) } else { None })
+    Walker::new(schema, input, &scan).filter_map(Item::packet)
 }
 
 /// The stream files of a trace's folders, each with a readable name.
@@ -169,7 +170,7 @@ fn is_stray(schema: &Arc<Schema>, input: &Arc<Input>) -> std::io::Result<bool> {
     }
     let name = input.path().file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-    if name.starts_with("metadata") || name.starts_with("readme") || name.ends_with(['~', '#']) {
+    if ["metadata", "readme", "xray-log."].iter().any(|start| name.starts_with(start)) || name.ends_with(['~', '#']) {
         return Ok(true);
     }
     let head = input.bytes(0, 4096)?;

@@ -14,14 +14,31 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tracemill_core::{
-    Clock, Error, Format, Found, Input, Opening, Result, Scan, Segment, Segments, Source, Stream, StreamInfo, TraceInfo,
+    Clock, Error, Format, Found, Input, Note, Opening, Result, Scan, Segment, Segments, Source, Stream, StreamInfo,
+    TraceInfo,
 };
 
 use self::blocks::Blocks;
 use self::decode::Classes;
+pub use self::decode::is_sound;
 pub use self::write::Writer;
 
 pub struct Heph;
+
+/// Calls `each` with every packet of a file, in the file's order. Gives the notes on what is no packet.
+pub fn each_packet(path: &Path, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<Vec<Note>> {
+    let mut notes = Vec::new();
+    for mut block in Blocks::new(&Input::open(path).map_err(|error| Error::file(path, error))?, &Scan::whole()) {
+        for (at, packet) in block.packets() {
+            match decode::flaw(packet) {
+                Some(reason) => notes.push(Note::garbled(path, block.offset + at as u64, packet.len() as u64, reason)),
+                None => each(packet)?,
+            }
+        }
+        notes.extend(block.note.take());
+    }
+    Ok(notes)
+}
 
 struct File {
     info: Arc<StreamInfo>,
@@ -35,15 +52,9 @@ impl Format for Heph {
     }
 
     fn claims_file(&self, head: &[u8]) -> bool {
-        // Something else may have been written ahead of the first packet.
-        let is_sound = |at: usize| {
-            packet::size(&head[at..]).and_then(|size| head.get(at..at + size)).is_some_and(decode::is_sound)
-        };
-        packet::MAGICS.iter().any(|magic| head.starts_with(magic))
-            || (!head.get(257..).is_some_and(|rest| rest.starts_with(b"ustar"))
-                && !head.starts_with(b"PK")
-                && tracemill_core::text::is_text(&head[..head.len().min(8)])
-                && (0..head.len()).any(is_sound))
+        // Console text may have been written ahead of the first packet.
+        let text = head.iter().take_while(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()).count();
+        (text.saturating_sub(1)..=text).any(|at| packet::MAGICS.iter().any(|magic| head[at..].starts_with(magic)))
     }
 
     fn open(&self, found: &[Found], opening: &mut Opening) {

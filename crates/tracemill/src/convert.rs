@@ -116,7 +116,8 @@ impl ConvertOptions {
             Target::Ctf16 => Dialect::Early,
         };
         let key = self.key_file.as_deref().map(read_key).transpose()?;
-        let settings = Settings { dialect, compression: self.compression, checksum: self.checksum, key };
+        let settings =
+            Settings { dialect, compression: self.compression, checksum: self.checksum, key, ..Settings::default() };
         Ok(Box::new(tracemill_ctf::write::Writer::new(path, settings, material)))
     }
 }
@@ -128,26 +129,31 @@ impl Trace {
         options.check()?;
         self.conventions(&options.spans)?;
         self.publish(output.as_ref(), options.force, |draft| {
-            let mut sink = options.sink(draft, &self.material())?;
-            let mut events = Events::new(Job::new(self, Needs::ORDERED));
-            while let Some(event) = events.next_with(&mut |stream, note| match note.kind {
-                NoteKind::Loss => sink.loss(stream, note),
-                NoteKind::Damage => Ok(sink.damage(stream, note)),
-                _ => Ok(()),
-            })? {
-                sink.event(event)?;
-            }
-            let (omissions, mut outcome) = (sink.finish()?, events.outcome().clone());
-            for (what, count) in omissions.iter() {
-                let note = Note::warning(output.as_ref(), format_args!("not kept: {what} ({})", grouped(count)));
-                if self.options().strict {
-                    return Err(Error::new(note).advise("Nothing was written. Without --strict, this is a warning."));
-                }
-                outcome.record(&note, self.options())?;
-            }
-            omissions.remarks.iter().try_for_each(|note| outcome.record(note, self.options()))?;
-            Ok(outcome)
+            self.feed(options.sink(draft, &self.material())?, output.as_ref())
         })
+    }
+
+    /// Gives a sink the selected events, and reports what it could not keep.
+    pub(crate) fn feed(&self, mut sink: Box<dyn Sink>, shown: &Path) -> Result<Outcome> {
+        let mut events = Events::new(Job::new(self, Needs::ORDERED));
+        while let Some(event) = events.next_with(&mut |stream, note| {
+            if note.kind == NoteKind::Damage {
+                sink.damage(stream, note);
+            }
+            if note.kind == NoteKind::Loss { sink.loss(stream, note) } else { Ok(()) }
+        })? {
+            sink.event(event)?;
+        }
+        let (omissions, mut outcome) = (sink.finish()?, events.outcome().clone());
+        for (what, count) in omissions.iter() {
+            let note = Note::warning(shown, format_args!("not kept: {what} ({})", grouped(count)));
+            if self.options().strict {
+                return Err(Error::new(note).advise("Without --strict, this is a warning."));
+            }
+            outcome.record(&note, self.options())?;
+        }
+        omissions.remarks.iter().try_for_each(|note| outcome.record(note, self.options()))?;
+        Ok(outcome)
     }
 
     pub(crate) fn material(&self) -> Material<'_> {

@@ -102,10 +102,16 @@ impl<'a> Discovery<'a> {
             self.add(format, given, path, relative);
             names.retain(|name| {
                 let inner = path.join(name);
-                if inner.is_dir() { !FORMATS[format].owns_folder(name) } else { self.format_of_file(&inner).is_some() }
+                if inner.is_dir() { !FORMATS[format].owns_folder(name) } else { self.stands_apart(&inner) }
             });
         }
         names.iter().try_for_each(|name| self.search(given, &path.join(name), &relative.join(name), depth + 1))
+    }
+
+    /// Whether a file in a trace's folder is a trace of its own. A stream's bytes may look like anything, so only a
+    /// file that is named as no stream is gets asked.
+    fn stands_apart(&self, path: &Path) -> bool {
+        path.extension().is_some() && self.format_of_file(path).is_some()
     }
 
     fn format_of_file(&self, path: &Path) -> Option<usize> {

@@ -21,6 +21,7 @@
 mod archive;
 mod convert;
 mod discover;
+mod follow;
 mod formats;
 mod info;
 mod options;
@@ -28,6 +29,7 @@ mod outcome;
 mod print;
 mod scan;
 mod select;
+mod send;
 mod spans;
 mod stats;
 mod table;
@@ -48,3 +50,4 @@ pub use tracemill_core::{
     Enumerated, Error, ErrorKind, Event, Fields, Items, Kind, Nanos, Note, NoteKind, Result, Value, WideInt,
 };
 pub use tracemill_ctf::{Checksum, Compression};
+pub use tracemill_net::{Collected, Collector};

@@ -62,8 +62,12 @@ impl Trace {
 
     /// The text of each CTF trace's metadata, out of its packets.
     pub fn metadata_text(&self) -> Result<String> {
-        let ctf = self.opened.sources.iter().filter(|source| source.info.format.starts_with("ctf"));
-        ctf.map(|source| tracemill_ctf::metadata_text(&source.info.path.join("metadata"))).collect()
+        self.opened
+            .sources
+            .iter()
+            .filter_map(|source| source.info.metadata.as_deref())
+            .map(tracemill_ctf::metadata_text)
+            .collect()
     }
 
     pub(crate) fn whole(&self) -> Self {

@@ -19,6 +19,8 @@ pub struct Blueprint {
     class: TraceClass,
     /// Whether proposal 1.6's packets have a digest of this many bytes, or a 32-bit checksum.
     digest: Option<usize>,
+    /// Whether the metadata has changed since it was last printed.
+    pub(super) has_changed: std::cell::Cell<bool>,
 }
 
 /// How to write the events of one class.
@@ -61,7 +63,11 @@ impl Blueprint {
             Some(Field::unsigned(64).holding(Register::StreamId).named("stream_instance_id")),
         ];
         let packet_header = Some(Field::structure(8, parts.into_iter().flatten().collect()));
-        Self { class: TraceClass { dialect, uuid, env, packet_header, ..TraceClass::default() }, digest }
+        Self {
+            class: TraceClass { dialect, uuid, env, packet_header, ..TraceClass::default() },
+            digest,
+            has_changed: true.into(),
+        }
     }
 
     /// Adds a stream class, whose id is the number of those before it. Its scopes are those of its events.
@@ -121,6 +127,7 @@ impl Blueprint {
         let stream = &mut self.class.streams[stream as usize];
         (stream.packet_context, stream.event_context) = (Some(Field::structure(8, shared.parts)), common);
         let id = stream.events.len() as u32;
+        self.has_changed.set(true);
         stream.events.push(EventRecordClass {
             id: id.into(),
             name: Some(class.name.clone()),
@@ -134,6 +141,7 @@ impl Blueprint {
 
     /// The content of the `metadata` file.
     pub fn metadata(&self) -> Vec<u8> {
+        self.has_changed.set(false);
         match self.class.dialect {
             Dialect::Ctf1 => tsdl::print::print(&self.class).into(),
             Dialect::Ctf2 => ctf2::print::print(&self.class).into(),

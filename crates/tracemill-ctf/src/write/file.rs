@@ -14,6 +14,9 @@ const WRITE_BYTES: usize = 4 << 10;
 
 pub struct StreamFile {
     file: Appender,
+    trace: usize,
+    /// The events of the open packet.
+    count: u64,
     pub head: Head,
     /// The last event's time.
     pub last: u64,
@@ -29,9 +32,21 @@ pub struct StreamFile {
 }
 
 impl StreamFile {
-    pub fn new(path: PathBuf, head: Head) -> Self {
+    pub fn new(path: PathBuf, trace: usize, head: Head) -> Self {
         let (shared, candidate, events, finished) = Default::default();
-        Self { file: Appender(path), head, last: 0, shared, candidate, events, finished, started: false, lost: (0, 0) }
+        Self {
+            file: Appender(path),
+            trace,
+            count: 0,
+            head,
+            last: 0,
+            shared,
+            candidate,
+            events,
+            finished,
+            started: false,
+            lost: (0, 0),
+        }
     }
 
     #[inline]
@@ -81,7 +96,7 @@ impl StreamFile {
             self.events.bytes.extend(&plan.missing);
         }
         self.events.put(&plan.steps, &mut event.slots());
-        self.last = time;
+        (self.last, self.count) = (time, self.count + 1);
         Ok(())
     }
 
@@ -155,7 +170,14 @@ impl StreamFile {
         }
         self.events.clear();
         self.head.sequence = self.head.sequence.wrapping_add(1);
-        if self.finished.len() >= WRITE_BYTES {
+        let count = std::mem::take(&mut self.count);
+        if let Some(outlet) = &settings.outlet {
+            if blueprint.has_changed.get() {
+                outlet.metadata(self.trace, blueprint.metadata())?;
+            }
+            outlet.packet(self.trace, self.head.stream, &self.finished, count, blueprint.head(&self.head).len() - 8)?;
+            self.finished.clear();
+        } else if self.finished.len() >= WRITE_BYTES {
             self.file.append(&self.finished)?;
             self.finished.clear();
         }

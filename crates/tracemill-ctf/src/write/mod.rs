@@ -30,6 +30,18 @@ pub struct Settings {
     pub compression: Option<Compression>,
     pub checksum: Option<Checksum>,
     pub key: Option<[u8; 32]>,
+    /// About how many bytes of events a packet has; the default depends on the number of streams.
+    pub packet_bytes: Option<usize>,
+    /// Takes the trace in place of files.
+    pub outlet: Option<Arc<dyn Outlet>>,
+}
+
+/// Somewhere for packets to go. Traces are numbered from zero, and a trace's metadata comes before packets need it.
+pub trait Outlet: Send + Sync {
+    fn metadata(&self, trace: usize, bytes: Vec<u8>) -> Result<()>;
+
+    /// `discarded_at` is where the packet has its count of discarded events.
+    fn packet(&self, trace: usize, stream: u64, bytes: &[u8], events: u64, discarded_at: usize) -> Result<()>;
 }
 
 pub struct Writer {
@@ -80,7 +92,7 @@ struct Stream {
 impl Writer {
     pub fn new(folder: &Path, settings: Settings, material: &Material<'_>) -> Self {
         let count: usize = material.sources.iter().map(|(source, _)| source.streams.len()).sum();
-        let packet_bytes = (PACKET_BUDGET / count.max(1)).clamp(4 << 10, 256 << 10);
+        let packet_bytes = settings.packet_bytes.unwrap_or((PACKET_BUDGET / count.max(1)).clamp(4 << 10, 256 << 10));
         let (traces, streams, plans, by_id, omissions) = Default::default();
         let mut writer = Self { settings, packet_bytes, traces, streams, plans, by_id, omissions };
         if writer.settings.dialect == Dialect::Early {
@@ -210,9 +222,12 @@ impl Sink for Writer {
             let name = if self.plans.len() > 20 { String::new() } else { format!("in `{name}`, ") };
             plan.omitted.iter().for_each(|what| self.omissions.add(&format!("{name}{what}"), *count));
         }
-        self.traces
-            .iter()
-            .try_for_each(|trace| Appender(trace.folder.join("metadata")).append(&trace.blueprint.metadata()))?;
+        for (index, trace) in self.traces.iter().enumerate() {
+            match &self.settings.outlet {
+                Some(outlet) => outlet.metadata(index, trace.blueprint.metadata()),
+                None => Appender(trace.folder.join("metadata")).append(&trace.blueprint.metadata()),
+            }?;
+        }
         Ok(self.omissions)
     }
 }
@@ -222,7 +237,7 @@ impl Trace {
         let times = (stream.group.timing != Timing::None).then_some((0, 0));
         self.next_stream += 1;
         let head = Head { stream_class: stream.group.id, stream: self.next_stream - 1, times, ..Head::default() };
-        StreamFile::new(self.folder.join(unique(&mut self.names, &stream.name)), head)
+        StreamFile::new(self.folder.join(unique(&mut self.names, &stream.name)), stream.trace, head)
     }
 }
 

@@ -11,7 +11,7 @@ mod text;
 use std::io::Write;
 use std::sync::{Arc, Mutex};
 
-use tracemill_core::{Event, PerClass, Result};
+use tracemill_core::{Event, Nanos, PerClass, Result};
 
 use self::out::Out;
 use self::stamp::Stamper;
@@ -175,10 +175,23 @@ impl Printer {
 
     #[inline(always)]
     pub fn write(&mut self, out: &mut Out, event: Event<'_>) {
-        let (options, has_time) = (&self.options, event.batch().stream.clock.is_some());
-        if has_time && options.format == PrintFormat::Text {
-            self.stamper.write(out, event.time(), event.record().cycles);
+        if event.batch().stream.clock.is_some() {
+            self.write_time(out, event.time(), event.record().cycles);
         }
+        self.write_body(out, event);
+    }
+
+    /// The start of a line of text; the other formats have their time in the body.
+    #[inline(always)]
+    pub fn write_time(&mut self, out: &mut Out, time: Nanos, cycles: u64) {
+        if self.options.format == PrintFormat::Text {
+            self.stamper.write(out, time, cycles);
+        }
+    }
+
+    #[inline(always)]
+    pub fn write_body(&mut self, out: &mut Out, event: Event<'_>) {
+        let (options, has_time) = (&self.options, event.batch().stream.clock.is_some());
         let template = self.templates.get(event, |class| match options.format {
             PrintFormat::Text => self.style.line(class, options, has_time),
             PrintFormat::JsonLines => json::line(class, has_time),

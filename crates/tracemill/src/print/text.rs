@@ -5,7 +5,7 @@ use tracemill_core::{EventClass, Form, Int, Member, Scope, Shown, Slots, Type};
 
 use super::PrintOptions;
 use super::escape::Quoting;
-use super::out::{Literal, Out, Put};
+use super::out::{Literal, Out};
 use super::template::{Builder, List, Op, Template};
 
 const LOG_LEVELS: [&str; 15] = [

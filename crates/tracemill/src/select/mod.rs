@@ -73,6 +73,12 @@ impl Selection {
     }
 }
 
+impl Selection {
+    pub(crate) fn check_syntax(&self) -> Result<()> {
+        self.filters.iter().try_for_each(|text| expression::parse(text).map(drop))
+    }
+}
+
 /// A [`Selection`], parsed and checked against a trace.
 #[derive(Clone, Default)]
 pub struct Criteria {
@@ -142,6 +148,10 @@ impl Criteria {
 
     pub fn is_named(&self, name: &str) -> bool {
         self.patterns.is_empty() || self.patterns.iter().any(|(text, pattern)| text == name || pattern.matches(name))
+    }
+
+    pub fn is_whole(&self) -> bool {
+        !self.is_by_class() && self.ranges.is_empty() && self.limit.is_none() && self.parts.is_none()
     }
 
     pub fn is_by_class(&self) -> bool {

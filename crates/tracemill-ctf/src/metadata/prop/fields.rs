@@ -48,7 +48,10 @@ impl Parser<'_> {
                 }
             }
             "struct" => {
-                return Ok(Field::structure(align, object.get("fields", |v| self.parts(v, depth))?.unwrap_or_default()));
+                return Ok(Field::structure(
+                    align,
+                    object.get("fields", |v| self.parts(v, depth))?.unwrap_or_default(),
+                ));
             }
             "union" => {
                 let mut parts = object.need("fields", |v| json::filled(self.parts(v, depth)?))?;

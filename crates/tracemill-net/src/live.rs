@@ -1,0 +1,312 @@
+//! A viewer of LTTng's live protocol, version 2.4. It mirrors a session into a folder, as a trace that grows.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tracemill_core::ByteOrder::Big;
+use tracemill_core::text::printable;
+use tracemill_core::{Appender, Error, Result};
+
+const DEFAULT_PORT: u16 = 5344;
+const PATIENCE: Duration = Duration::from_secs(20);
+/// The most that is asked for, or taken, at once.
+const PIECE_BYTES: u64 = 1 << 20;
+const MAX_METADATA_BYTES: u64 = 128 << 20;
+/// How much of a stream's past stays on disk, beside its first packet.
+const KEPT_BYTES: u64 = 64 << 20;
+
+mod command {
+    pub const CONNECT: u32 = 1;
+    pub const LIST_SESSIONS: u32 = 2;
+    pub const ATTACH: u32 = 3;
+    pub const NEXT_INDEX: u32 = 4;
+    pub const PACKET: u32 = 5;
+    pub const METADATA: u32 = 6;
+    pub const NEW_STREAMS: u32 = 7;
+    pub const CREATE_SESSION: u32 = 8;
+}
+
+/// Every reply's status for success; the others differ by command.
+const OK: u64 = 1;
+const RETRY: u64 = 2;
+const INDEX_INACTIVE: u64 = 5;
+const INDEX_ERROR: u64 = 4;
+const NO_NEW_STREAMS: u64 = 2;
+const SEEK_BEGINNING: u64 = 1;
+
+/// The sizes of a session's and a stream's description.
+const SESSION_BYTES: usize = 20 + 64 + 255;
+const STREAM_BYTES: usize = 20 + 4096 + 255;
+
+pub struct Viewer {
+    link: TcpStream,
+    /// The URL of the relay alone.
+    relay: String,
+    /// The host and session that the URL names.
+    wanted: Option<(String, String)>,
+    sessions: Vec<u64>,
+    streams: BTreeMap<u64, Stream>,
+    /// How often the session's buffers are flushed.
+    pub timer: Duration,
+}
+
+struct Session {
+    id: u64,
+    timer: u64,
+    clients: u64,
+    streams: u64,
+    host: String,
+    name: String,
+}
+
+struct Stream {
+    file: Appender,
+    is_metadata: bool,
+    /// No event before this many cycles is still to come.
+    reached: u64,
+    /// The sizes of its first packet and of all.
+    sizes: (u64, u64),
+}
+
+impl Viewer {
+    /// Connects to `net://HOST[:PORT][/host/NAME/SESSION]`.
+    pub fn connect(url: &str) -> Result<Self> {
+        let wrong = || Error::usage(format_args!("`{url}` is no URL such as net://HOST[:PORT]/host/NAME/SESSION"));
+        let (scheme, rest) = url.trim_end_matches('/').split_once("://").ok_or_else(wrong)?;
+        let (place, wanted) = match rest.splitn(4, '/').collect::<Vec<_>>()[..] {
+            [place] => (place, None),
+            [place, "host", host, name] => (place, Some((host.into(), name.into()))),
+            _ => return Err(wrong()),
+        };
+        let relay = format!("{scheme}://{place}");
+        let addresses =
+            place.to_socket_addrs().or_else(|_| (place.trim_matches(['[', ']']), DEFAULT_PORT).to_socket_addrs());
+        let link = addresses.and_then(|all| {
+            all.fold(Err(io::Error::other("no address")), |link, address| {
+                link.or_else(|_| TcpStream::connect_timeout(&address, PATIENCE))
+            })
+        });
+        let link =
+            link.and_then(|link| link.set_read_timeout(Some(PATIENCE)).and(link.set_nodelay(true)).map(|()| link));
+        let link = link
+            .map_err(|error| Error::new(format_args!("{relay}: {error}")).advise("Is lttng-relayd running there?"))?;
+        let mut viewer =
+            Self { link, relay, wanted, sessions: Vec::new(), streams: BTreeMap::new(), timer: Duration::ZERO };
+        let hello = viewer.ask(command::CONNECT, &[u64::MAX], &[2, 4, 1], 20)?;
+        if Big.read::<4>(&hello, 8) != 2 {
+            Err(viewer.failed("this is no LTTng relay of version 2"))
+        } else {
+            Ok(viewer)
+        }
+    }
+
+    pub fn names_a_session(&self) -> bool {
+        self.wanted.is_some()
+    }
+
+    /// A line for each session, as babeltrace2 prints them.
+    pub fn listing(&mut self) -> Result<String> {
+        let mut sums = BTreeMap::<_, (u64, u64, u64)>::new();
+        for session in self.list()? {
+            let sum = sums.entry((session.host, session.name)).or_default();
+            *sum = (session.timer, sum.1 + session.streams, sum.2.max(session.clients));
+        }
+        let line = |((host, name), (timer, streams, clients)): ((String, String), _)| {
+            format!(
+                "{}/host/{}/{} (timer = {timer}, {streams} stream(s), {clients} client(s) connected)\n",
+                self.relay,
+                printable(&host),
+                printable(&name)
+            )
+        };
+        Ok(sums.into_iter().map(line).collect())
+    }
+
+    /// Attaches to the session from its beginning.
+    pub fn attach(&mut self, folder: &Path) -> Result<()> {
+        let (wanted, mut sessions) = (self.wanted.clone().unwrap_or_default(), self.list()?);
+        sessions.retain(|session| (&session.host, &session.name) == (&wanted.0, &wanted.1));
+        if sessions.is_empty() {
+            let error = self.failed(format_args!("there is no session `{}` of the host `{}`", wanted.1, wanted.0));
+            return Err(error.advise(format_args!("`tracemill {}` lists those that there are.", self.relay)));
+        }
+        self.ask(command::CREATE_SESSION, &[], &[], 4)?;
+        for session in sessions {
+            let reply = self.ask(command::ATTACH, &[session.id, 0], &[SEEK_BEGINNING], 8)?;
+            match Big.read::<4>(&reply, 0) {
+                OK => self.add_streams(Big.read::<4>(&reply, 4), folder)?,
+                2 => return Err(self.failed("another viewer is attached to the session")),
+                4 => {
+                    return Err(self.failed("the session is not live").advise("Create it with `lttng create --live`."));
+                }
+                status => return Err(self.failed(format_args!("attaching failed with status {status}"))),
+            }
+            self.sessions.push(session.id);
+            self.timer = self.timer.max(Duration::from_micros(session.timer));
+        }
+        Ok(())
+    }
+
+    /// Fetches what is new. Gives the cycles up to which all streams are known, or `None` once the session has ended.
+    pub fn pump(&mut self, folder: &Path) -> Result<Option<u64>> {
+        for session in std::mem::take(&mut self.sessions) {
+            let reply = self.ask(command::NEW_STREAMS, &[session], &[], 8)?;
+            self.add_streams(Big.read::<4>(&reply, 4), folder)?;
+            self.sessions.extend(matches!(Big.read::<4>(&reply, 0), OK | NO_NEW_STREAMS).then_some(session));
+        }
+        self.fetch_metadata()?;
+        for id in self.ids(false) {
+            for _ in 0..16 {
+                if !self.fetch_packet(id, folder)? {
+                    break;
+                }
+            }
+        }
+        self.fetch_metadata()?;
+        let reached = self.streams.values().filter(|stream| !stream.is_metadata).map(|stream| stream.reached).min();
+        Ok(reached.or((!self.sessions.is_empty()).then_some(0)))
+    }
+
+    fn ids(&self, metadata: bool) -> Vec<u64> {
+        self.streams.iter().filter(|(_, stream)| stream.is_metadata == metadata).map(|(id, _)| *id).collect()
+    }
+
+    /// Says whether there was a packet.
+    fn fetch_packet(&mut self, id: u64, folder: &Path) -> Result<bool> {
+        let index = self.ask(command::NEXT_INDEX, &[id], &[], 64)?;
+        let (offset, size, end, status) = (
+            Big.read::<8>(&index, 0),
+            Big.read::<8>(&index, 8) / 8,
+            Big.read::<8>(&index, 32),
+            Big.read::<4>(&index, 56),
+        );
+        match status {
+            OK | INDEX_INACTIVE => {}
+            RETRY => return Ok(false),
+            INDEX_ERROR => return Err(self.failed("the relay cannot read a stream's index")),
+            _ => return Ok(self.streams.remove(&id).is_none()),
+        }
+        let (mut done, mut tries) = (0, 0);
+        while status == OK && done < size {
+            let wanted = (size - done).min(PIECE_BYTES);
+            let reply = self.ask(command::PACKET, &[id, offset.wrapping_add(done)], &[wanted], 12)?;
+            let count = Big.read::<4>(&reply, 4);
+            if Big.read::<4>(&reply, 0) == OK && (1..=wanted).contains(&count) {
+                let piece = self.receive(count as usize)?;
+                self.streams[&id].file.append(&piece)?;
+                done += count;
+            } else if tries < 100 {
+                // The relay holds a packet back until the viewer has all metadata and streams.
+                tries += 1;
+                for session in self.sessions.clone() {
+                    let reply = self.ask(command::NEW_STREAMS, &[session], &[], 8)?;
+                    self.add_streams(Big.read::<4>(&reply, 4), folder)?;
+                }
+                self.fetch_metadata()?;
+                std::thread::sleep(Duration::from_millis(tries - 1));
+            } else {
+                return Err(self.failed("the relay does not give a packet that it announced"));
+            }
+        }
+        self.streams.get_mut(&id).into_iter().for_each(|stream| stream.advance(done, end));
+        Ok(status == OK)
+    }
+
+    fn fetch_metadata(&mut self) -> Result<()> {
+        for id in self.ids(true) {
+            loop {
+                let reply = self.ask(command::METADATA, &[id], &[], 12)?;
+                let size = Big.read::<8>(&reply, 0);
+                if Big.read::<4>(&reply, 8) != OK || size == 0 {
+                    break;
+                } else if self.streams[&id].sizes.1.saturating_add(size) > MAX_METADATA_BYTES {
+                    return Err(self.failed("the metadata is over the limit of 128 MiB"));
+                }
+                let bytes = self.receive(size as usize)?;
+                self.streams[&id].file.append(&bytes)?;
+                self.streams.get_mut(&id).into_iter().for_each(|stream| stream.sizes.1 += size);
+            }
+        }
+        Ok(())
+    }
+
+    fn list(&mut self) -> Result<Vec<Session>> {
+        let count = Big.read::<4>(&self.ask(command::LIST_SESSIONS, &[], &[], 4)?, 0);
+        let text = |bytes: &[u8]| {
+            String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+        };
+        let session = |bytes: Vec<u8>| {
+            let [timer, clients, streams] = [8, 12, 16].map(|at| Big.read::<4>(&bytes, at));
+            Session {
+                id: Big.read::<8>(&bytes, 0),
+                timer,
+                clients,
+                streams,
+                host: text(&bytes[20..84]),
+                name: text(&bytes[84..]),
+            }
+        };
+        (0..count.min(1 << 16)).map(|_| self.receive(SESSION_BYTES).map(session)).collect()
+    }
+
+    /// The relay's names for streams are not used: files are named by number.
+    fn add_streams(&mut self, count: u64, folder: &Path) -> Result<()> {
+        for _ in 0..count {
+            let about = self.receive(STREAM_BYTES)?;
+            let (id, is_metadata) = (Big.read::<8>(&about, 0), Big.read::<4>(&about, 16) != 0);
+            let name: PathBuf = [
+                Big.read::<8>(&about, 8).to_string(),
+                if is_metadata { "metadata".into() } else { format!("stream_{id}") },
+            ]
+            .iter()
+            .collect();
+            self.streams.entry(id).or_insert(Stream {
+                file: Appender(folder.join(name)),
+                is_metadata,
+                reached: 0,
+                sizes: (0, 0),
+            });
+        }
+        Ok(())
+    }
+
+    /// Sends a command whose arguments are 64-bit numbers and then 32-bit ones, and takes `size` bytes of reply.
+    fn ask(&mut self, command: u32, words: &[u64], halves: &[u64], size: usize) -> Result<Vec<u8>> {
+        let mut request = Vec::new();
+        let header = [(8 * words.len() + 4 * halves.len()) as u64, u64::from(command) << 32];
+        header.iter().chain(words).for_each(|&word| Big.write::<8>(&mut request, word));
+        halves.iter().for_each(|&half| Big.write::<4>(&mut request, half));
+        self.link.write_all(&request).map_err(|error| self.failed(error))?;
+        self.receive(size)
+    }
+
+    fn receive(&mut self, size: usize) -> Result<Vec<u8>> {
+        // Otherwise the relay's small writes each wait for a delayed acknowledgement.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::net::sockopt::set_tcp_quickack(&self.link, true);
+        let mut bytes = Vec::new();
+        (&self.link).take(size as u64).read_to_end(&mut bytes).map_err(|error| self.failed(error))?;
+        if bytes.len() < size { Err(self.failed("the relay closed the connection")) } else { Ok(bytes) }
+    }
+
+    fn failed(&self, cause: impl std::fmt::Display) -> Error {
+        Error::new(format_args!("{}: {cause}", self.relay))
+    }
+}
+
+impl Stream {
+    fn advance(&mut self, bytes: u64, reached: u64) {
+        let (first, all) = (if self.sizes.0 == 0 { bytes } else { self.sizes.0 }, self.sizes.1 + bytes);
+        (self.sizes, self.reached) = ((first, all), self.reached.max(reached));
+        #[cfg(target_os = "linux")]
+        if let Some(old) = all.checked_sub(first + KEPT_BYTES.max(32 * bytes)).filter(|_| bytes > 0)
+            && let Ok(file) = std::fs::File::options().write(true).open(&self.file.0)
+        {
+            use rustix::fs::FallocateFlags as Flags;
+            let _ = rustix::fs::fallocate(file, Flags::PUNCH_HOLE | Flags::KEEP_SIZE, first, old);
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! What a recording says of itself, and where its bytes go. No failure here reaches the traced program.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tracemill_core::{Clock, EnvValue, Error, EventClass, Layout, Member, Result, TraceInfo, Type};
+use tracemill_ctf::Dialect;
+use tracemill_ctf::write::{Blueprint, Head};
+use tracemill_net::{Endpoint, Packet, Sender};
+
+use crate::Format;
+use crate::class::{CLASSES, Declared};
+use crate::ring::{DISCARDED, HEAD};
+use crate::session::lock;
+
+/// How long a collector may take, and how long after a failure it is tried again.
+const PATIENCE: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_millis(500);
+const UDP_RATE: u64 = 64 << 20;
+
+pub struct Description {
+    pub format: Format,
+    pub epoch: u64,
+    pub classes: Vec<Declared>,
+    blueprint: Blueprint,
+}
+
+pub enum Output {
+    Folder(PathBuf),
+    Collector { endpoint: Endpoint, sender: Option<Box<Sender>>, tried: Option<Instant> },
+}
+
+impl Description {
+    pub fn new(format: Format, epoch: u64) -> Self {
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let env = [("hostname", host), ("tracer_name", "tracemill".into())]
+            .map(|(key, value)| (key.into(), EnvValue::Text(value)));
+        let mut blueprint =
+            Blueprint::new(if format == Format::Ctf2 { Dialect::Ctf2 } else { Dialect::Ctf1 }, None, &env, None);
+        blueprint.add_stream(Some(
+            Clock { unix_epoch: true, ..Clock::nanoseconds("monotonic") }.with_offset(0, epoch.into()),
+        ));
+        Self { format, epoch, classes: Vec::new(), blueprint }
+    }
+
+    /// Takes in the classes that are new, and says whether there are any.
+    pub fn update(&mut self) -> bool {
+        let new = lock(&CLASSES)[self.classes.len()..].to_vec();
+        let trace = Arc::new(TraceInfo { has_kinds: true, ..TraceInfo::default() });
+        for class in &new {
+            let shared = ["pid", "tid"].map(|name| Member::key(name, Type::unsigned(32)));
+            let fields = class.fields.iter().map(|(name, ty)| Member::new(name, ty.lowered())).collect();
+            let layout = Arc::new(Layout::new([Some(shared.into()), None, None, Some(fields)]));
+            self.blueprint.add_event(0, &EventClass::new(&trace, &class.name, class.kind, layout));
+        }
+        self.classes.extend_from_slice(&new);
+        !new.is_empty()
+    }
+
+    pub fn metadata(&self) -> Vec<u8> {
+        self.blueprint.metadata()
+    }
+
+    /// The start of a packet of a stream and thread, with so many bytes of events and in all.
+    pub fn head(
+        &self,
+        (stream, tid): (u64, u32),
+        times: (u64, u64),
+        (events, size): (usize, usize),
+        sequence: u64,
+        discarded: u64,
+    ) -> Vec<u8> {
+        let (content_bits, total_bits) = (8 * (HEAD + events) as u64, 8 * size as u64);
+        let mut head = self.blueprint.head(&Head {
+            stream,
+            times: Some(times),
+            content_bits,
+            total_bits,
+            sequence,
+            discarded,
+            ..Head::default()
+        });
+        head.extend([std::process::id(), tid].into_iter().flat_map(u32::to_le_bytes));
+        head
+    }
+}
+
+pub fn new_folder(path: &Path) -> Result<()> {
+    let mut entries =
+        std::fs::create_dir_all(path).and_then(|()| path.read_dir()).map_err(|error| Error::file(path, error))?;
+    if entries.next().is_some() {
+        Err(Error::file(path, "the folder is not empty").advise("A recording never replaces anything."))
+    } else {
+        Ok(())
+    }
+}
+
+impl Output {
+    pub fn folder(path: &Path) -> Result<Self> {
+        new_folder(path).and_then(|()| Ok(Self::Folder(std::path::absolute(path)?)))
+    }
+
+    pub fn collector(url: &str) -> Result<Self> {
+        Ok(Self::Collector { endpoint: Endpoint::parse(url)?, sender: None, tried: None })
+    }
+
+    /// About how many bytes of events a packet should have.
+    pub fn packet_bytes(&self) -> usize {
+        if matches!(self, Self::Collector { endpoint, .. } if endpoint.is_udp) {
+            tracemill_net::DATAGRAM_PAYLOAD - HEAD
+        } else {
+            usize::MAX
+        }
+    }
+
+    /// Connects if there is no connection and it is time to try; says whether a new one was made.
+    pub fn reconnect(&mut self) -> Result<bool> {
+        let Self::Collector { endpoint, sender: sender @ None, tried } = self else { return Ok(false) };
+        if tried.is_none_or(|tried| tried.elapsed() >= RETRY) {
+            let connected = Sender::connect(endpoint, UDP_RATE, PATIENCE);
+            *tried = Some(Instant::now());
+            *sender = Some(Box::new(connected?));
+        }
+        Ok(sender.is_some())
+    }
+
+    pub fn metadata(&mut self, bytes: Vec<u8>) -> Result<()> {
+        let Self::Folder(folder) = self else { return self.send(|sender| sender.metadata(0, bytes)) };
+        let (draft, path) = (folder.join(".metadata"), folder.join("metadata"));
+        std::fs::write(&draft, bytes)
+            .and_then(|()| std::fs::rename(&draft, &path))
+            .map_err(|error| Error::file(&path, error))
+    }
+
+    pub fn packet(&mut self, stream: u64, head: &[u8], bytes: &[u8], events: u64) -> Result<()> {
+        match self {
+            Self::Folder(folder) => append(&folder.join(format!("thread_{stream}")), &[head, bytes]),
+            _ => self.send(|sender| {
+                sender.packet(
+                    0,
+                    stream as u32,
+                    Packet { bytes: &[head, bytes].concat(), events, discarded_at: DISCARDED },
+                )
+            }),
+        }
+    }
+
+    /// Writes whole Heph packets.
+    pub fn heph(&mut self, mut packets: &[u8]) -> Result<()> {
+        let Self::Folder(folder) = self else {
+            let mut each = std::iter::from_fn(|| packets.split_off(..tracemill_heph::packet::size(packets)?));
+            return self.send(|sender| each.try_for_each(|packet| sender.heph(packet).map(drop)));
+        };
+        append(&folder.join("trace.heph"), &[packets])
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        if matches!(self, Self::Collector { sender: Some(_), .. }) { self.send(Sender::flush) } else { Ok(()) }
+    }
+
+    pub fn finish(self) -> Result<()> {
+        if let Self::Collector { sender: Some(sender), .. } = self { sender.finish() } else { Ok(()) }
+    }
+
+    fn send(&mut self, send: impl FnOnce(&mut Sender) -> Result<()>) -> Result<()> {
+        let Self::Collector { sender, tried, .. } = self else { return Ok(()) };
+        let sent = send(sender.as_mut().ok_or_else(|| Error::new("the collector cannot be reached"))?);
+        sent.inspect_err(|_| (*sender, *tried) = (None, Some(Instant::now())))
+    }
+}
+
+/// Appends all the parts or none, so that a full disk leaves only whole packets.
+fn append(path: &Path, parts: &[&[u8]]) -> Result<()> {
+    let appended = File::options().create(true).append(true).open(path).and_then(|mut file| {
+        let before = file.metadata()?.len();
+        parts.iter().try_for_each(|part| file.write_all(part)).inspect_err(|_| _ = file.set_len(before))
+    });
+    appended.map_err(|error| Error::file(path, error))
+}

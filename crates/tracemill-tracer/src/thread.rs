@@ -1,0 +1,102 @@
+//! The hot path: from a call on any thread to bytes in that thread's ring.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::*};
+use std::time::{Duration, Instant};
+
+use tracemill_core::Kind;
+
+use crate::WhenFull;
+use crate::class::{EVENT_HEAD, copy};
+use crate::ring::{Producer, SLOTS};
+use crate::session::{Shared, active};
+
+/// The number of the session that is recording, or zero.
+pub static GENERATION: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    static LOCAL: RefCell<Option<Local>> = const { RefCell::new(None) };
+}
+
+struct Local {
+    generation: u64,
+    origin: Instant,
+    /// `None` if the thread could get no ring.
+    producer: Option<Producer>,
+    session: Arc<Shared>,
+}
+
+/// Whether a session is recording. Test it to spare working out an event's fields.
+#[inline(always)]
+pub fn is_enabled() -> bool {
+    GENERATION.load(Relaxed) != 0
+}
+
+#[inline(always)]
+pub fn record(id: u32, kind: Kind, size: usize, fill: impl FnOnce(&mut &mut [u8])) {
+    let size = size.saturating_add(EVENT_HEAD);
+    let reached = LOCAL.try_with(|local| {
+        let Ok(mut local) = local.try_borrow_mut() else { return };
+        let is_ready = |local: &Local| {
+            local.generation == GENERATION.load(Relaxed)
+                && local.producer.as_ref().is_some_and(|ring| ring.has_room(size))
+        };
+        if (local.as_ref().is_some_and(is_ready) || prepare(&mut local, size))
+            && let Some(Local { origin, producer: Some(producer), .. }) = &mut *local
+        {
+            let time = nanos(origin);
+            producer.write(time, size, |mut room| {
+                copy(&id.to_le_bytes(), &mut room);
+                copy(&time.to_le_bytes(), &mut room);
+                copy(&[kind as u8], &mut room);
+                fill(&mut room);
+            });
+        }
+    });
+    if reached.is_err() {
+        active().into_iter().for_each(|session| _ = session.unplaced.fetch_add(1, Relaxed));
+    }
+}
+
+/// The clock starts a little after zero, which leaves earlier times for a ring's empty packets.
+#[inline(always)]
+pub fn nanos(origin: &Instant) -> u64 {
+    let elapsed = origin.elapsed();
+    elapsed.as_secs() * 1_000_000_000 + u64::from(elapsed.subsec_nanos()) + SLOTS
+}
+
+/// Gives the thread a ring in the current session, with room for `size` bytes; or counts the event as dropped.
+#[cold]
+#[inline(never)]
+fn prepare(local: &mut Option<Local>, size: usize) -> bool {
+    if local.as_ref().is_none_or(|local| local.generation != GENERATION.load(Relaxed)) {
+        *local = active().map(|session| Local {
+            generation: session.generation,
+            origin: session.origin,
+            producer: session.add_ring(),
+            session,
+        });
+    }
+    let Some(Local { generation, origin, producer, session }) = local else { return false };
+    let Some(producer) = producer else {
+        session.unplaced.fetch_add(1, Relaxed);
+        return false;
+    };
+    if producer.has_room(size) {
+        return true;
+    }
+    let ring = producer.ring.clone();
+    let is_full =
+        || !session.is_flight_recorder() && ring.current.load(Relaxed) + 1 - ring.needed.load(Acquire) >= SLOTS;
+    session.wake();
+    while session.config.when_full == WhenFull::Block && is_full() && *generation == GENERATION.load(Relaxed) {
+        std::thread::sleep(Duration::from_micros(50));
+    }
+    if is_full() || !producer.could_hold(size) {
+        ring.dropped.fetch_add(1, Release);
+        return false;
+    }
+    producer.advance(nanos(origin));
+    true
+}
