@@ -112,6 +112,11 @@ impl Int {
         if self.signed { i128::from(slot as i64) } else { i128::from(slot) }
     }
 
+    /// Whether the two have the very same labels, which is quicker to tell than whether they are equal.
+    pub fn is(&self, other: &Self) -> bool {
+        matches!((&self.form, &other.form), (Form::Enum(a), Form::Enum(b)) | (Form::Flags(a), Form::Flags(b)) if Arc::ptr_eq(a, b))
+    }
+
     pub fn has_labels(&self) -> bool {
         matches!(self.form, Form::Enum(_) | Form::Flags(_))
     }

@@ -129,6 +129,10 @@ impl Trace {
         options.check()?;
         self.conventions(&options.spans)?;
         self.publish(output.as_ref(), options.force, |draft| {
+            #[cfg(feature = "parquet")]
+            if options.target == Target::Parquet {
+                return crate::tables::parquet::write(self, draft, &options.spans);
+            }
             self.feed(options.sink(draft, &self.material())?, output.as_ref())
         })
     }

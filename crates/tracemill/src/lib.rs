@@ -33,6 +33,9 @@ mod send;
 mod spans;
 mod stats;
 mod table;
+#[cfg(feature = "arrow")]
+#[doc(hidden)]
+pub mod tables;
 mod trace;
 
 pub use convert::{ConvertOptions, Target};

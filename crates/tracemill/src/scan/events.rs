@@ -46,6 +46,18 @@ impl Events {
         &self.outcome
     }
 
+    /// Whether [`next`](Self::next) can answer without waiting for the decoder.
+    #[doc(hidden)]
+    pub fn is_ready(&self) -> bool {
+        self.next_event < self.pause
+    }
+
+    /// Waits until the next event is there, or the end.
+    #[doc(hidden)]
+    pub fn wait(&mut self) -> Result<()> {
+        if self.is_ready() { Ok(()) } else { self.resume(&mut |_, _| Ok(())).map(drop).inspect_err(|_| self.end()) }
+    }
+
     pub(crate) fn new(job: Arc<Job>) -> Self {
         let supply = Supply::NotStarted { direct: job.threads() == 1 };
         Self { job, supply, run: Run::default(), next_event: 0, next_note: 0, pause: 0, outcome: Outcome::default() }

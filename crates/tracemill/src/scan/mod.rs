@@ -119,7 +119,7 @@ impl Job {
         self.trace.opened.lanes.len()
     }
 
-    fn segments(&self, lane: usize) -> Segments {
+    pub fn segments(&self, lane: usize) -> Segments {
         let (opened, criteria) = (&self.trace.opened, &self.trace.criteria);
         let part = criteria.parts.as_ref().map_or(0..usize::MAX, |parts| parts.get(&lane).cloned().unwrap_or_default());
         let lane = &opened.lanes[lane];

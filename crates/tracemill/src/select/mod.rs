@@ -90,6 +90,8 @@ pub struct Criteria {
     pub notes: Vec<Note>,
     /// If not all is to be read: the lanes that are, each with the range of its segments.
     pub parts: Option<Parts>,
+    /// If not all are wanted, the exact names that are.
+    pub only: Option<foldhash::HashSet<String>>,
 }
 
 pub type Parts = foldhash::HashMap<usize, std::ops::Range<usize>>;
@@ -115,6 +117,7 @@ impl Criteria {
             limit: selection.limit,
             notes: Vec::new(),
             parts: None,
+            only: None,
         };
         let timeless = trace.opened.lanes.iter().map(|lane| lane.stream.info()).find(|stream| stream.clock.is_none());
         if let Some(stream) = timeless.filter(|_| !criteria.ranges.is_empty()) {
@@ -147,7 +150,9 @@ impl Criteria {
     }
 
     pub fn is_named(&self, name: &str) -> bool {
-        self.patterns.is_empty() || self.patterns.iter().any(|(text, pattern)| text == name || pattern.matches(name))
+        let matches = |(text, pattern): &(String, WildMatch)| text == name || pattern.matches(name);
+        (self.patterns.is_empty() || self.patterns.iter().any(matches))
+            && self.only.as_ref().is_none_or(|only| only.contains(name))
     }
 
     pub fn is_whole(&self) -> bool {
@@ -155,7 +160,7 @@ impl Criteria {
     }
 
     pub fn is_by_class(&self) -> bool {
-        !self.patterns.is_empty() || self.filter.is_some()
+        !self.patterns.is_empty() || self.filter.is_some() || self.only.is_some()
     }
 
     /// Drops a batch's events that are not selected.

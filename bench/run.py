@@ -1,0 +1,233 @@
+#!/usr/bin/env python3
+"""Make the inputs, run tracemill and its peers, check that their results agree, and print ratios and peak memory.
+
+docs/benchmark.md lists what it needs. It exits with 1 if a target is missed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import shutil
+import signal
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import lttng
+import make_flat
+import make_shapes
+from measure import Command, Cost, Table, agree, digest, measure, output
+
+HERE = Path(__file__).resolve().parent
+OURS = HERE.parent / "target/release/tracemill"
+TICKS = HERE.parent / "target/release/examples/ticks"
+PYTHON = HERE.parent / ".venv/bin/python"
+WORKLOADS = ["ust-mixed", "ust-small", "barectf-bits"]
+RUNS = 7
+
+
+@dataclass
+class Bench:
+    data: Path
+    scratch: Path
+    table: Table
+    babeltrace: str
+    other_babeltrace: str | None
+    kernel: Path | None
+
+    def ours(self, *arguments: str | Path, runs: int = RUNS) -> Cost:
+        return measure([OURS, *arguments], runs)
+
+    def convert(self, trace: Path, form: str, *more: str | Path) -> Cost:
+        """Each run writes a new output, as the peer's does."""
+        costs, target = [], self.scratch / form
+        for _ in range(3):
+            shutil.rmtree(target) if target.is_dir() else target.unlink(missing_ok=True)
+            costs.append(self.ours("convert", trace, "--to", form, "-o", target, *more, runs=1))
+        return sorted(costs, key=lambda cost: cost.seconds)[1]
+
+    def text(self, name: str, trace: Path, target: float, runs: int = 1) -> tuple[Cost, Cost]:
+        agree(name, digest([OURS, trace]), digest([self.babeltrace, trace]))
+        ours, theirs = self.ours(trace), measure([self.babeltrace, trace], runs)
+        self.table.add(f"print {name}", ours, "babeltrace2", theirs, target)
+        return ours, theirs
+
+    def ctf(self) -> None:
+        prints, checks, add = [], [], self.table.add
+        for name in WORKLOADS:
+            trace = self.data / name
+            ours, theirs = self.text(name, trace, 30)
+            prints.append(theirs.seconds / ours.seconds)
+            add(f"print {name}, one thread", self.ours(trace, "--threads", "1"), "babeltrace2", theirs, 15)
+            if self.other_babeltrace:
+                add(f"print {name}", ours, "the other babeltrace2", measure([self.other_babeltrace, trace]))
+            dummy, check = measure([self.babeltrace, "-o", "dummy", trace]), self.ours("check", trace)
+            checks.append(add(f"check {name}", check, "`-o dummy`", dummy, 30))
+            add(f"check {name}", check, "`cat`", measure(["cat", *filter(Path.is_file, trace.iterdir())], RUNS))
+        self.table.mean("print, geometric mean", prints, 40)
+        self.table.mean("check, geometric mean", checks, 50)
+
+    def seek(self) -> None:
+        trace = self.data / "ust-mixed"
+        about = json.loads(output([OURS, "stats", "--json", trace]))
+        middle = (about["begin"] + about["end"]) // 2
+        window = self.ours(trace, f"--begin={middle}ns", f"--end={middle + 10**6}ns", runs=21)
+        self.table.add("print 1 ms of ust-mixed", window, "all of it", self.ours(trace), 33.4)
+
+    def shapes(self) -> None:
+        for name in make_shapes.SHAPES:
+            self.text(name, self.data / name, 15)
+        if self.kernel:
+            self.text("a kernel trace", self.kernel, 15, RUNS)
+        self.text("examples/shop (start-up)", HERE.parent / "examples/shop", 1, 21)
+
+    def write(self) -> None:
+        trace, add = self.data / "ust-mixed", self.table.add
+        theirs = measure([self.babeltrace, trace, "-o", "ctf", "-w", self.scratch / "theirs"])
+        add("ust-mixed to ctf1", self.convert(trace, "ctf1"), "`-o ctf`", theirs, 15)
+        for form in ("ctf1", "ctf2", "ctf2-prop"):
+            self.ours("convert", trace, "--to", form, "-o", self.scratch / form, "--force", runs=1)
+            agree(form, digest([OURS, self.scratch / form]), digest([OURS, trace]))
+            subprocess.run(["sync"], check=True)
+            add(f"print ust-mixed as {form}", self.ours(self.scratch / form), "the original", self.ours(trace), 0.91)
+        add("ust-mixed to parquet", self.convert(trace, "parquet"), "", None, memory=256)
+
+    def xray(self) -> None:
+        log, names, add = self.data / "fdr/trace", ["--instr-map", str(self.data / "fdr/instr-map")], self.table.add
+        theirs = measure(["llvm-xray-19", "stack", "-k", "--all-stacks", log])
+        for job, target in (("check", 40), ("account", 25), ("stacks", 25)):
+            add(f"{job} XRay", self.ours(job, log, *names), "`llvm-xray stack`", theirs, target)
+        theirs = measure(["llvm-xray-19", "convert", "-f", "trace_event", "-o", self.scratch / "llvm.json", log])
+        add("XRay to chrome", self.convert(log, "chrome", *names), "`llvm-xray convert`", theirs, 30)
+        begins = [output(["grep", "-cE", '"ph" ?: ?"B"', self.scratch / name]) for name in ("chrome", "llvm.json")]
+        agree("XRay's entries", *begins)
+
+    def flat(self) -> None:
+        ovni, heph, mixed, add = self.data / "ovni", self.data / "heph.trace", self.data / "ust-mixed", self.table.add
+        for job, peer in (("print", "ovnidump"), ("stats", "ovnitop")):
+            theirs = measure([peer, ovni], 3) if shutil.which(peer) else None
+            add(f"{job} ovni", self.ours(job, ovni), peer + " (not on PATH)" * (not theirs), theirs, 8)
+        if shutil.which("ovnitop"):
+            counts = Counter(
+                {name: int(count) for name, count in map(str.split, output(["ovnitop", ovni]).splitlines())}
+            )
+            agree("ovni's counts", json.loads(output([OURS, "stats", "--json", ovni]))["names"], counts)
+        share = heph.stat().st_size / sum(file.stat().st_size for file in mixed.iterdir())
+        per_byte = Cost(self.ours("check", mixed).seconds * share)
+        add("check Heph", self.ours("check", heph), "as many bytes of ust-mixed", per_byte, 1)
+        theirs = measure(["convert_trace", heph, self.scratch / "heph.json"]) if shutil.which("convert_trace") else None
+        add(
+            "Heph to chrome",
+            self.convert(heph, "chrome"),
+            "convert_trace" + " (not on PATH)" * (not theirs),
+            theirs,
+            30,
+        )
+
+    def record(self) -> None:
+        def ours(mode: str, threads: int) -> Cost:
+            places = [self.scratch / f"ticks-{mode}-{threads}-{run}" for run in range(3)]
+            runs = [output([TICKS, mode, place, str(threads), "5000000"]).split() for place in places]
+            agree("dropped events", {dropped for _, dropped in runs}, {"0"})
+            return Cost(statistics.median(float(nanos) for nanos, _ in runs) * 1e-9)
+
+        with lttng.daemons() as peer:
+            peer.control("create", "cost", "--snapshot", f"--output={peer.home}/cost")
+            peer.control("enable-event", "--userspace", "bench:tick")
+            peer.control("start")
+            for threads in (1, 2):
+                theirs = Cost(statistics.median(peer.ticks(threads, 5_000_000) for _ in range(3)) * 1e-9)
+                for mode, place in (("memory", "a ring"), ("block", "disk")):
+                    job = f"an event to {place}, {threads} thread{'s' * (threads > 1)}"
+                    self.table.add(job, ours(mode, threads), "LTTng-UST to a ring", theirs, 2 * (mode == "memory"))
+        self.table.add("a disabled event", ours("off", 1), "the limit", Cost(2e-9), 1)
+
+    def tcp(self) -> None:
+        trace, folder = self.data / "ust-mixed", self.scratch / "collected"
+        command: Command = [OURS, "collect", "--listen", "tcp://:0", "-o", folder]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as collector:
+            assert collector.stderr
+            ours = self.ours("send", trace, "--to", collector.stderr.readline().split()[-1], runs=3)
+            status = Path(f"/proc/{collector.pid}/status").read_text()
+            ours.mebibytes = int(status.split("VmHWM:")[1].split()[0]) / 1024
+            collector.send_signal(signal.SIGINT)
+        agree("the collected trace", digest([OURS, folder / "0001"]), digest([OURS, trace]))
+        copies = [self.socket_copy(trace, self.scratch / f"copy-{run}") for run in range(3)]
+        self.table.add("ust-mixed over TCP", ours, "a socket copy to a file", Cost(statistics.median(copies)), 0.5)
+
+    def socket_copy(self, trace: Path, copy: Path) -> float:
+        with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()) as link:
+            with server.accept()[0] as inlet, copy.open("wb") as out:
+                start, sink = time.perf_counter(), subprocess.Popen(["cat"], stdin=inlet.fileno(), stdout=out)
+            for path in filter(Path.is_file, trace.iterdir()):
+                with path.open("rb") as file:
+                    link.sendfile(file)
+            link.shutdown(socket.SHUT_WR)
+            sink.wait()
+            return time.perf_counter() - start
+
+    def python(self) -> None:
+        def cost(python: str | Path, job: str) -> tuple[Cost, str]:
+            seconds, result = output([python, HERE / "python_jobs.py", job, self.data / "ust-mixed"]).split()
+            return Cost(float(seconds)), result
+
+        theirs, ours = cost("/usr/bin/python3", "bt2"), cost(PYTHON, "iterate")
+        agree("the first events' fields", ours[1], theirs[1])
+        self.table.add("iterate in Python, an event", ours[0], "python3-bt2", theirs[0], 20)
+        self.table.add("load into pyarrow, an event", cost(PYTHON, "arrow")[0], "python3-bt2", theirs[0], 300)
+        query = 'select status, count(*), avg(bytes) from "bench:req_end" group by status'
+        grouped = measure([PYTHON, "-m", "tracemill", "sql", query, self.data / "ust-mixed"], 3)
+        self.table.add("SQL group-by of ust-mixed", grouped, "", None, memory=512)
+
+    def memory(self) -> None:
+        """Without peers, for large scales."""
+        for name in [*WORKLOADS, "fdr/trace", "ovni", "heph.trace"]:
+            for job in ("print", "check"):
+                cost = self.ours(job, self.data / name, runs=2)
+                self.table.add(f"{job} {name}", cost, "", None, memory=128 if name in WORKLOADS else 256)
+
+
+def make_inputs(data: Path, scale: float) -> None:
+    for script, last in (("make-ctf.sh", "barectf-bits"), ("make-xray.sh", "fdr/trace")):
+        if not (data / last).exists():
+            subprocess.run([HERE / script, data, str(scale)], check=True, stdout=sys.stderr)
+    if not (data / "heph.trace").exists():
+        make_flat.write_ovni(data / "ovni", int(10_000_000 * scale))
+        make_flat.write_heph(data / "heph.trace", int(2_000_000 * scale))
+    if not (data / "long-strings").exists():
+        make_shapes.write_all(data, min(scale, 1))
+
+
+def main() -> int:
+    parts = ["ctf", "seek", "shapes", "write", "xray", "flat", "record", "tcp", "python"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} and memory; by default all but the last")
+    parser.add_argument("--scale", type=float, default=1)
+    parser.add_argument("--data", type=Path, help="where inputs are kept (default: bench/data/SCALE)")
+    parser.add_argument("--babeltrace", default="babeltrace2")
+    parser.add_argument("--other-babeltrace", metavar="PROGRAM", help="a second version to time")
+    parser.add_argument("--kernel", type=Path, metavar="TRACE", help="a real kernel trace to time")
+    parser.add_argument("--no-build", action="store_true")
+    options = parser.parse_args()
+    if not options.no_build:
+        subprocess.run(["cargo", "build", "--release", "--bins", "--examples"], cwd=HERE.parent, check=True)
+    data = (options.data or HERE / "data" / f"{options.scale:g}").resolve()
+    make_inputs(data, options.scale)
+    table = Table()
+    for part in options.parts or parts:
+        with tempfile.TemporaryDirectory(dir=data) as scratch:
+            bench = Bench(data, Path(scratch), table, options.babeltrace, options.other_babeltrace, options.kernel)
+            getattr(bench, part)()
+    print(f"\nMissed: {'; '.join(table.missed)}" if table.missed else "\nEvery target that was measured is met.")
+    return int(bool(table.missed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

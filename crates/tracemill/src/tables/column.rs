@@ -1,0 +1,317 @@
+//! Columns that are filled straight from slots.
+
+use std::sync::Arc;
+
+use arrow_array::types::*;
+use arrow_array::{
+    ArrayRef, BinaryArray, BooleanArray, ListArray, NullArray, PrimitiveArray, RecordBatch, StringArray, StructArray,
+};
+use arrow_buffer::{NullBuffer, NullBufferBuilder, OffsetBuffer};
+use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
+use foldhash::HashSet;
+use tracemill_core::{Error, Int, Nanos, Slots, Type, Value};
+
+/// The type of times when some do not fit 64 bits.
+const WIDE_TIME: DataType = DataType::Decimal128(38, 0);
+
+/// The columns of one table.
+pub struct Rows {
+    schema: SchemaRef,
+    pub columns: Vec<Column>,
+    pub count: usize,
+}
+
+pub struct Column {
+    ty: DataType,
+    nulls: NullBufferBuilder,
+    /// A number's slot, or the halves of a wide time.
+    words: Vec<u64>,
+    /// Where each string or list ends.
+    ends: Vec<i32>,
+    bytes: Vec<u8>,
+    children: Vec<Column>,
+    /// Labels by slot, for those met lately.
+    labels: Vec<Option<(Int, u64, Option<String>)>>,
+    overflowed: bool,
+}
+
+/// Gives out column names that differ in more than case, since SQL ignores it.
+#[derive(Default)]
+pub struct Namer(HashSet<String>);
+
+impl Namer {
+    /// `name`, or else that after `prefix`, or else that with a number.
+    pub fn name(&mut self, name: &str, prefix: &str) -> String {
+        let numbered = (2..).map(|number| format!("{name}_{number}"));
+        let mut names = [name.into(), format!("{prefix}{name}")].into_iter().chain(numbered);
+        names.find(|name| !name.is_empty() && self.0.insert(name.to_lowercase())).unwrap_or_default()
+    }
+}
+
+pub fn time_type(is_wide: bool) -> DataType {
+    if is_wide { WIDE_TIME } else { DataType::Int64 }
+}
+
+pub fn is_labelled(ty: &Type) -> bool {
+    matches!(ty, Type::Int(int) if int.has_labels())
+}
+
+/// A member's type. An enumeration is its integer here, and its label is the next member.
+pub fn member_type(ty: &Type) -> DataType {
+    use DataType::*;
+    let structure = |members: &mut dyn Iterator<Item = (&str, DataType)>| {
+        let mut namer = Namer::default();
+        Struct(members.map(|(name, ty)| Field::new(namer.name(name, ""), ty, true)).collect())
+    };
+    let alone = |ty: &Type| {
+        if is_labelled(ty) {
+            structure(&mut [("value", member_type(ty)), ("label", Utf8)].into_iter())
+        } else {
+            member_type(ty)
+        }
+    };
+    match ty {
+        Type::Null => Null,
+        Type::Bool => Boolean,
+        Type::Int(int) => {
+            let sizes = if int.signed { [Int8, Int16, Int32, Int64] } else { [UInt8, UInt16, UInt32, UInt64] };
+            sizes[int.bits.max(8).next_power_of_two().ilog2() as usize - 3].clone()
+        }
+        Type::Float(bits) => {
+            if *bits == 64 {
+                Float64
+            } else {
+                Float32
+            }
+        }
+        Type::Wide(_) | Type::Text { .. } => Utf8,
+        Type::Blob => Binary,
+        Type::Struct(members) if members.is_empty() => Null,
+        Type::Struct(members) => {
+            let label = |name: &str, ty| is_labelled(ty).then(|| (format!("{name}_label"), Utf8));
+            let all: Vec<_> = members
+                .iter()
+                .flat_map(|m| [Some((m.name.clone(), member_type(&m.ty))), label(&m.name, &m.ty)])
+                .flatten()
+                .collect();
+            structure(&mut all.iter().map(|(name, ty)| (name.as_str(), ty.clone())))
+        }
+        Type::Array(array) => DataType::new_list(alone(&array.element), true),
+        Type::Variant(variant) => {
+            structure(&mut variant.choices.iter().map(|choice| (choice.label.name.as_str(), alone(&choice.ty))))
+        }
+        Type::Optional(content) => alone(content),
+    }
+}
+
+impl Rows {
+    pub fn new(fields: impl Iterator<Item = (String, DataType)>) -> Self {
+        let schema = Arc::new(Schema::new(fields.map(|(name, ty)| Field::new(name, ty, true)).collect::<Vec<_>>()));
+        Self { columns: schema.fields().iter().map(|field| Column::new(field.data_type())).collect(), schema, count: 0 }
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    pub fn bytes(&self) -> usize {
+        if self.count == 0 { 0 } else { self.columns.iter().map(Column::size).sum() }
+    }
+
+    pub fn finish(&mut self) -> Result<RecordBatch, Error> {
+        if self.columns.iter().any(|column| column.overflowed) {
+            return Err(Error::new("a time does not fit the 64 bits of the `ts` column")
+                .advise("Move it into range with --clock-offset."));
+        }
+        self.count = 0;
+        let columns = self.columns.iter_mut().map(Column::finish).collect::<Result<_, _>>();
+        columns.and_then(|columns| RecordBatch::try_new(self.schema(), columns)).map_err(Error::new)
+    }
+}
+
+impl Column {
+    fn new(ty: &DataType) -> Self {
+        let children = match ty {
+            DataType::Struct(fields) => fields.iter().map(|field| Self::new(field.data_type())).collect(),
+            DataType::List(element) => vec![Self::new(element.data_type())],
+            _ => Vec::new(),
+        };
+        let (words, bytes, labels) = Default::default();
+        Self {
+            ty: ty.clone(),
+            nulls: NullBufferBuilder::new(0),
+            words,
+            ends: vec![0],
+            bytes,
+            children,
+            labels,
+            overflowed: false,
+        }
+    }
+
+    #[inline(always)]
+    pub fn word(&mut self, word: u64) {
+        self.words.push(word);
+        self.nulls.append_non_null();
+    }
+
+    #[inline(always)]
+    pub fn time(&mut self, time: Nanos) {
+        if matches!(self.ty, DataType::Int64) {
+            self.overflowed |= i64::try_from(time).is_err()
+        } else {
+            self.words.push((time >> 64) as u64)
+        }
+        self.word(time as u64);
+    }
+
+    #[inline(always)]
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+        self.ends.push(self.bytes.len() as i32);
+        self.nulls.append_non_null();
+    }
+
+    pub fn null(&mut self) {
+        match self.ty {
+            DataType::Struct(_) => self.children.iter_mut().for_each(Self::null),
+            DataType::List(_) | DataType::Utf8 | DataType::Binary => self.ends.push(self.ends[self.ends.len() - 1]),
+            DataType::Decimal128(..) => self.words.extend([0, 0]),
+            _ => self.words.push(0),
+        }
+        self.nulls.append_null();
+    }
+
+    /// The labels of a value, joined by `|`; null if it has none.
+    pub fn label(&mut self, ty: &Type, slots: Slots<'_>) {
+        let (Type::Int(int), slot) = (ty, { slots }.take()) else { return self.null() };
+        self.labels.resize(64, None);
+        let known = self.labels[slot as usize % 64]
+            .take()
+            .filter(|known| known.1 == slot && known.0.is(int))
+            .unwrap_or_else(|| {
+                let labels = if let Value::Enum(value) = Value::read(ty, slots) { value.labels() } else { Vec::new() };
+                (int.clone(), slot, (!labels.is_empty()).then(|| labels.join("|")))
+            });
+        match &known.2 {
+            Some(label) => self.bytes(label.as_bytes()),
+            None => self.null(),
+        }
+        self.labels[slot as usize % 64] = Some(known);
+    }
+
+    /// Takes a value whose column has its [`member_type`].
+    #[inline(always)]
+    pub fn member(&mut self, ty: &Type, slots: &mut Slots<'_>) {
+        match ty {
+            Type::Int(_) | Type::Bool | Type::Float(32 | 64) => self.word(slots.take()),
+            Type::Text { padded } => self.bytes(slots.text(*padded)),
+            _ => self.compound(ty, slots),
+        }
+    }
+
+    fn compound(&mut self, ty: &Type, slots: &mut Slots<'_>) {
+        match ty {
+            Type::Blob => return self.bytes(slots.bytes()),
+            Type::Wide(_) => return (self.bytes(Value::read(ty, *slots).to_string().as_bytes()), slots.advance(1)).0,
+            Type::Float(bits) => return self.word((Type::float(*bits, slots.take()) as f32).to_bits().into()),
+            Type::Optional(content) if slots.take() != 0 => return self.alone(content, slots),
+            Type::Struct(members) if !members.is_empty() => {
+                let mut columns = &mut self.children[..];
+                members.iter().for_each(|member| columns = Self::fill(std::mem::take(&mut columns), &member.ty, slots));
+            }
+            Type::Array(array) => {
+                let count = array.length.unwrap_or_else(|| slots.take());
+                (0..count).for_each(|_| self.children[0].alone(&array.element, slots));
+                self.ends.push(self.children[0].nulls.len() as i32);
+            }
+            Type::Variant(variant) => {
+                let chosen = slots.take() as usize;
+                for (index, column) in self.children.iter_mut().enumerate() {
+                    if index == chosen { column.alone(&variant.choices[index].ty, slots) } else { column.null() }
+                }
+            }
+            _ => return self.null(),
+        }
+        self.nulls.append_non_null();
+    }
+
+    /// Takes a value that is no member, so that a label needs a structure.
+    #[inline(always)]
+    fn alone(&mut self, ty: &Type, slots: &mut Slots<'_>) {
+        if !is_labelled(ty) {
+            return self.member(ty, slots);
+        }
+        Self::fill(&mut self.children, ty, slots);
+        self.nulls.append_non_null();
+    }
+
+    /// Fills a member's column and any label's, and gives the columns after them.
+    fn fill<'a>(columns: &'a mut [Self], ty: &Type, slots: &mut Slots<'_>) -> &'a mut [Self] {
+        if is_labelled(ty) {
+            columns[1].label(ty, *slots);
+        }
+        columns[0].member(ty, slots);
+        &mut columns[1 + usize::from(is_labelled(ty))..]
+    }
+
+    fn size(&self) -> usize {
+        8 * self.words.len()
+            + 4 * self.ends.len()
+            + self.bytes.len()
+            + self.children.iter().map(Self::size).sum::<usize>()
+    }
+
+    /// Copies the values out, so that the column's own memory stays warm for the next batch.
+    fn finish(&mut self) -> Result<ArrayRef, ArrowError> {
+        fn numbers<T: ArrowPrimitiveType>(
+            words: &[u64],
+            nulls: Option<NullBuffer>,
+            cast: impl Fn(u64) -> T::Native,
+        ) -> ArrayRef {
+            Arc::new(PrimitiveArray::<T>::new(words.iter().map(|&word| cast(word)).collect::<Vec<_>>().into(), nulls))
+        }
+        let (count, nulls, words) = (self.nulls.len(), self.nulls.finish(), &self.words[..]);
+        let ends = OffsetBuffer::new(self.ends.clone().into());
+        let array: ArrayRef = match &self.ty {
+            DataType::Boolean => Arc::new(BooleanArray::new(words.iter().map(|&word| word != 0).collect(), nulls)),
+            DataType::Int8 => numbers::<Int8Type>(words, nulls, |word| word as _),
+            DataType::Int16 => numbers::<Int16Type>(words, nulls, |word| word as _),
+            DataType::Int32 => numbers::<Int32Type>(words, nulls, |word| word as _),
+            DataType::Int64 => numbers::<Int64Type>(words, nulls, |word| word as _),
+            DataType::UInt8 => numbers::<UInt8Type>(words, nulls, |word| word as _),
+            DataType::UInt16 => numbers::<UInt16Type>(words, nulls, |word| word as _),
+            DataType::UInt32 => numbers::<UInt32Type>(words, nulls, |word| word as _),
+            DataType::UInt64 => numbers::<UInt64Type>(words, nulls, |word| word),
+            DataType::Float32 => numbers::<Float32Type>(words, nulls, |word| f32::from_bits(word as u32)),
+            DataType::Float64 => numbers::<Float64Type>(words, nulls, f64::from_bits),
+            DataType::Decimal128(..) => {
+                let times: Vec<_> =
+                    words.chunks(2).map(|halves| i128::from(halves[0]) << 64 | i128::from(halves[1])).collect();
+                Arc::new(PrimitiveArray::<Decimal128Type>::new(times.into(), nulls).with_data_type(WIDE_TIME))
+            }
+            DataType::Binary | DataType::Utf8 => {
+                let binary = BinaryArray::try_new(ends, self.bytes.clone().into(), nulls)?;
+                let lossy = |_| binary.iter().map(|text| text.map(String::from_utf8_lossy)).collect();
+                if self.ty == DataType::Binary {
+                    Arc::new(binary)
+                } else {
+                    Arc::new(StringArray::try_from_binary(binary.clone()).unwrap_or_else(lossy))
+                }
+            }
+            DataType::List(element) => {
+                Arc::new(ListArray::try_new(element.clone(), ends, self.children[0].finish()?, nulls)?)
+            }
+            DataType::Struct(fields) => Arc::new(StructArray::try_new(
+                fields.clone(),
+                self.children.iter_mut().map(Self::finish).collect::<Result<_, _>>()?,
+                nulls,
+            )?),
+            _ => Arc::new(NullArray::new(count)),
+        };
+        self.words.clear();
+        self.bytes.clear();
+        self.ends.truncate(1);
+        Ok(array)
+    }
+}

@@ -1,0 +1,4 @@
+//! Heph traces.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| tracemill_fuzz::read(data, &["trace"], &Default::default()));

@@ -1,0 +1,127 @@
+"""The `tracemill` command: `sql` here, and the others in the native code."""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import decimal
+import json
+import math
+import signal
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from . import DamageWarning, SelectionError, TraceError, _native, sql
+
+REFUSED, USAGE, DAMAGED = 1, 2, 3
+TABLE_ROWS = 10_000
+
+
+def main() -> int:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if sys.argv[1:2] != ["sql"]:
+        return _native.run(["tracemill", *sys.argv[1:]])
+    options = vars(_parser().parse_intermixed_args(sys.argv[2:]))
+    if timerange := options.pop("timerange"):
+        options["begin"], _, options["end"] = timerange.strip("[]").partition(",")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        status = _query(options.pop("query"), options.pop("paths"), options.pop("format"), options)
+    for warning in caught:
+        print(f"{'error' if warning.category is DamageWarning else 'warning'}: {warning.message}", file=sys.stderr)
+    return status or (DAMAGED if any(warning.category is DamageWarning for warning in caught) else 0)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tracemill sql",
+        description="Run SQL over a trace. Its tables are `events`, `spans`, and one for each event name.",
+        epilog="""example: tracemill sql 'select count(*) from "shop:order_end" where cents > 500' examples/shop""",
+    )
+    parser.add_argument("query")
+    parser.add_argument("paths", nargs="+", metavar="PATH")
+    parser.add_argument("--format", choices=["table", "csv", "jsonl"], default="table")
+    for names in (["-b", "--begin"], ["-e", "--end"], ["-t", "--timerange"]):
+        parser.add_argument(*names)
+    for name in ("--instr-map", "--key-file", "--metadata"):
+        parser.add_argument(name, metavar="FILE")
+    for name in ("--event", "--where", "--span"):
+        parser.add_argument(name, action="append", default=[])
+    for name in ("--limit", "--threads"):
+        parser.add_argument(name, type=int, metavar="N")
+    parser.add_argument("--strict", action="store_true")
+    parser.add_argument("--clock-gmt", action="store_true", dest="utc")
+    return parser
+
+
+def _query(query: str, paths: list[str], form: str, options: dict[str, Any]) -> int:
+    try:
+        relation = sql(query, paths, **options)
+        if relation is not None:
+            rows = (row for chunk in iter(lambda: relation.fetchmany(TABLE_ROWS), []) for row in chunk)
+            {"table": _table, "csv": _csv, "jsonl": _jsonl}[form](relation.columns, rows)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        sys.stdout = sys.stderr
+    except Exception as error:
+        if not isinstance(error, TraceError) and "duckdb" not in type(error).__module__:
+            raise
+        print("error:", "\n".join(map(_printable, str(error).splitlines())), file=sys.stderr)
+        is_usage = isinstance(error, SelectionError) or type(error).__name__ in ("ParserException", "BinderException")
+        return USAGE if is_usage else REFUSED
+    return 0
+
+
+def _table(columns: Sequence[str], rows: Iterator[Sequence[Any]]) -> None:
+    """The first rows settle the widths, so that a long result need not be held."""
+    first = [list(map(_text, row)) for _, row in zip(range(TABLE_ROWS), rows, strict=False)]
+    titles = list(map(_printable, columns))
+    widths = [max(map(len, cells)) for cells in zip(titles, *first, strict=True)]
+    for part in ([titles, ["-" * width for width in widths]], first, (list(map(_text, row)) for row in rows)):
+        for cells in part:
+            print("  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip())
+
+
+def _csv(columns: Sequence[str], rows: Iterator[Sequence[Any]]) -> None:
+    def cell(value: Any) -> str:
+        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+        return "'" * is_formula + _text(value)
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(cell, columns))
+    writer.writerows(map(cell, row) for row in rows)
+
+
+def _jsonl(columns: Sequence[str], rows: Iterator[Sequence[Any]]) -> None:
+    for row in rows:
+        print(json.dumps(_plain(dict(zip(columns, row, strict=True)))))
+
+
+def _plain(value: Any) -> Any:
+    """A value as JSON Lines has it."""
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, decimal.Decimal):
+        return int(value) if value == int(value) else float(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    return value if isinstance(value, int | float | str | None) else str(value)
+
+
+def _text(value: Any) -> str:
+    plain = _plain(value)
+    return "" if plain is None else _printable(plain) if isinstance(plain, str) else json.dumps(plain)
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

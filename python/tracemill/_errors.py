@@ -1,0 +1,21 @@
+"""What tracemill raises and warns of."""
+
+
+class TraceError(Exception):
+    """A trace was refused, or could not be read."""
+
+
+class SelectionError(TraceError, ValueError):
+    """A time, name or filter is wrong."""
+
+
+class TraceWarning(UserWarning):
+    """Something is odd about a trace."""
+
+
+class LossWarning(TraceWarning):
+    """The tracer dropped events, and said so."""
+
+
+class DamageWarning(TraceWarning):
+    """Part of a trace could not be read."""

@@ -1,0 +1,54 @@
+"""SQL over a trace, on DuckDB."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from . import _trace
+from ._errors import SelectionError, TraceError
+
+if TYPE_CHECKING:
+    import duckdb
+
+
+def sql(
+    query: str, path: _trace.Trace | _trace.Path | Iterable[_trace.Path], *more: _trace.Path, **options: Any
+) -> duckdb.DuckDBPyRelation:
+    """Run a query over the tables of a trace: one for each event name, `events` and `spans`.
+
+    The result is a DuckDB relation, with `fetchall()`, `df()`, `pl()` and so on. Only the tables that the query names
+    are decoded, as a stream. The options are those of `open`.
+    """
+    try:
+        import duckdb
+    except ImportError:
+        raise TraceError("SQL needs DuckDB: pip install 'tracemill[sql]'") from None
+    trace = path if isinstance(path, _trace.Trace) else _trace.open(path, *more, **options)
+    connection = duckdb.connect()
+    text = query.lower()
+    try:
+        names = trace.names()
+    except TraceError:
+        # There are too many names for a table each, but `events` has them all.
+        names = []
+    named = [name for name in ["events", "spans", *names] if name and name.lower().replace('"', '""') in text]
+    for name in _spelled_as_in(query, named):
+        connection.register(name, trace.table(name))
+    try:
+        return connection.sql(query)
+    except duckdb.CatalogException as error:
+        known = ", ".join(["events", "spans", *names[:20]]) + (", …" if len(names) > 20 else "")
+        raise SelectionError(f"{str(error).splitlines()[0]}\n  The tables are: {known}") from None
+
+
+def _spelled_as_in(query: str, names: list[str]) -> list[str]:
+    """DuckDB ignores case and ovni's names do not, so among names that differ only by it, the query's own counts."""
+    chosen: dict[str, str] = {}
+    for name in sorted(names, key=lambda name: name in query):
+        other = chosen.get(name.lower())
+        if other is not None and other in query:
+            advice = "Use the `events` table, and compare its `name`."
+            raise SelectionError(f"SQL cannot tell the tables {other!r} and {name!r} apart\n  {advice}")
+        chosen[name.lower()] = name
+    return list(chosen.values())

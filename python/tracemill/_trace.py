@@ -1,0 +1,152 @@
+"""An open trace."""
+
+from __future__ import annotations
+
+import json
+import numbers
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from . import _native
+from ._errors import DamageWarning, LossWarning, TraceWarning
+
+Path = str | os.PathLike[str]
+Time = int | str | datetime
+
+
+class _Findings:
+    """The outcome of the latest reading. It is apart from the trace, which would otherwise refer to itself."""
+
+    def __init__(self) -> None:
+        self.outcome: dict[str, Any] | None = None
+        self._said: set[str] = set()
+
+    def take(self, text: str) -> None:
+        self.outcome = outcome = json.loads(text)
+        notes = [note for note in outcome["warnings"] if not note["reason"].startswith("the tracer lost")]
+        for note in notes[:5]:
+            self._warn(f"{note['path']}: {note['reason']}".removeprefix(": "), TraceWarning)
+        if outcome["lost_events"] or outcome["lost_packets"]:
+            lost = f"{outcome['lost_events']:,} events and {outcome['lost_packets']:,} packets"
+            self._warn(f"the tracer lost {lost}", LossWarning)
+        for first in outcome["damage"][:1]:
+            more = f" (and {outcome['gaps'] - 1:,} more; see Trace.damage)" if outcome["gaps"] > 1 else ""
+            self._warn(f"{first['path']}, byte {first['offset']:,}: {first['reason']}{more}", DamageWarning)
+
+    def _warn(self, message: str, category: type[TraceWarning]) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            warnings.warn(message, category, stacklevel=3)
+
+
+class Trace:
+    """Traces of any formats as one timeline. Iterating over it gives its events, in time order. See `open`."""
+
+    def __init__(self, request: dict[str, Any]) -> None:
+        self._findings = _Findings()
+        self._native = _native.Trace(request, self._findings.take)
+
+    def __iter__(self) -> Iterator[_native.Event]:
+        return self._native.events()
+
+    def __enter__(self) -> Trace:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """A trace holds nothing that its last reference does not release."""
+
+    def table(self, name: str) -> _native.Table:
+        """The events of one name; or all `events`, or the `spans`. It is decoded, as a stream, when it is read."""
+        return self._native.stream(name, None)
+
+    def tables(self) -> dict[str, _native.Table]:
+        """A table for each event name, decoded now and in one pass."""
+        names = self.names()
+        return dict(zip(names, self._native.load(names), strict=True))
+
+    def names(self) -> list[str]:
+        """The names of the tables that `tables` gives."""
+        return self._native.names()
+
+    def info(self) -> dict[str, Any]:
+        """What `tracemill info --json` prints."""
+        return dict(json.loads(self._native.info()))
+
+    @property
+    def lost_events(self) -> int:
+        """The events that the tracer dropped, by the latest whole reading. If there was none, one is made."""
+        return int(self._outcome()["lost_events"])
+
+    @property
+    def lost_packets(self) -> int:
+        """The packets that the tracer dropped."""
+        return int(self._outcome()["lost_packets"])
+
+    @property
+    def damage(self) -> list[dict[str, Any]]:
+        """The places that could not be read, each with its `path`, `offset` and `reason`."""
+        return list(self._outcome()["damage"])
+
+    def _outcome(self) -> dict[str, Any]:
+        if self._findings.outcome is None:
+            self._native.check()
+        return self._findings.outcome or {}
+
+
+def open(
+    path: Path | Iterable[Path],
+    *more: Path,
+    begin: Time | None = None,
+    end: Time | None = None,
+    event: str | Iterable[str] = (),
+    where: str | Iterable[str] = (),
+    limit: int | None = None,
+    threads: int | None = None,
+    strict: bool = False,
+    utc: bool = False,
+    instr_map: Path | None = None,
+    key_file: Path | None = None,
+    metadata: Path | None = None,
+    shift: Mapping[Path, int] | None = None,
+    span: str | Iterable[str] = (),
+) -> Trace:
+    """Open traces, folders to search, or archives, with the command line's selection and options.
+
+    A time is an integer of nanoseconds, like `ts`; a `datetime`; or a string as `--begin` takes it. `shift` adds
+    nanoseconds to the times of an input, and `span` has `BEGIN,END[,KEY]` rules for the `spans` table.
+    """
+    return Trace(
+        {
+            "paths": [*([path] if isinstance(path, str | os.PathLike) else path), *more],
+            "begin": _time(begin),
+            "end": _time(end),
+            "event": _list(event),
+            "filters": _list(where),
+            "limit": limit,
+            "threads": threads or 0,
+            "strict": strict,
+            "utc": utc,
+            "instr_map": instr_map,
+            "key_file": key_file,
+            "metadata": metadata,
+            "shift": list((shift or {}).items()),
+            "span": _list(span),
+        }
+    )
+
+
+def _list(texts: str | Iterable[str] | None) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts or ())
+
+
+def _time(time: Time | None) -> str | None:
+    if isinstance(time, datetime):
+        return time.isoformat()
+    if time is None or isinstance(time, str):
+        return time
+    if not isinstance(time, numbers.Integral):
+        raise TypeError(f"a time is integer nanoseconds, a datetime or a string, not {time!r}")
+    return f"{time}ns"

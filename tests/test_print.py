@@ -1,0 +1,86 @@
+import csv
+import io
+import os
+import resource
+import subprocess
+
+import make_shapes
+import pytest
+import traces
+from conftest import BINARY, SHOP, events, peer, run, summary
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["", "--clock-date", "--clock-cycles", "--clock-gmt --no-delta", "-n all -f all", "-n none", "--color=always"],
+)
+def test_text_is_babeltraces(flags):
+    env = {**os.environ, "TZ": "NPT-5:45", "TERM": "xterm", "BABELTRACE_TERM_COLOR": "ALWAYS"}
+    assert run(SHOP, *flags.split(), env=env).stdout == subprocess.check_output(
+        [peer("babeltrace2"), SHOP, *flags.split()], env=env
+    )
+
+
+def test_two_thousand_streams_with_few_descriptors_and_any_threads(tmp_path):
+    make_shapes.write(tmp_path, 2000, 4, 16, 40_000)
+    texts = {run(tmp_path, "--threads", n, limits=[(resource.RLIMIT_NOFILE, 256)]).out for n in (1, 2, 7)}
+    times = [event["ts"] for event in events(tmp_path)]
+    assert len(texts) == 1 and len(times) == 40_000 and times == sorted(times)
+
+
+def test_a_closed_pipe_ends_quietly(tmp_path):
+    make_shapes.write(tmp_path, 1, 1, 16, 50_000)
+    with subprocess.Popen([BINARY, tmp_path], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.stderr.read() == b"" and process.wait() == 0
+
+
+@pytest.mark.parametrize(
+    "flags, wanted",
+    [
+        (["--event", "shop:*"], lambda e: e["name"].startswith("shop:")),
+        (
+            ["--where", 'order >= 5 && till == "n*"'],
+            lambda e: e["fields"].get("till") == "north" and e["fields"]["order"] > 4,
+        ),
+        (["--where", 'kind == "end" || !item'], lambda e: e["kind"] == "end" or not e["fields"].get("item")),
+    ],
+)
+def test_selection(flags, wanted):
+    want = list(filter(wanted, events(SHOP)))
+    assert want and events(SHOP, *flags) == want and events(SHOP, *flags, "--limit", 2) == want[:2]
+    assert summary("stats", SHOP, *flags)["events"] == summary("check", SHOP, *flags)["events"] == len(want)
+
+
+@pytest.mark.parametrize("name", traces.MAKERS)
+def test_a_time_range_has_exactly_its_events(name, tmp_path):
+    whole = events(path := traces.make(name, tmp_path).path)
+    assert events(path, f"--begin={whole[9]['ts']}ns", f"--end={whole[17]['ts']}ns") == whole[9:18]
+
+
+def test_wrong_usage_says_what_was_meant(tmp_path):
+    assert "`cents`" in run(SHOP, "--where", "cent > 1", status=[2]).err
+    assert "`shop:order_end`" in run(SHOP, "--event", "order_end", status=[2]).err
+    assert "`--debug-info`" in run(SHOP, "--debug-info", status=[2]).err
+    assert "`metadata`" in run(tmp_path, status=[1]).err
+
+
+def test_formats_merge_and_shift(tmp_path):
+    heph, _ = traces.make("heph", tmp_path), traces.make("xray", tmp_path)
+    assert "cannot be compared" in run(tmp_path).err
+    times = [event["ts"] for event in events(tmp_path, "--shift", f"{heph.path}=2ms")]
+    assert len(times) == 60 and times == sorted(times) and times[8] == 2_000_000
+
+
+def test_text_from_a_trace_stays_text(tmp_path):
+    path = traces.heph_file(tmp_path / "t", [traces.heph_span("=1+1\x1b[2J", 0, 1, 0, b"\0\1\x1b\4\0\1\x1b")]).path
+    for command in (["print"], ["stats"], ["info"], ["account"], ["stacks"], ["account", "--format", "csv"]):
+        assert "\x1b" not in run(*command, path).out
+    assert next(csv.DictReader(io.StringIO(run(path, "--format", "csv").out)))["name"].startswith("'=")
+
+
+def test_descriptions_may_all_differ(tmp_path):
+    spans = [traces.heph_span(f"request {n}", 10**6 - n, 10**6, n) for n in range(30_000)]
+    names = [event["name"] for event in events(traces.heph_file(tmp_path / "t", spans).path)]
+    assert names == [f"request {n}" for n in reversed(range(30_000))]

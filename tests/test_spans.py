@@ -1,0 +1,125 @@
+import json
+import os
+import re
+import subprocess
+import xml.dom.minidom
+from collections import Counter, defaultdict
+
+import pytest
+import traces
+from conftest import SHOP, events, peer, run
+from traces import call, heph_span
+
+
+def account(*arguments):
+    rows = json.loads(run("account", *arguments, "--format", "json").out)
+    return {row["name"]: (row["count"], row["sum"], row["self"]) for row in rows}
+
+
+def log(path, *records):
+    return traces.xray_log(path, [traces.xray_buffer(list(records), 1000)]).path
+
+
+def test_xray_sums_equal_those_of_llvms_records(tmp_path):
+    path, stack, want = traces.make("xray", tmp_path).path, [], defaultdict(Counter)
+    text = subprocess.check_output([peer("llvm-xray-19"), "convert", "-f", "yaml", path], text=True)
+    for function, kind, time in re.findall(r"func-id: (\d+),.*?kind: function-(\w+), tsc: (\d+)", text):
+        if kind == "enter":
+            stack.append(int(time))
+        else:
+            want[function].update(count=1, sum=int(time) - stack.pop())
+    assert want and {k: v[:2] for k, v in account(path).items()} == {k: tuple(v.values()) for k, v in want.items()}
+
+
+def test_orphans_exceptions_and_tail_calls(tmp_path):
+    halves = [(9, 1), (1, 0), (2, 0), (3, 0), (3, 2), (4, 0), (4, 1), (1, 1)]
+    path = log(tmp_path / "log", *(call(function, action, 10) for function, action in halves))
+    assert account(path) == {"1": (1, 60, 40), "3": (1, 10, 10), "4": (1, 10, 10)}
+    assert "1 begin with no end and 1 end with no begin" in run("account", path).err
+    assert run("stacks", path).out == "1 40\n1;2;3 10\n1;2;4 10\n"
+
+
+def test_recursion_a_million_deep(tmp_path):
+    path = log(tmp_path / "log", call(1, 0, 1) * 10**6, call(1, 1, 1) * 10**6)
+    assert account(path)["1"] == (10**6, 10**12, 2 * 10**6 - 1)
+    assert run("stacks", path).out.count("\n") == 1000
+    run("report", path, "-o", tmp_path / "page.html")
+
+
+def test_heph_nests_by_containment_and_names_stay_text(tmp_path):
+    spans = [heph_span("a;b", 10, 30), heph_span("</script>", 0, 100), heph_span("overlap", 90, 120)]
+    path = traces.heph_file(tmp_path / "t", spans).path
+    assert run("stacks", path).out == "</script> 80\n</script>;a；b 20\noverlap 30\n"
+    assert "&lt;/script&gt;" in xml.dom.minidom.parseString(run("stacks", path, "--format", "svg").out).toxml()
+
+
+def test_ovni_tasks_pairs_and_states(tmp_path):
+    one, task = b"\1\0\0\0", b"\5\0\0\0"
+    steps = [("OHx", bytes(16)), ("VYc", one + b"gemm\0"), ("VTc", task + one), ("VTx", task + one)]
+    steps += [("VAs", b""), ("VAS", b""), ("VTe", task + one), ("OHe", b"")]
+    path = traces.ovni_thread(tmp_path, [(code, 10 * n, data) for n, (code, data) in enumerate(steps, 1)]).path
+    assert account(path) == {"gemm": (1, 30, 20), "VAs nosv_submit": (1, 10, 10), "thread running": (1, 70, 70)}
+
+
+def test_conventions_rules_groups_and_baselines(tmp_path):
+    signs = {"shop:order_begin": -1, "shop:order_end": 1}
+    total = sum(signs.get(event["name"], 0) * event["ts"] for event in events(SHOP))
+    assert account(SHOP)["shop:order"][:2] == (24, total)
+    rule = "shop:order_begin,shop:order_end,order"
+    assert account(SHOP, "--span", rule)["shop:order_begin..shop:order_end"][:2] == (24, total)
+    rows = json.loads(run("account", SHOP, "--group-by", "till", "--baseline", SHOP, "--format", "json").out)
+    assert {row["group"]: row["baseline"]["count"] for row in rows if row["name"] == "shop:order"} == {
+        "north": 12,
+        "south": 12,
+    }
+    assert "--span 'a,b'" in run("account", traces.make("ctf1", tmp_path).path).err
+
+
+@pytest.mark.parametrize("name", ["shop", "xray", "ovni", "heph"])
+def test_timelines_are_balanced_on_every_track(name, tmp_path):
+    from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
+
+    path = SHOP if name == "shop" else traces.make(name, tmp_path).path
+    spans = sum(count for count, _, _ in account(path).values())
+    for form in ("perfetto", "chrome"):
+        run("convert", path, "--to", form, "-o", tmp_path / form)
+    packets, depths, begun = Trace.FromString((tmp_path / "perfetto").read_bytes()).packet, Counter(), 0
+    names = {entry.iid for packet in packets for entry in packet.interned_data.event_names}
+    for event in (packet.track_event for packet in sorted(packets, key=lambda packet: packet.timestamp)):
+        step = {TrackEvent.TYPE_SLICE_BEGIN: 1, TrackEvent.TYPE_SLICE_END: -1}.get(event.type, 0)
+        depths[event.track_uuid] += step
+        begun += step == 1 and event.name_iid in names
+        assert depths[event.track_uuid] >= 0
+    assert begun == spans and not any(depths.values())
+    assert set(depths) - {0} <= {packet.track_descriptor.uuid for packet in packets}
+    phases = Counter(event["ph"] for event in json.loads((tmp_path / "chrome").read_text())["traceEvents"])
+    assert phases["B"] == phases["E"] and phases["B"] + phases["X"] == spans
+
+
+def test_the_report_works_in_a_browser(tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    evil = "</script><img src=x onerror=alert(1)>"
+    spans = [heph_span(evil if n % 3 else "b", 1000 * n, 1000 * n + 1 + n % 3 * 300, n) for n in range(300_000)]
+    run("report", traces.heph_file(tmp_path / "t", spans).path, "-o", page_path := tmp_path / "page.html")
+    assert page_path.stat().st_size < 5e6
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=peer("chromium"), args=quiet, chromium_sandbox=os.geteuid() != 0
+        )
+        page, problems, requests = browser.new_page(), [], []
+        for kind in ("console", "pageerror", "dialog"):
+            page.on(kind, lambda problem: problems.append(problem))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(page_path.as_uri())
+        before = page.inner_text("#range"), page.locator("#timeline").screenshot()
+        page.click("#zoom-in")
+        assert before[0] == "300 ms shown" and page.inner_text("#range") == "150 ms shown"
+        page.dblclick("#timeline")
+        assert page.locator("#timeline").screenshot() != before[1]
+        assert page.locator("tbody td:first-child").all_inner_texts() == [evil, "b"]
+        page.click("th >> text=sum")
+        assert page.locator("tbody td:first-child").all_inner_texts() == ["b", evil]
+        assert "one piece" in page.inner_text("#merged")
+        assert not problems and requests == [page_path.as_uri()]

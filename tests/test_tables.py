@@ -1,0 +1,145 @@
+import json
+import math
+import os
+import subprocess
+import sys
+import warnings
+
+import duckdb
+import make_shapes
+import pandas
+import polars
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+import traces
+from conftest import ROOT, SHOP, events, peer, run
+
+import tracemill
+
+CORPUS = ROOT.parent / "shared/corpus"
+SOUND = [
+    min(case.glob("trace*"))
+    for case in sorted(CORPUS.glob("*/*/"))
+    if case.is_dir() and not (case / "expected.error").exists() and not (case / "expected.damaged").exists()
+]
+
+
+def same(want, got, label=None):
+    """Whether a table's value is what JSON Lines gives."""
+    if isinstance(got, dict) and not (isinstance(want, dict) and set(map(str.lower, want)) & set(map(str.lower, got))):
+        # A variant has a member for each option.
+        return any(same(want, value, got.get(key + "_label")) for key, value in got.items())
+    if isinstance(want, dict) and set(want) == {"value", "labels"}:
+        got, label = (got["value"], got["label"]) if isinstance(got, dict) else (got, label)
+        return (want["value"], "|".join(want["labels"]) or None) == (got, label or None)
+    if isinstance(want, dict):
+        return not want or (
+            isinstance(got, dict) and all(same(v, got.get(k), got.get(k + "_label")) for k, v in want.items())
+        )
+    if isinstance(want, list):
+        return isinstance(got, list) and len(want) == len(got) and all(map(same, want, got))
+    if isinstance(got, float) and not math.isfinite(got):
+        return want == json.dumps(got)
+    return want == (got.hex() if isinstance(got, bytes) else got) or (isinstance(want, int) and str(want) == got)
+
+
+@pytest.mark.parametrize(
+    "source", [*traces.MAKERS, SHOP, *SOUND], ids=lambda source: "/".join(str(source).split("/")[-3:-1]) or source
+)
+def test_tables_equal_json_lines(source, tmp_path):
+    path = traces.make(source, tmp_path).path if isinstance(source, str) else source
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        rows = {name: iter(pa.table(table).to_pylist()) for name, table in tracemill.open(path).tables().items()}
+    lines = events(path)
+    for event in lines[:20_000]:
+        row = next(rows[event["name"]])
+        assert all(row[key] == event[key] for key in ("ts", "cycles", "stream", "host", "dur") if key in event)
+        for scope in ("context", "fields"):
+            for name, want in event.get(scope, {}).items():
+                columns = [c for c in row if c in (name, f"{scope}_{name}") or c.rstrip("0123456789") == name + "_"]
+                assert any(same(want, row[c], row.get(c + "_label") or row.get(name + "_label")) for c in columns), (
+                    name,
+                    want,
+                    row,
+                )
+    run("convert", path, "--to", "parquet", "-o", tmp_path / "out")
+    files = [file for file in (tmp_path / "out").iterdir() if file.stem != "spans"]
+    assert sum(len(pyarrow.parquet.read_table(file)) for file in files) == 2 * len(lines)
+    assert sum(len(duckdb.read_parquet(str(file)).to_arrow_table()) for file in files) == 2 * len(lines)
+
+
+def test_events_frames_and_selection():
+    want = [event for event in events(SHOP) if event["name"] == "shop:order_end" and event["fields"]["cents"] > 900]
+    trace = tracemill.open(SHOP, where="cents > 900", event="shop:*", begin=want[0]["ts"])
+    assert [(event.ts, event.tid, event["cents"]) for event in trace] == [
+        (e["ts"], e["tid"], e["fields"]["cents"]) for e in want
+    ]
+    table = trace.table("shop:order_end")
+    for frame in (polars.DataFrame(table), pandas.DataFrame.from_arrow(table), duckdb.from_arrow(table).df()):
+        assert list(frame["ts"]) == [event["ts"] for event in want]
+
+
+def test_refusals_are_exceptions_and_damage_a_warning(tmp_path):
+    with pytest.raises(tracemill.TraceError, match="no trace found"):
+        tracemill.open(tmp_path)
+    with pytest.raises(tracemill.SelectionError, match="Did you mean `price`"):
+        tracemill.open(SHOP).table("prize")
+    sample = traces.make("heph", tmp_path)
+    trace = tracemill.open(sample.save(sample.data[:-1]).path)
+    with pytest.warns(tracemill.DamageWarning, match="ends inside"):
+        assert len(pa.table(trace.table("events"))) == 19
+    assert trace.damage[0]["offset"] == sample.ends[-2] and trace.lost_events == 0
+
+
+def test_sql():
+    joined = 'select count(*) from "shop:order_begin" join "shop:order_end" using ("order") where "order" in (select "order" from "shop:order_end")'
+    assert tracemill.sql(joined, SHOP).fetchall() == [(24,)]
+    query = "select name, count(*) as n from spans where name = 'price' group by name"
+    command = [sys.executable, "-m", "tracemill", "sql", "--format", "csv", query, SHOP]
+    assert subprocess.check_output(command, text=True) == "name,n\nprice,48\n"
+    assert "pip install" in run("sql", query, SHOP, status=[1]).err
+
+
+def test_the_ros2_example_finds_the_slowest_callback(tmp_path):
+    kinds = ["rclcpp_callback_register", "callback_start", "callback_end"]
+    fields = "fields := struct { uint8_t callback; string symbol; };"
+    declared = "".join(f'event {{ name = "ros2:{kind}"; id = {id}; {fields} }};' for id, kind in enumerate(kinds))
+    steps = [(1, 0, b"on_timer"), (10**6, 1, b""), (4 * 10**6, 2, b"")]
+    stream = b"".join(time.to_bytes(8, "little") + bytes([id, 9]) + text + b"\0" for time, id, text in steps)
+    path = traces.ctf(tmp_path / "t", traces.TRACE % "" + f"stream {{ {traces.HEADER} }};" + declared, stream).path
+    text = subprocess.check_output(
+        [sys.executable, ROOT / "examples/ros2_callbacks.py", path, tmp_path / "p.png"], text=True
+    )
+    assert text.split() == "3.000 ms at most, 1 calls 'on_timer'".split() and (tmp_path / "p.png").exists()
+
+
+def test_spark_gives_duckdbs_answer_on_two_executors(tmp_path, monkeypatch):
+    from pyspark.sql import SparkSession
+    from tracemill.spark import register
+
+    peer("java")
+    make_shapes.write(tmp_path / "t", 1, 3, 16, 200_000)
+    home = os.path.dirname(sys.modules["pyspark"].__file__)
+    for name, value in {
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "PYSPARK_PYTHON": sys.executable,
+        "SPARK_HOME": home,
+        "SPARK_SCALA_VERSION": "2.13",
+    }.items():
+        monkeypatch.setenv(name, value)
+    settings = {"spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1", "spark.sql.shuffle.partitions": "2"}
+    settings |= {"spark.scheduler.minRegisteredResourcesRatio": "1", "spark.cores.max": "2"}
+    with SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate() as spark:
+        register(spark)
+        middle = 1_700_000_000_200_000_000
+        for table, query in [
+            ("e1", "select cpu, count(*), sum(size) from e1 group by cpu"),
+            ("events", f"select name, count(*), min(ts) from events where ts > {middle} and name = 'e2' group by name"),
+        ]:
+            frame = spark.read.format("tracemill").options(table=table, split_bytes=1 << 20).load(str(tmp_path / "t"))
+            assert frame.rdd.getNumPartitions() > 2
+            frame.createOrReplaceTempView(table)
+            assert list(map(tuple, spark.sql(query).collect())) == tracemill.sql(query, tmp_path / "t").fetchall()
+        assert spark.sparkContext._jsc.sc().getExecutorMemoryStatus().size() == 3
