@@ -39,7 +39,6 @@ def iterate(path: str) -> tuple[int, int]:
 
 def load(path: str) -> tuple[int, int]:
     import pyarrow
-
     import tracemill
 
     return sum(len(pyarrow.table(table)) for table in tracemill.open(path).tables().values()), 0

@@ -101,7 +101,7 @@ class Bench:
 
     def xray(self) -> None:
         log, names, add = self.data / "fdr/trace", ["--instr-map", str(self.data / "fdr/instr-map")], self.table.add
-        theirs = measure(["llvm-xray-19", "stack", "-k", "--all-stacks", log])
+        theirs = measure(["llvm-xray-19", "stack", "-k", "--all-stacks", "--stack-format=flame", log])
         for job, target in (("check", 40), ("account", 25), ("stacks", 25)):
             add(f"{job} XRay", self.ours(job, log, *names), "`llvm-xray stack`", theirs, target)
         theirs = measure(["llvm-xray-19", "convert", "-f", "trace_event", "-o", self.scratch / "llvm.json", log])

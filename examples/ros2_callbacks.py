@@ -6,7 +6,6 @@ usage: python examples/ros2_callbacks.py TRACE [PLOT.png]      (needs tracemill[
 import sys
 
 import matplotlib.pyplot as plt
-
 import tracemill
 
 SLOWEST = """

@@ -19,11 +19,11 @@ def run(*arguments, status=(0,), limits=(), timeout=20, **more):
     """Run the command within 1 GiB, and check its exit status."""
 
     def limit():
-        for kind, size in [(resource.RLIMIT_DATA, 1 << 30), *limits]:
+        for kind, size in limits:
             resource.setrlimit(kind, (size, size))
 
-    command = [BINARY, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, timeout=timeout, preexec_fn=limit, **more)
+    command = ["prlimit", f"--data={1 << 30}", BINARY, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, timeout=timeout, preexec_fn=limit if limits else None, **more)
     done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
     assert done.returncode in status and "panicked" not in done.err, (command, done.returncode, done.err)
     return done

@@ -68,8 +68,9 @@ def random_members(rng, order, depth, variants):
             members[name + "_n"] = integer(3, **endian)
         members[name] = {
             "plain": kind,
-            "array": {"type": "static-length-array", "length": length, "element-field-class": kind},
-            "sequence": {"type": "dynamic-length-array", "length-field-location": location, "element-field-class": kind},
+            "array": {"type": "static-length-array", "length": length, "element-field-class": kind,},
+            "sequence": {"type": "dynamic-length-array", "length-field-location": location}
+            | {"element-field-class": kind},
             "variant": {"type": "variant", "selector-field-location": location, "options": [
                 {"selector-field-ranges": [[0, 3]], "field-class": kind},
                 {"selector-field-ranges": [[4, 7]], "field-class": other},

@@ -6,10 +6,9 @@ import warnings
 import zipfile
 
 import pytest
+import tracemill
 import traces
 from conftest import BINARY, SHOP, events, peer, run, summary
-
-import tracemill
 
 each_format = pytest.mark.parametrize("name", traces.MAKERS)
 

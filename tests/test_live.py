@@ -13,10 +13,9 @@ import time
 import lttng
 import make_shapes
 import pytest
+import tracemill
 import traces
 from conftest import BINARY, SHOP, TICKS, events, peer, run, summary
-
-import tracemill
 
 
 @contextlib.contextmanager

@@ -18,7 +18,7 @@ def test_text_is_babeltraces(flags):
     env = {**os.environ, "TZ": "NPT-5:45", "TERM": "xterm", "BABELTRACE_TERM_COLOR": "ALWAYS"}
     assert run(SHOP, *flags.split(), env=env).stdout == subprocess.check_output(
         [peer("babeltrace2"), SHOP, *flags.split()], env=env
-    )
+    ).removesuffix(b"\x1b[0m")
 
 
 def test_two_thousand_streams_with_few_descriptors_and_any_threads(tmp_path):

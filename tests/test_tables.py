@@ -12,10 +12,9 @@ import polars
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+import tracemill
 import traces
 from conftest import ROOT, SHOP, events, peer, run
-
-import tracemill
 
 CORPUS = ROOT.parent / "shared/corpus"
 SOUND = [
@@ -94,7 +93,8 @@ def test_refusals_are_exceptions_and_damage_a_warning(tmp_path):
 
 
 def test_sql():
-    joined = 'select count(*) from "shop:order_begin" join "shop:order_end" using ("order") where "order" in (select "order" from "shop:order_end")'
+    joined = 'select count(*) from "shop:order_begin" join "shop:order_end" using ("order")'
+    joined += ' where "order" in (select "order" from "shop:order_end")'
     assert tracemill.sql(joined, SHOP).fetchall() == [(24,)]
     query = "select name, count(*) as n from spans where name = 'price' group by name"
     command = [sys.executable, "-m", "tracemill", "sql", "--format", "csv", query, SHOP]

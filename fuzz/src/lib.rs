@@ -17,7 +17,9 @@ pub fn read(mut data: &[u8], names: &[&str], selection: &Selection) {
     }
     let map = Some(folder.path().join("map")).filter(|map| map.metadata().is_ok_and(|map| map.len() > 0));
     let options = map.into_iter().fold(Options::new().threads(1), Options::instr_map);
-    let Ok(trace) = options.open([folder.path()]).and_then(|trace| trace.select(&selection.clone().limit(200))) else { return };
+    let Ok(trace) = options.open([folder.path()]).and_then(|trace| trace.select(&selection.clone().limit(200))) else {
+        return;
+    };
     let mut print = PrintOptions::default();
     print.utc = true;
     for format in [PrintFormat::Text, PrintFormat::JsonLines] {

@@ -59,7 +59,7 @@ impl Event {
 }
 
 impl Events {
-    pub fn new(events: tracemill::Events, host: &Host) -> Self {
+    pub(crate) fn new(events: tracemill::Events, host: &Host) -> Self {
         Self { events: Some(events.into()), names: Names::default(), host: host.clone() }
     }
 }

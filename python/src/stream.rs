@@ -30,7 +30,10 @@ struct Decoding {
 }
 
 impl Stream {
-    pub fn lazy(open: impl Fn() -> tracemill::Result<Reader> + Send + Sync + 'static, host: &Host) -> PyResult<Self> {
+    pub(crate) fn lazy(
+        open: impl Fn() -> tracemill::Result<Reader> + Send + Sync + 'static,
+        host: &Host,
+    ) -> PyResult<Self> {
         let (schema, host) = (open().map_err(exception)?.schema(0), host.clone());
         let start = move || {
             Ok(Box::new(Decoding {

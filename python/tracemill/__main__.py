@@ -60,7 +60,12 @@ def _query(query: str, paths: list[str], form: str, options: dict[str, Any]) -> 
     try:
         relation = sql(query, paths, **options)
         if relation is not None:
-            rows = (row for chunk in iter(lambda: relation.fetchmany(TABLE_ROWS), []) for row in chunk)
+            import pyarrow
+
+            batches = pyarrow.RecordBatchReader.from_stream(relation)
+            rows = (
+                row for batch in batches for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)
+            )
             {"table": _table, "csv": _csv, "jsonl": _jsonl}[form](relation.columns, rows)
         sys.stdout.flush()
     except BrokenPipeError:

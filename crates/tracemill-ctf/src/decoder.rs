@@ -19,6 +19,9 @@ pub const MAX_PATTERNS: usize = 1 << 16;
 /// A batch ends early once it has this many slots.
 pub const BATCH_SLOTS: usize = 1 << 20;
 
+/// A class's index, and which of its fields are missing.
+type Pattern = (usize, Vec<bool>);
+
 pub struct Decoder {
     schema: Arc<Schema>,
     stream: usize,
@@ -30,7 +33,7 @@ pub struct Decoder {
     dense: Box<[OnceLock<Body>]>,
     /// By index, for the other ids.
     sparse: Box<[OnceLock<Body>]>,
-    patterns: Mutex<HashMap<(usize, Vec<bool>), Arc<Body>>>,
+    patterns: Mutex<HashMap<Pattern, Arc<Body>>>,
     /// Whether fields after the header may still change an event's time.
     late_clock: bool,
 }

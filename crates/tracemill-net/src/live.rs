@@ -85,9 +85,7 @@ impl Viewer {
         let addresses =
             place.to_socket_addrs().or_else(|_| (place.trim_matches(['[', ']']), DEFAULT_PORT).to_socket_addrs());
         let link = addresses.and_then(|all| {
-            all.fold(Err(io::Error::other("no address")), |link, address| {
-                link.or_else(|_| TcpStream::connect_timeout(&address, PATIENCE))
-            })
+            crate::sender::first_to_answer(all, |address| TcpStream::connect_timeout(&address, PATIENCE))
         });
         let link =
             link.and_then(|link| link.set_read_timeout(Some(PATIENCE)).and(link.set_nodelay(true)).map(|()| link));

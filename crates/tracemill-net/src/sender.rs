@@ -56,10 +56,7 @@ impl Sender {
             stream.set_write_timeout(Some(patience)).and(stream.set_read_timeout(Some(patience)))?;
             Ok(Link::Tcp(BufWriter::with_capacity(64 << 10, stream)))
         };
-        let link = endpoint
-            .addresses
-            .iter()
-            .fold(Err(io::Error::other("the host has no address")), |link, address| link.or_else(|_| connect(address)));
+        let link = first_to_answer(&endpoint.addresses, connect);
         let link = link.map_err(|error| endpoint.failed(error).advise("Is `tracemill collect` listening there?"))?;
         let (metadata, heph_options, counts) = Default::default();
         Ok(Self {
@@ -200,4 +197,16 @@ impl Link {
             }
         }
     }
+}
+
+/// The link to the first address that answers, or the last one's error.
+pub(crate) fn first_to_answer<A, L>(
+    addresses: impl IntoIterator<Item = A>,
+    connect: impl Fn(A) -> io::Result<L>,
+) -> io::Result<L> {
+    let mut link = Err(io::Error::other("the host has no address"));
+    for address in addresses {
+        link = link.or_else(|_| connect(address));
+    }
+    link
 }

@@ -19,6 +19,9 @@ const BUFFER_BYTES: usize = 64 << 10;
 /// Past this many threads, all buffers are written out.
 const OPEN_BUFFERS: usize = 512;
 
+/// Time, latest entry first, thread, function and CPU.
+type Exit = (u64, Reverse<u64>, (u64, u64), u32, u64);
+
 pub struct Writer {
     file: Appender,
     header: Header,
@@ -29,8 +32,8 @@ pub struct Writer {
     names: BTreeMap<u32, String>,
     ids: ThreadIds,
     threads: BTreeMap<(u64, u64), Buffer>,
-    /// The exits of whole spans that are still to come: time, latest entry first, thread, function and CPU.
-    exits: BinaryHeap<Reverse<(u64, Reverse<u64>, (u64, u64), u32, u64)>>,
+    /// The exits of whole spans that are still to come.
+    exits: BinaryHeap<Reverse<Exit>>,
     count: u64,
     finished: Vec<u8>,
     omissions: Omissions,

@@ -24,14 +24,16 @@ const HOLD: Duration = Duration::from_millis(160);
 const RETRY: Duration = Duration::from_millis(500);
 const MAX_HELD_BYTES: usize = 32 << 20;
 
+/// The time, the order of arrival, the cycles, and the text without its time.
+type HeldLine = (Option<Nanos>, u64, u64, Vec<u8>);
+
 struct Follower<'a> {
     options: &'a Options,
     selection: Selection,
     print: &'a PrintOptions,
     output: &'a mut dyn Write,
     marks: Arc<Marks>,
-    /// Lines without their time: the time, the order of arrival, the cycles, and the text.
-    held: BinaryHeap<Reverse<(Option<Nanos>, u64, u64, Vec<u8>)>>,
+    held: BinaryHeap<Reverse<HeldLine>>,
     held_bytes: usize,
     arrivals: u64,
     /// When each round ended, and the latest time that it brought.

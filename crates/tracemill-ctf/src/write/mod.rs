@@ -56,12 +56,15 @@ pub struct Writer {
     omissions: Omissions,
 }
 
+/// Group, name, kind, layout and log level.
+type ClassKey = (u64, String, Kind, Arc<Layout>, Option<i64>);
+
 struct Trace {
     folder: PathBuf,
     blueprint: Blueprint,
     /// By the source's group.
     groups: HashMap<u64, Group>,
-    classes: HashMap<(u64, String, Kind, Arc<Layout>, Option<i64>), usize>,
+    classes: HashMap<ClassKey, usize>,
     names: HashSet<String>,
     next_stream: u64,
 }

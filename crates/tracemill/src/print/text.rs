@@ -193,7 +193,7 @@ impl Style {
                 .text("\"")
                 .text(reset),
             Type::Blob => line.text("{").op(Op::Blob { spaced: true }).text(" }"),
-            Type::Struct(members) => return self.structure(line, members, named),
+            Type::Struct(members) => self.structure(line, members, named),
             Type::Array(array) => {
                 let element = Builder::build(|line| {
                     self.value(line.text(if named { "] = " } else { "" }), &array.element, named)

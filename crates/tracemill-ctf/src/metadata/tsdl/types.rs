@@ -294,7 +294,7 @@ impl<'a> Parser<'a, '_> {
             let at = self.tokens.at();
             for part in self.declarators()? {
                 // Proposal 1.6's own packet context has two fields named `checksum`.
-                if !names.insert(part.name.clone()) && !(self.early && part.name == "checksum") {
+                if !(names.insert(part.name.clone()) || self.early && part.name == "checksum") {
                     self.ledger.quirk(at, format_args!("two fields are named `{}`", part.name));
                 }
                 parts.push(part);
