@@ -11,7 +11,7 @@ typealias integer { size = 16; align = 8; } := u16;
 typealias integer { size = 32; align = 8; } := u32;
 typealias integer { size = 64; align = 8; } := u64;
 trace { major = 1; minor = 8; byte_order = le; packet.header := struct { u32 magic; u32 stream_instance_id; }; };
-clock { name = c; offset_s = 1700000000; };
+clock { name = c; freq = 1000000000; offset_s = 1700000000; };
 typealias integer { size = 64; align = 8; map = clock.c.value; } := time;
 stream {
   packet.context := struct { time timestamp_begin; time timestamp_end; u32 content_size; u32 packet_size; u32 cpu_id; };

@@ -1,7 +1,7 @@
 //! A viewer of LTTng's live protocol, version 2.4. It mirrors a session into a folder, as a trace that grows.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::time::Duration;

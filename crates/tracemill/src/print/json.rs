@@ -116,7 +116,10 @@ pub fn value(line: &mut Builder, ty: &Type) {
         Type::Float(bits) => line.op(Op::Shortest(*bits)),
         Type::Text { padded } => line.text("\"").op(Op::Text { padded: *padded, quoting: Quoting::Json }).text("\""),
         Type::Blob => line.text("\"").op(Op::Blob { spaced: false }).text("\""),
-        Type::Struct(members) => object(line, members),
+        Type::Struct(members) => {
+            object(line, members);
+            line
+        }
         Type::Array(array) => {
             let [first, between] = ["", ","].map(Literal::new);
             let list = List { length: array.length, first, between, indexed: false, element: template(&array.element) };

@@ -193,7 +193,10 @@ impl Style {
                 .text("\"")
                 .text(reset),
             Type::Blob => line.text("{").op(Op::Blob { spaced: true }).text(" }"),
-            Type::Struct(members) => self.structure(line, members, named),
+            Type::Struct(members) => {
+                self.structure(line, members, named);
+                line
+            }
             Type::Array(array) => {
                 let element = Builder::build(|line| {
                     self.value(line.text(if named { "] = " } else { "" }), &array.element, named)
