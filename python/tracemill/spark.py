@@ -33,10 +33,10 @@ class TracemillSource(datasource.DataSource):
         return "tracemill"
 
     def schema(self) -> StructType:
-        return from_arrow_schema(_Reader(self.options).schema)
+        return from_arrow_schema(_Reader(dict(self.options)).schema)
 
     def reader(self, schema: StructType) -> datasource.DataSourceReader:
-        return _Reader(self.options)
+        return _Reader(dict(self.options))
 
 
 @dataclass

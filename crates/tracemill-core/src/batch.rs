@@ -1,6 +1,7 @@
 //! Decoded events, a few thousand at a time.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::{Catalog, ClassId, EventClass, Fields, Kind, Locator, Nanos, Note, Scope, StreamInfo, Type, Value};
 
@@ -28,6 +29,8 @@ pub struct Batch {
     pub consumed: u64,
     pub extra: Extra,
     transient: Vec<EventClass>,
+    /// Differs from that of every other batch, and of this one before it was cleared.
+    serial: u64,
 }
 
 /// Values that the trace does not hold as they are, such as transcoded text.
@@ -55,6 +58,11 @@ pub struct Record {
     pub shared: u32,
 }
 
+fn next_serial() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
 impl Batch {
     pub fn new(catalog: Arc<Catalog>, stream: Arc<StreamInfo>) -> Self {
         Self {
@@ -70,6 +78,7 @@ impl Batch {
             consumed: 0,
             extra: Extra::default(),
             transient: Vec::new(),
+            serial: next_serial(),
         }
     }
 
@@ -80,7 +89,13 @@ impl Batch {
         self.after.clear();
         self.extra.0.clear();
         self.transient.clear();
-        (self.consumed, self.held_until) = (0, 0);
+        (self.consumed, self.held_until, self.serial) = (0, 0, next_serial());
+    }
+
+    /// Events with the same key have the same values in their shared scope. It is never `(0, 0)`.
+    #[inline(always)]
+    pub fn shared_key(&self, record: &Record) -> (u64, u32) {
+        (self.serial, record.shared)
     }
 
     /// The slot for `len` bytes at `start` of [`Batch::bytes`].

@@ -139,10 +139,17 @@ impl Decoder {
             let index = ((bit / 8) as usize).wrapping_add(origin);
             Some((index, bytes.get(index..index.wrapping_add(size_of::<RunBytes>()))?.first_chunk()?))
         };
+        // In a streak of one class, the next event's place need not wait for this one's id to be looked up.
+        let (mut streak, mut recent) = (0u32, (u64::MAX, None));
         loop {
             let start = (position + header.mask) & !header.mask;
             let Some((_, head)) = at(start) else { break };
-            let Some(body) = bodies.get(header.id.read_plain(head) as usize).and_then(OnceLock::get) else { break };
+            let id = header.id.read_plain(head);
+            if streak < 8 || id != recent.0 {
+                streak = (streak + 1) * u32::from(id == recent.0);
+                recent = (id, bodies.get(id as usize).and_then(OnceLock::get));
+            }
+            let Some(body) = recent.1 else { break };
             let cycles = clock.wrapping_add(header.time.read_plain(head).wrapping_sub(clock) & header.time_mask);
             let run = (start + header.bits + body.first.mask) & !body.first.mask;
             let Some((index, fields)) = at(run) else { break };

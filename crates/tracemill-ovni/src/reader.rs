@@ -226,6 +226,7 @@ impl Thread {
         batch.base = self.info.clock.as_ref().map_or(0, |clock| clock.scale().base);
         let host = batch.extra.store(self.found.loom.as_bytes());
         batch.slots.extend([host, self.found.pid, self.found.tid]);
+        let (mut records, mut slots) = (std::mem::take(&mut batch.records), std::mem::take(&mut batch.slots));
         while let Some(head) = bytes[at..].first_chunk::<{ HEAD + 4 }>()
             && let Some((payload, end)) = frames::extent(order, head)
             && at + end <= count
@@ -233,20 +234,20 @@ impl Thread {
             let (key, cycles, slot) = (
                 u32::from_le_bytes([head[0], head[1], head[2], head[3]]),
                 order.read::<8>(head, 4),
-                batch.slots.len() as u32,
+                slots.len() as u32,
             );
             if key >> 8 == 0 || !accept(cycles) {
                 break;
             }
-            batch.slots.push(Batch::reference(at + payload, end - payload));
+            slots.push(Batch::reference(at + payload, end - payload));
             let (class, fields) = recent.get(key, end - payload, &self.classes, batch);
             if !fields.is_empty() {
-                crate::classes::read_fields(fields, order, &bytes[..at + end], at + payload, &mut batch.slots);
+                crate::classes::read_fields(fields, order, &bytes[..at + end], at + payload, &mut slots);
             }
-            batch.records.push(Record { nanos: cycles, cycles, class, slot, shared: 0 });
+            records.push(Record { nanos: cycles, cycles, class, slot, shared: 0 });
             at += end;
         }
-        batch.bytes = bytes;
+        (batch.bytes, batch.records, batch.slots) = (bytes, records, slots);
         at
     }
 }

@@ -45,6 +45,17 @@ pub struct Encoded {
     pub cut_strings: u64,
 }
 
+/// A string of at most this many bytes is copied and searched with no branch on its length.
+const SHORT_TEXT: usize = 16;
+
+/// The index of the first NUL, or the length.
+#[inline(always)]
+fn first_nul(chunk: &[u8; SHORT_TEXT]) -> usize {
+    const ONES: u128 = u128::from_le_bytes([1; SHORT_TEXT]);
+    let bytes = u128::from_le_bytes(*chunk);
+    (bytes.wrapping_sub(ONES) & !bytes & ONES << 7).trailing_zeros() as usize / 8
+}
+
 impl Encoded {
     /// The length in bits, to the end of the last field.
     pub fn bits(&self) -> u64 {
@@ -69,10 +80,20 @@ impl Encoded {
             match *step {
                 Put::Number(bytes) => self.number(slots.take(), bytes),
                 Put::Text { padded } => {
-                    let text = slots.bytes();
-                    let end = memchr::memchr(0, text);
-                    self.cut_strings += u64::from(end.is_some() && !padded);
-                    self.bytes.extend_from_slice(&text[..end.unwrap_or(text.len())]);
+                    let (tail, len) = slots.bytes_and_beyond();
+                    let start = self.bytes.len();
+                    let end = match tail.first_chunk::<SHORT_TEXT>() {
+                        Some(chunk) if len <= SHORT_TEXT => {
+                            self.bytes.extend_from_slice(chunk);
+                            first_nul(chunk).min(len)
+                        }
+                        _ => {
+                            self.bytes.extend_from_slice(&tail[..len]);
+                            memchr::memchr(0, &tail[..len]).unwrap_or(len)
+                        }
+                    };
+                    self.cut_strings += u64::from(end < len && !padded);
+                    self.bytes.truncate(start + end);
                     self.bytes.push(0);
                 }
                 _ => self.unusual(step, slots),

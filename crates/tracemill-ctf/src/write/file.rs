@@ -23,6 +23,8 @@ pub struct StreamFile {
     /// The values that the open packet's events share, and those of the event at hand.
     shared: Encoded,
     candidate: Encoded,
+    /// The key of the last event's shared scope.
+    shared_key: (u64, u32),
     events: Encoded,
     finished: Vec<u8>,
     /// Whether there has been an event, and so whether `shared` is known.
@@ -42,6 +44,7 @@ impl StreamFile {
             last: 0,
             shared,
             candidate,
+            shared_key: (0, 0),
             events,
             finished,
             started: false,
@@ -59,19 +62,25 @@ impl StreamFile {
         blueprint: &Blueprint,
         settings: &Settings,
     ) -> Result<()> {
-        self.candidate.clear();
-        self.candidate.put(&plan.shared, &mut event.shared_slots());
         let (batch, record) = (event.batch(), event.record());
+        let is_known = std::mem::replace(&mut self.shared_key, batch.shared_key(record)) == batch.shared_key(record);
+        if !is_known {
+            self.candidate.clear();
+            self.candidate.put(&plan.shared, &mut event.shared_slots());
+        }
+        let is_new = !is_known && self.candidate.bytes != self.shared.bytes;
         let is_held = batch.held_until > record.nanos && std::ptr::eq(record, &batch.records[0]);
         if self.events.bytes.len() >= packet_bytes
-            || self.candidate.bytes != self.shared.bytes
+            || is_new
             || self.lost != (0, 0)
             || !self.started
             || is_held
             || time < self.last
         {
             self.close_packet(blueprint, settings)?;
-            std::mem::swap(&mut self.shared, &mut self.candidate);
+            if !is_known {
+                std::mem::swap(&mut self.shared, &mut self.candidate);
+            }
             self.head.times = self.head.times.map(|_| (time, time));
             self.show_loss(blueprint, settings)?;
             // The copy's events then merge in the same order as the original's.

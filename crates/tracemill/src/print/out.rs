@@ -19,16 +19,11 @@ pub struct Pen<'a> {
     len: usize,
 }
 
-/// For each number below 1,000: its three digits, and how many it has without leading zeros.
+/// For each number below 1,000: its three digits, and a zero byte.
 static THREES: [[u8; 4]; 1024] = {
     let (mut threes, mut n) = ([[0; 4]; 1024], 0);
     while n < 1000 {
-        threes[n] = [
-            b'0' + (n / 100) as u8,
-            b'0' + (n / 10 % 10) as u8,
-            b'0' + (n % 10) as u8,
-            1 + (n > 9) as u8 + (n > 99) as u8,
-        ];
+        threes[n] = [b'0' + (n / 100) as u8, b'0' + (n / 10 % 10) as u8, b'0' + (n % 10) as u8, 0];
         n += 1;
     }
     threes
@@ -50,6 +45,11 @@ impl Literal {
         let (text, mut short) = (text.as_ref(), [0; Self::SHORT]);
         let fits = short.get_mut(..text.len()).map(|start| start.copy_from_slice(text)).is_some();
         Self { short, len: text.len(), long: if fits { [].into() } else { text.into() } }
+    }
+
+    #[inline(always)]
+    pub fn is_short(&self) -> bool {
+        self.len <= Self::SHORT
     }
 }
 
@@ -85,7 +85,12 @@ pub trait Put {
     /// A literal of at most [`Literal::SHORT`] bytes.
     #[inline(always)]
     fn short_literal(&mut self, literal: &Literal) {
-        self.put(&literal.short, literal.len);
+        let (halves, _) = literal.short.as_chunks::<{ Literal::SHORT / 2 }>();
+        if literal.len <= Literal::SHORT / 2 {
+            self.put(&halves[0], literal.len)
+        } else {
+            self.put(&literal.short, literal.len)
+        }
     }
 
     #[inline(always)]
@@ -128,10 +133,11 @@ pub trait Put {
 
     #[inline(always)]
     fn unsigned(&mut self, number: u64) {
-        if number < 1000 {
-            let digits = u32::from_le_bytes(THREES[number as usize]);
-            let count = digits >> 24;
-            return self.put(&(digits >> (24 - 8 * count)).to_le_bytes(), count as usize);
+        if number < 1_000_000 {
+            let three = |index: u32| u64::from(u32::from_le_bytes(THREES[index as usize % 1024]));
+            let digits = three(number as u32 / 1000) | three(number as u32 % 1000) << 24;
+            let zeros = ((digits ^ ZEROS) | 1 << 40).trailing_zeros() & !7;
+            return self.put(&(digits >> zeros).to_le_bytes(), 6 - zeros as usize / 8);
         }
         if number < E8 {
             return self.short(number);
@@ -192,7 +198,13 @@ impl Put for Out {
 }
 
 impl Pen<'_> {
-    const ROOM: usize = 256;
+    const ROOM: usize = 1024;
+
+    /// Whether there is room for two short literals and a number.
+    #[inline(always)]
+    pub fn is_roomy(&self) -> bool {
+        self.len < Self::ROOM - 4 * Literal::SHORT
+    }
 }
 
 impl Put for Pen<'_> {
@@ -248,7 +260,7 @@ impl Out {
 
     #[inline(always)]
     pub fn literal(&mut self, literal: &Literal) {
-        if literal.len <= Literal::SHORT { self.put(&literal.short, literal.len) } else { self.bytes(&literal.long) }
+        if literal.len <= Literal::SHORT { self.short_literal(literal) } else { self.bytes(&literal.long) }
     }
 
     #[inline(always)]

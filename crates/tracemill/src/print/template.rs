@@ -4,7 +4,7 @@ use tracemill_core::cpu::accelerated;
 use tracemill_core::{Event, Locator, Slots, Type, Value};
 
 use super::escape::Quoting;
-use super::out::{Literal, Out, Put};
+use super::out::{Literal, Out, Pen, Put};
 
 pub struct Template {
     steps: Vec<(Literal, Op)>,
@@ -42,6 +42,8 @@ pub enum Op {
 
     /// Goes to the event's own slots.
     Own,
+    /// Writes the shared scope, and goes to the event's own slots.
+    Shared(Box<Shared>),
     Seek(Box<Locator>),
     Time,
     Cycles,
@@ -54,6 +56,12 @@ pub enum Op {
 pub struct Cache {
     render: Render,
     entries: Vec<Option<(u64, Literal)>>,
+}
+
+/// The text of a shared scope, kept for the events that share it.
+pub struct Shared {
+    template: Template,
+    entries: Vec<((u64, u32), Literal)>,
 }
 
 pub struct List {
@@ -115,6 +123,10 @@ impl Op {
         Self::Cached(Box::new(Cache { render: Box::new(render), entries: Vec::new() }))
     }
 
+    pub fn shared(template: Template) -> Self {
+        Self::Shared(Box::new(Shared { template, entries: Vec::new() }))
+    }
+
     /// Any value of one slot, as it displays.
     pub fn displayed(ty: &Type) -> Self {
         let ty = ty.clone();
@@ -130,35 +142,29 @@ impl Template {
 
     #[inline(always)]
     fn run<'a>(&mut self, out: &mut Out, event: Event<'a>, mut slots: Slots<'a>) -> Slots<'a> {
-        for (literal, op) in &mut self.steps {
-            let done = out.with_pen(
-                #[inline(always)]
-                |pen| {
+        let mut steps = self.steps.iter_mut();
+        // The pen takes steps until one needs more than it can give.
+        while let Some(op) = out.with_pen(
+            #[inline(always)]
+            |pen| {
+                for (literal, op) in &mut steps {
                     pen.short_literal(literal);
-                    match op {
-                        Op::Unsigned => pen.unsigned(slots.take()),
-                        Op::Signed => pen.signed(slots.take() as i64),
-                        Op::Hex(mask) => pen.hex(slots.take() & *mask),
-                        Op::Binary(bits) => pen.binary(slots.take(), *bits),
-                        Op::Own => slots = event.slots(),
-                        _ => return false,
+                    if !pen.is_roomy() || !op.run_short(pen, event, &mut slots) {
+                        return Some(op);
                     }
-                    true
-                },
-            );
+                }
+                pen.short_literal(&self.end);
+                None
+            },
+        ) {
             match op {
-                _ if done => {}
                 Op::Text { padded, quoting } => {
                     let (tail, len) = slots.bytes_and_beyond();
                     out.escaped(tail, len, *padded, *quoting);
                 }
-                Op::Cached(cache) => cache.write(out, &mut slots),
-
-                Op::Nothing => {}
                 _ => slots = op.run(out, event, slots),
             }
         }
-        out.short_literal(&self.end);
         slots
     }
 
@@ -169,6 +175,35 @@ impl Template {
 }
 
 impl Op {
+    /// Writes the value if it is sure to be short, and says whether it did.
+    #[inline(always)]
+    fn run_short<'a>(&self, pen: &mut Pen<'_>, event: Event<'a>, slots: &mut Slots<'a>) -> bool {
+        let mut ahead = *slots;
+        match self {
+            Self::Unsigned => pen.unsigned(ahead.take()),
+            Self::Signed => pen.signed(ahead.take() as i64),
+            Self::Hex(mask) => pen.hex(ahead.take() & *mask),
+            Self::Binary(bits) => pen.binary(ahead.take(), *bits),
+            Self::Own => ahead = event.slots(),
+            Self::Nothing => {}
+            Self::Blob { .. } if ahead.take() as u32 == 0 => {}
+            Self::Cached(cache) => match cache.known(ahead.take()) {
+                Some(text) if text.is_short() => pen.short_literal(text),
+                _ => return false,
+            },
+            Self::Shared(shared) => match shared.known(event) {
+                Some(text) if text.is_short() => {
+                    pen.short_literal(text);
+                    ahead = event.slots();
+                }
+                _ => return false,
+            },
+            _ => return false,
+        }
+        *slots = ahead;
+        true
+    }
+
     #[inline(never)]
     fn run<'a>(&mut self, out: &mut Out, event: Event<'a>, mut slots: Slots<'a>) -> Slots<'a> {
         match self {
@@ -200,7 +235,12 @@ impl Op {
                 slots = template.nested(out, event, slots);
                 super::csv::make_cell(out, start);
             }
-            _ => unreachable!("the template runs the usual steps itself"),
+            Self::Cached(cache) => cache.write(out, &mut slots),
+            Self::Shared(shared) => {
+                shared.write(out, event);
+                slots = event.slots();
+            }
+            _ => assert!(out.with_pen(|pen| self.run_short(pen, event, &mut slots)), "a step has no way to run"),
         }
         slots
     }
@@ -225,16 +265,46 @@ impl List {
     }
 }
 
+impl Shared {
+    const SIZE: usize = 32;
+
+    #[inline(always)]
+    fn known(&self, event: Event<'_>) -> Option<&Literal> {
+        let key = event.batch().shared_key(event.record());
+        self.entries.get(key.0 as usize % Self::SIZE).filter(|entry| entry.0 == key).map(|entry| &entry.1)
+    }
+
+    fn write(&mut self, out: &mut Out, event: Event<'_>) {
+        if let Some(text) = self.known(event) {
+            return out.literal(text);
+        }
+        let (key, start) = (event.batch().shared_key(event.record()), out.len());
+        self.template.nested(out, event, event.shared_slots());
+        if !event.record().class.is_transient() {
+            self.entries.resize_with(Self::SIZE, || ((0, 0), Literal::new("")));
+            self.entries[key.0 as usize % Self::SIZE] = (key, Literal::new(&out.as_bytes()[start..]));
+        }
+    }
+}
+
 impl Cache {
     const SIZE: usize = 64;
 
     #[inline(always)]
+    fn index(slot: u64) -> usize {
+        (slot ^ slot >> 6 ^ slot >> 12) as usize % Self::SIZE
+    }
+
+    #[inline(always)]
+    fn known(&self, slot: u64) -> Option<&Literal> {
+        self.entries.get(Self::index(slot))?.as_ref().filter(|entry| entry.0 == slot).map(|entry| &entry.1)
+    }
+
     fn write(&mut self, out: &mut Out, slots: &mut Slots<'_>) {
         let (before, slot) = (*slots, slots.take());
-        let index = (slot ^ slot >> 6 ^ slot >> 12) as usize % Self::SIZE;
-        match self.entries.get(index) {
-            Some(Some((known, text))) if *known == slot => out.literal(text),
-            _ => self.fill(out, before, slot, index),
+        match self.known(slot) {
+            Some(text) => out.literal(text),
+            None => self.fill(out, before, slot, Self::index(slot)),
         }
     }
 

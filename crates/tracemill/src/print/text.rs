@@ -65,29 +65,35 @@ impl Style {
     pub fn line(&self, class: &EventClass, options: &PrintOptions, has_time: bool) -> Template {
         Builder::build(|line| {
             self.heading(line, class, options, has_time);
-            let mut separator = "";
+            let (mut separator, mut is_at_own) = ("", false);
             if class.trace.has_kinds {
                 line.text(class.kind.as_str());
                 separator = " ";
             }
             for (scope, name) in Scope::ALL.into_iter().zip(SCOPE_NAMES) {
-                if scope == Scope::Common {
+                if scope == Scope::Common && !is_at_own {
                     line.op(Op::Own);
                 }
                 let Some(members) = class.layout.scope(scope) else { continue };
                 if !members.is_empty() && members.iter().all(|member| member.shown == Shown::NotInText) {
-                    line.op(Op::Skip(Type::Struct(members.clone())));
+                    if scope != Scope::Shared {
+                        line.op(Op::Skip(Type::Struct(members.clone())));
+                    }
                     continue;
                 }
                 line.text(std::mem::replace(&mut separator, ", "));
                 if options.scope_names {
                     line.text(self.label(name));
                 }
-                self.structure(
-                    line,
-                    members,
-                    if scope == Scope::Payload { options.payload_names } else { options.context_names },
-                );
+                let named = if scope == Scope::Payload { options.payload_names } else { options.context_names };
+                if scope == Scope::Shared
+                    && members.iter().filter(|member| member.shown != Shown::NotInText).count() > 1
+                {
+                    line.op(Op::shared(Builder::build(|line| self.structure(line, members, named))));
+                    is_at_own = true;
+                } else {
+                    self.structure(line, members, named);
+                }
             }
             line.text("\n");
         })
@@ -196,6 +202,20 @@ impl Style {
             Type::Struct(members) => {
                 self.structure(line, members, named);
                 line
+            }
+            // A short list of numbers is written out, which spares the loop and the indexes.
+            Type::Array(array)
+                if matches!((array.length, &array.element), (Some(..=16), Type::Int(_) | Type::Float(_))) =>
+            {
+                line.text("[");
+                for index in 0..array.length.unwrap_or(0) {
+                    line.text(if index == 0 { " " } else { ", " });
+                    if named {
+                        line.text(format!("[{index}] = "));
+                    }
+                    self.value(line, &array.element, named);
+                }
+                line.text(" ]")
             }
             Type::Array(array) => {
                 let element = Builder::build(|line| {
