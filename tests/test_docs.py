@@ -33,7 +33,8 @@ def test_a_pages_commands_and_links_work(page, tmp_path):
 
 def test_the_examples_of_help_work(tmp_path):
     commands = re.findall(r"^  (\w+)  ", run("--help").out.split("Commands:")[1].split("Options:")[0], re.M)
-    texts = [run(command, "--help").out for command in set(commands) - {"help", "sql"}]
+    wide = {**os.environ, "COLUMNS": "200"}
+    texts = [run(command, "--help", env=wide).out for command in set(commands) - {"help", "sql"}]
     examples = [re.findall(r"^  (tracemill .*)", text, re.M) for text in texts]
     assert len(examples) > 10 and all(examples)
     # The collector runs until it is stopped.
