@@ -119,6 +119,11 @@ impl std::hash::Hash for Layout {
 }
 
 impl Locator {
+    /// How many slots come before the field's, if that is the same in every event.
+    pub fn fixed_offset(&self) -> Option<usize> {
+        self.hops.is_empty().then_some(self.offset)
+    }
+
     /// The event's slots, from this field on.
     #[inline(always)]
     pub fn slots<'a>(&self, event: Event<'a>) -> Slots<'a> {

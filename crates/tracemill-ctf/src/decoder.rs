@@ -1,15 +1,17 @@
-//! Decodes the events of one stream class for one scan. This is the hot loop.
+//! Decodes the events of one stream class for one scan. Most take the loops in [`quick`].
+
+mod quick;
 
 use std::sync::{Arc, Mutex, OnceLock};
 
 use foldhash::HashMap;
-use tracemill_core::cpu::{Avx2, accelerated};
-use tracemill_core::{Batch, ClassId, EventClass, Layout, Member, Record, Scan, Scope, Type};
+use tracemill_core::cpu::accelerated;
+use tracemill_core::{ClassId, EventClass, Layout, Member, Record, Scan, Scope, Type};
 
 use crate::gather::Group;
 use crate::machine::{Fault, Machine, Stepped};
 use crate::model::{Dialect, Register, Root, StreamClass};
-use crate::plan::{Compiler, Run, RunBytes, Step, Steps};
+use crate::plan::{Compiler, RUN_BYTES, Run, Step, Steps};
 use crate::schema::{FastHeader, Schema, StreamPlan};
 
 /// Event ids below this are found by index.
@@ -39,16 +41,18 @@ pub struct Decoder {
 }
 
 /// All of an event but its header.
-struct Body {
+pub(crate) struct Body {
     class: ClassId,
     wanted: bool,
     first: Run,
     /// The first run's slots, for the quick loop.
     group: Group,
     further_groups: Box<[Group]>,
-    /// Whether the first group is all there is.
-    is_simple: bool,
     rest: Steps,
+    /// After the usual header: the bytes from the event's start to its first run's, and to the next event's. The
+    /// latter is `usize::MAX` unless both are the same for every event.
+    offset: usize,
+    stride: usize,
 }
 
 /// Which times make the loop stop for a closer look.
@@ -107,7 +111,8 @@ impl Decoder {
                 let (first, scale) = (records.len(), self.plan().scale);
                 let stop = loop {
                     if let Some(header) = &self.fast_header {
-                        self.usual_events(cpu, header, machine, guard, shared, records);
+                        let bodies = &self.dense[..self.dense.len().min(header.last_id.saturating_add(1) as usize)];
+                        quick::Loops { header, bodies, shared }.run(cpu, machine, guard, records);
                     }
                     if let Some(stop) = self.checked_event(machine, guard, shared, records) {
                         break stop;
@@ -119,63 +124,6 @@ impl Decoder {
                 stop
             },
         )
-    }
-
-    /// Decodes events for as long as nothing is out of the ordinary.
-    #[inline(always)]
-    fn usual_events(
-        &self,
-        cpu: Option<Avx2>,
-        header: &FastHeader,
-        machine: &mut Machine<'_>,
-        guard: &mut Guard,
-        shared: u32,
-        records: &mut Vec<Record>,
-    ) {
-        let (bytes, origin, limit, check) = (machine.bytes, machine.origin, machine.limit, *guard);
-        let (mut position, mut clock, mut last) = (machine.position, machine.clock, guard.last);
-        let bodies = &self.dense[..self.dense.len().min(header.last_id.saturating_add(1) as usize)];
-        let at = |bit: u64| {
-            let index = ((bit / 8) as usize).wrapping_add(origin);
-            Some((index, bytes.get(index..index.wrapping_add(size_of::<RunBytes>()))?.first_chunk()?))
-        };
-        // In a streak of one class, the next event's place need not wait for this one's id to be looked up.
-        let (mut streak, mut recent) = (0u32, (u64::MAX, None));
-        loop {
-            let start = (position + header.mask) & !header.mask;
-            let Some((_, head)) = at(start) else { break };
-            let id = header.id.read_plain(head);
-            if streak < 8 || id != recent.0 {
-                streak = (streak + 1) * u32::from(id == recent.0);
-                recent = (id, bodies.get(id as usize).and_then(OnceLock::get));
-            }
-            let Some(body) = recent.1 else { break };
-            let cycles = clock.wrapping_add(header.time.read_plain(head).wrapping_sub(clock) & header.time_mask);
-            let run = (start + header.bits + body.first.mask) & !body.first.mask;
-            let Some((index, fields)) = at(run) else { break };
-            let (end, slot, place) = (run + body.first.bits, machine.slots.len(), Batch::reference(index, 0));
-            if end > limit || check.is_odd(last, cycles) {
-                break;
-            }
-            body.group.append(cpu, fields, place, machine.slots);
-            if body.is_simple {
-                (position, clock) = (end, cycles);
-            } else {
-                body.further_groups.iter().for_each(|group| group.append(cpu, fields, place, machine.slots));
-                body.first.save(fields, machine.registers);
-                (machine.position, machine.clock, machine.elements) = (end, cycles, 0);
-                if slot >= BATCH_SLOTS || machine.steps(&body.rest).is_err() || machine.clock != cycles {
-                    machine.slots.truncate(slot);
-                    break;
-                }
-                (position, clock) = (machine.position, cycles);
-            }
-            last = cycles;
-            if body.wanted {
-                records.push(Record { nanos: cycles, cycles, class: body.class, slot: slot as u32, shared });
-            }
-        }
-        (machine.position, machine.clock, guard.last) = (position, clock, last);
     }
 
     /// Decodes one event of any kind, or says why not.
@@ -306,7 +254,7 @@ impl Decoder {
         let (stream, plan) = (self.class(), self.plan());
         let (event, wanted) = (&stream.events[index], (self.scan.wants)(self.schema.catalog.get(class)));
         if event.unknown().is_some() {
-            return Body::new(class, wanted, vec![Step::Undecodable(event.id)]);
+            return Body::new(class, wanted, vec![Step::Undecodable(event.id)], None);
         }
         let store = wanted && self.scan.values;
         let mut compiler = Compiler::new(&self.schema.linked, &plan.clocks, plan.after_header);
@@ -316,24 +264,30 @@ impl Decoder {
         }
         compiler.root(&event.context, Root::SpecificContext, |_| store);
         compiler.root(&event.payload, Root::Payload, |member| store && missing.get(member) != Some(&true));
-        Body::new(class, wanted, compiler.finish().into())
+        Body::new(class, wanted, compiler.finish().into(), self.fast_header.as_ref())
     }
 }
 
 impl Body {
-    fn new(class: ClassId, wanted: bool, mut steps: Vec<Step>) -> Self {
+    fn new(class: ClassId, wanted: bool, mut steps: Vec<Step>, header: Option<&FastHeader>) -> Self {
         let first = if let Some(Step::Run(run)) = steps.first_mut() { Some(std::mem::take(run)) } else { None };
         let (rest, first) = (steps.split_off(first.is_some().into()), first.unwrap_or_default());
         let mut groups = Group::all(&first);
-        let is_simple = rest.is_empty() && groups.len() == 1;
+        let (offset, stride) = header
+            .filter(|header| rest.is_empty() && first.mask <= header.mask)
+            .map(|header| ((header.bits + first.mask) & !first.mask, header.mask))
+            .map(|(start, mask)| ((start / 8) as usize, (((start + first.bits + mask) & !mask) / 8) as usize))
+            .filter(|&(offset, stride)| offset < RUN_BYTES && stride > 0)
+            .unwrap_or((0, usize::MAX));
         Self {
             class,
             wanted,
             first,
             group: groups.remove(0),
             further_groups: groups.into(),
-            is_simple,
             rest: rest.into(),
+            offset,
+            stride,
         }
     }
 }

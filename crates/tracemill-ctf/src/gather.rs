@@ -69,6 +69,16 @@ impl Group {
         slots.truncate(len + usize::from(self.count));
     }
 
+    /// Appends the slots if that takes no more memory, and says whether it did.
+    #[inline(always)]
+    pub fn append_within(&self, cpu: Option<Avx2>, run: &RunBytes, place: u64, slots: &mut Vec<u64>) -> bool {
+        let has_room = slots.capacity() - slots.len() >= 4;
+        if has_room {
+            self.append(cpu, run, place, slots);
+        }
+        has_room
+    }
+
     #[inline(always)]
     fn read(&self, cpu: Option<Avx2>, run: &RunBytes, place: u64) -> [u64; 4] {
         match cpu {

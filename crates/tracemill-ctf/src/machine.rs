@@ -3,7 +3,7 @@
 use tracemill_core::{Batch, ByteOrder, Extra, Type};
 
 use crate::model::{Encoding, Register, Scalar};
-use crate::plan::{Count, Run, RunBytes, RunExtra, Step};
+use crate::plan::{Count, Load, Run, RunBytes, RunExtra, Step};
 
 /// The most array elements in one event.
 pub const MAX_ELEMENTS: u64 = 1 << 24;
@@ -105,15 +105,21 @@ impl<'a> Machine<'a> {
             return Err(Fault::Short);
         }
         self.position = start + bits;
-        let index = self.index(start);
-        Ok((index, self.bytes.get(index..).and_then(<[u8]>::first_chunk).ok_or(Fault::Short)?))
+        self.peek(start).ok_or(Fault::Short)
+    }
+
+    /// The index of a bit's byte, and the bytes from there.
+    #[inline(always)]
+    pub fn peek(&self, bit: u64) -> Option<(usize, &'a RunBytes)> {
+        let index = self.index(bit);
+        Some((index, self.bytes.get(index..)?.first_chunk()?))
     }
 
     #[inline(always)]
     pub fn run(&mut self, run: &Run) -> Stepped {
         let (index, bytes) = self.take(run.mask, run.bits)?;
         let first = self.slots.len();
-        self.slots.extend(run.loads.iter().map(|load| load.read(bytes)));
+        run.loads.iter().for_each(|load| self.slots.push(load.read(bytes)));
         for extra in &run.extras {
             match extra {
                 RunExtra::Save(register, load) => self.registers[*register] = load.read(bytes),
@@ -129,6 +135,14 @@ impl<'a> Machine<'a> {
             match step {
                 Step::Run(run) => self.run(run)?,
                 Step::Text { store } => self.text(*store)?,
+                Step::Bytes { count: Some(count), encoding: Encoding::Utf8, store }
+                    if self.position.is_multiple_of(8) =>
+                {
+                    let len = self.count(*count, 8)?;
+                    self.store(*store, Batch::reference(self.index(self.position), len as usize));
+                    self.position += 8 * len;
+                }
+                Step::Numbers { count, bytes, load, store } => self.numbers(*count, *bytes, load, *store)?,
                 _ => self.step(step)?,
             }
         }
@@ -195,23 +209,28 @@ impl<'a> Machine<'a> {
         Ok(length)
     }
 
+    #[inline(always)]
+    fn numbers(&mut self, count: Count, each: usize, load: &Load, store: bool) -> Stepped {
+        let length = self.open_array(count, 8 * each as u64, store)? as usize;
+        let (bytes, stored) = (&self.bytes[self.index(self.position)..], self.slots.len() + length);
+        match bytes.first_chunk::<16>() {
+            _ if !store => {}
+            // Lengths vary at random, so a few bytes are widened all at once.
+            Some(bytes) if length <= 16 && load.mask == 0xFF => {
+                self.slots.extend_from_slice(&bytes.map(|byte| load.extended(byte.into())));
+                self.slots.truncate(stored);
+            }
+            _ => self.slots.extend((0..length).map(|at| load.extract(ByteOrder::Little.read::<8>(bytes, at * each)))),
+        }
+        self.position += 8 * (length * each) as u64;
+        Ok(())
+    }
+
     #[inline(never)]
     fn step(&mut self, step: &Step) -> Stepped {
         match *step {
-            Step::Run(_) | Step::Text { .. } => self.nested(std::slice::from_ref(step))?,
-            Step::Bytes { count: Some(count), encoding: Encoding::Utf8, store } if self.position.is_multiple_of(8) => {
-                let len = self.count(count, 8)?;
-                self.store(store, Batch::reference(self.index(self.position), len as usize));
-                self.position += 8 * len;
-            }
+            Step::Run(_) | Step::Text { .. } | Step::Numbers { .. } => self.nested(std::slice::from_ref(step))?,
             Step::Bytes { count, encoding, store } => self.copied_text(count, encoding, store)?,
-            Step::Numbers { count, bytes: each, load, store } => {
-                let length = self.open_array(count, 8 * each as u64, store)? as usize;
-                let bytes = &self.bytes[self.index(self.position)..];
-                let number = |at| load.extract(ByteOrder::Little.read::<8>(bytes, at * each));
-                self.slots.extend((0..if store { length } else { 0 }).map(number));
-                self.position += 8 * (length * each) as u64;
-            }
             Step::Array { count, least_bits, ref body, store } => {
                 for _ in 0..self.open_array(count, least_bits, store)? {
                     self.steps(body)?;

@@ -162,6 +162,17 @@ impl Load {
         self.shifted(ByteOrder::Little.read::<8>(run, usize::from(self.byte) % RUN_BYTES)) & self.mask
     }
 
+    /// Its byte order, unless it is a blank that reads as zero.
+    pub fn is_big(&self) -> Option<bool> {
+        (self.mask != 0).then_some(self.big)
+    }
+
+    /// [`Load::read_plain`], for a loop that knows the byte order.
+    #[inline(always)]
+    pub fn read_plain_as<const BIG: bool>(&self, run: &RunBytes) -> u64 {
+        Self { big: BIG, ..*self }.read_plain(run)
+    }
+
     #[inline(always)]
     pub fn read(&self, run: &RunBytes) -> u64 {
         let ninth = u64::from(run[usize::from(self.ninth).min(RUN_BYTES + 8)]) << 1 << (63 - self.shift);
@@ -180,7 +191,7 @@ impl Load {
     }
 
     #[inline(always)]
-    fn extended(&self, bits: u64) -> u64 {
+    pub fn extended(&self, bits: u64) -> u64 {
         ((bits & self.mask) ^ self.sign).wrapping_sub(self.sign)
     }
 }

@@ -205,6 +205,14 @@ impl Widths {
 }
 
 impl FastHeader {
+    /// The byte order, if the id and the time agree in it.
+    pub fn is_big(&self) -> Option<bool> {
+        match (self.id.is_big(), self.time.is_big()) {
+            (Some(id), Some(time)) => (id == time).then_some(id),
+            (id, time) => id.or(time).or(Some(false)),
+        }
+    }
+
     fn of(linked: &Linked, header: &Field, clock: Option<&String>) -> Option<Self> {
         let mut fast = Self { mask: header.align - 1, last_id: u64::MAX, ..Self::default() };
         (header.align >= 8).then_some(())?;

@@ -59,6 +59,7 @@ impl Classes {
         Self { trace: trace.clone(), shared: shared.into(), all: ClassMap::new(MAX_CLASSES) }
     }
 
+    #[cold]
     #[inline(never)]
     fn get(&self, key: u32, payload: usize, batch: &mut Batch) -> (ClassId, &'static [Field]) {
         let [_, code @ ..] = key.to_le_bytes();

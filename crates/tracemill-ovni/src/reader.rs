@@ -52,6 +52,17 @@ struct Sorting {
     window: Batch,
 }
 
+/// The times that may follow `last`: from `back` before it, over `span`.
+struct Steps {
+    last: u64,
+    back: u64,
+    span: u64,
+}
+
+impl Steps {
+    const ANY: Self = Self { last: 0, back: 0, span: u64::MAX };
+}
+
 impl Stream for Thread {
     fn info(&self) -> &Arc<StreamInfo> {
         &self.info
@@ -106,7 +117,7 @@ impl Reader {
         }
         let count = batch.bytes.len();
         batch.bytes.resize(count + Input::SLACK, 0);
-        plain.thread.decode(batch, count, &mut plain.recent, |_| true);
+        plain.thread.decode(batch, count, &mut plain.recent, plain.scan.values, Steps::ANY);
         Ok(goes_on)
     }
 }
@@ -158,15 +169,9 @@ impl Plain {
         let count =
             input.fill(start, (self.scan.window / 2).max(std::mem::take(&mut self.needed)), &mut batch.bytes)?;
         let first = batch.bytes[..count].get(4..HEAD).map(|clock| order.read::<8>(clock, 0));
-        let mut last = if std::mem::take(&mut self.cleared) { first } else { self.last }.unwrap_or(1 << 63);
-        let (reach, span) = if self.has_regions { (MAX_STEP, 2 * MAX_STEP) } else { (0, MAX_STEP) };
-        let at = thread.decode(
-            batch,
-            count,
-            &mut self.recent,
-            #[inline(always)]
-            |clock| std::mem::replace(&mut last, clock).wrapping_neg().wrapping_add(clock).wrapping_add(reach) <= span,
-        );
+        let last = if std::mem::take(&mut self.cleared) { first } else { self.last }.unwrap_or(1 << 63);
+        let (back, span) = if self.has_regions { (MAX_STEP, 2 * MAX_STEP) } else { (0, MAX_STEP) };
+        let at = thread.decode(batch, count, &mut self.recent, self.scan.values, Steps { last, back, span });
         self.last = batch.records.last().map(|record| record.cycles).or(self.last);
         self.offset += at as u64;
         let (rest, left) = (&batch.bytes[at..count], input.size().saturating_sub(self.offset));
@@ -212,42 +217,52 @@ impl Plain {
 }
 
 impl Thread {
-    /// Decodes whole events from the first `count` of a batch's bytes while `accept` likes their times, and gives
-    /// their length.
-    #[inline(always)]
-    fn decode(
-        &self,
-        batch: &mut Batch,
-        count: usize,
-        recent: &mut Recent,
-        mut accept: impl FnMut(u64) -> bool,
-    ) -> usize {
-        let (bytes, order, mut at) = (std::mem::take(&mut batch.bytes), self.order, 0);
+    /// Decodes whole events from the first `count` of a batch's bytes while their times fit, and gives their length.
+    #[inline(never)]
+    fn decode(&self, batch: &mut Batch, count: usize, recent: &mut Recent, values: bool, steps: Steps) -> usize {
         batch.base = self.info.clock.as_ref().map_or(0, |clock| clock.scale().base);
         let host = batch.extra.store(self.found.loom.as_bytes());
         batch.slots.extend([host, self.found.pid, self.found.tid]);
-        let (mut records, mut slots) = (std::mem::take(&mut batch.records), std::mem::take(&mut batch.slots));
-        while let Some(head) = bytes[at..].first_chunk::<{ HEAD + 4 }>()
+        match (self.order, values) {
+            (ByteOrder::Little, true) => self.events(ByteOrder::Little, batch, count, recent, true, steps),
+            (ByteOrder::Little, false) => self.events(ByteOrder::Little, batch, count, recent, false, steps),
+            (order, _) => self.events(order, batch, count, recent, values, steps),
+        }
+    }
+
+    #[inline(always)]
+    fn events(
+        &self,
+        order: ByteOrder,
+        batch: &mut Batch,
+        count: usize,
+        recent: &mut Recent,
+        values: bool,
+        Steps { mut last, back, span }: Steps,
+    ) -> usize {
+        batch.records.reserve(count / HEAD);
+        let (bytes, mut records, mut at) = (std::mem::take(&mut batch.bytes), std::mem::take(&mut batch.records), 0);
+        while let Some(head) = bytes.get(at..).and_then(<[u8]>::first_chunk::<{ HEAD + 4 }>)
             && let Some((payload, end)) = frames::extent(order, head)
             && at + end <= count
         {
-            let (key, cycles, slot) = (
-                u32::from_le_bytes([head[0], head[1], head[2], head[3]]),
-                order.read::<8>(head, 4),
-                slots.len() as u32,
-            );
-            if key >> 8 == 0 || !accept(cycles) {
+            let (key, cycles) = (ByteOrder::Little.read::<4>(head, 0) as u32, order.read::<8>(head, 4));
+            if key >> 8 == 0 || cycles.wrapping_sub(last).wrapping_add(back) > span {
                 break;
             }
-            slots.push(Batch::reference(at + payload, end - payload));
             let (class, fields) = recent.get(key, end - payload, &self.classes, batch);
-            if !fields.is_empty() {
-                crate::classes::read_fields(fields, order, &bytes[..at + end], at + payload, &mut slots);
+            let slot = if values { batch.slots.len() as u32 } else { 0 };
+            if values {
+                batch.slots.push(Batch::reference(at + payload, end - payload));
+                if !fields.is_empty() {
+                    crate::classes::read_fields(fields, order, &bytes[..at + end], at + payload, &mut batch.slots);
+                }
             }
+            assert!(records.len() < records.capacity(), "there is room for the most events that fit");
             records.push(Record { nanos: cycles, cycles, class, slot, shared: 0 });
-            at += end;
+            (at, last) = (at + end, cycles);
         }
-        (batch.bytes, batch.records, batch.slots) = (bytes, records, slots);
+        (batch.bytes, batch.records) = (bytes, records);
         at
     }
 }

@@ -1,8 +1,8 @@
 //! How to open and read traces.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use tracemill_core::{Error, Nanos, Note, Result};
 
@@ -95,8 +95,10 @@ impl Options {
     }
 
     pub(crate) fn thread_count(&self) -> usize {
+        // Counting the cores reads several files.
+        static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
         match self.threads {
-            0 => std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8)),
+            0 => CORES.min(8),
             threads => threads.min(256),
         }
     }

@@ -24,7 +24,7 @@ pub fn line(class: &EventClass, has_time: bool) -> Template {
             line.text(",");
             match locator.map(|locator| (locator, &locator.ty)) {
                 Some((locator, &Type::Text { padded })) => {
-                    line.op(Op::Seek(Box::new(locator.clone())));
+                    line.seek(locator);
                     line.op(built(&|cell| _ = cell.op(Op::Text { padded, quoting: Quoting::Json })));
                 }
                 Some((locator, _)) => json::key(line, locator),

@@ -2,7 +2,7 @@
 
 use wide::{CmpEq, CmpLt, i8x16};
 
-use super::out::{Out, Put};
+use super::out::{Literal, Out, Pen, Put};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Quoting {
@@ -14,6 +14,37 @@ pub enum Quoting {
     Json,
 }
 
+/// How many bytes at the start of `chunk` no quoting escapes.
+#[inline(always)]
+fn plain_count(chunk: &[u8; 16]) -> usize {
+    let bytes = i8x16::new(chunk.map(|byte| byte as i8));
+    let is = |byte: u8| bytes.cmp_eq(i8x16::splat(byte as i8));
+    // Plus one and as signed numbers, DEL and the bytes past ASCII are small, like the control characters.
+    let special = (bytes + i8x16::splat(1)).cmp_lt(i8x16::splat(0x21)) | is(b'"') | is(b'\\') | is(b'\'') | is(b'?');
+    (special.move_mask() | 1 << 16).trailing_zeros() as usize
+}
+
+impl Pen<'_> {
+    /// Does what [`Out::escaped`] does if the text is short and has nothing to escape, and says whether it did.
+    #[inline(always)]
+    pub fn plain_text(&mut self, tail: &[u8], len: usize, padded: bool) -> bool {
+        let (Some(window), start) = (tail.first_chunk::<{ Literal::SHORT }>(), self.len()) else { return false };
+        let mut left = len;
+        for chunk in window.as_chunks().0 {
+            let plain = plain_count(chunk);
+            self.put(chunk, plain.min(left));
+            if plain >= left || (padded && chunk.get(plain) == Some(&0)) {
+                return true;
+            } else if plain < 16 {
+                break;
+            }
+            left -= 16;
+        }
+        self.truncate(start);
+        false
+    }
+}
+
 impl Out {
     /// Writes the first `len` bytes of `tail`, escaped. If `padded`, a NUL ends them.
     #[inline(always)]
@@ -21,11 +52,7 @@ impl Out {
         let mut at = 0;
         while at < len {
             let chunk = tail[at..].first_chunk::<16>().copied().unwrap_or_else(|| last_chunk(&tail[at..]));
-            let bytes = i8x16::new(chunk.map(|byte| byte as i8));
-            let is = |byte: u8| bytes.cmp_eq(i8x16::splat(byte as i8));
-            // As signed numbers, the bytes past ASCII are less than a space too.
-            let special = bytes.cmp_lt(i8x16::splat(0x20)) | is(b'"') | is(b'\\') | is(0x7F) | is(b'\'') | is(b'?');
-            let plain = ((special.move_mask() | 1 << 16).trailing_zeros() as usize).min(len - at);
+            let plain = plain_count(&chunk).min(len - at);
             self.put(&chunk, plain);
             at += plain;
             if plain < 16 && at < len {

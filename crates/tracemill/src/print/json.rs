@@ -3,8 +3,8 @@
 use tracemill_core::{EventClass, Kind, Locator, Member, Scope, Type, Value};
 
 use super::escape::Quoting;
-use super::out::{Literal, Put};
-use super::template::{Builder, List, Op, Template};
+use super::out::Put;
+use super::template::{Builder, Op, Template};
 
 /// One event as a line.
 pub fn line(class: &EventClass, has_time: bool) -> Template {
@@ -47,9 +47,9 @@ pub fn keys(class: &EventClass) -> [(&'static str, Option<&Locator>); 5] {
 
 /// A key is a plain number or string, even if its field has labels.
 pub fn key(line: &mut Builder, locator: &Locator) {
-    line.op(Op::Seek(Box::new(locator.clone())));
+    line.seek(locator);
     match &locator.ty {
-        Type::Int(int) => _ = line.op(if int.signed { Op::Signed } else { Op::Unsigned }),
+        Type::Int(int) => _ = line.op(Op::decimal(int)),
         other => value(line, other),
     }
 }
@@ -70,7 +70,7 @@ pub fn context(line: &mut Builder, class: &EventClass) {
             let shown = layout.is_in_context(scope, member);
             if shown {
                 let seek = layout.locate(scope, &[&member.name]).filter(|_| !in_place);
-                seek.into_iter().for_each(|locator| _ = line.op(Op::Seek(Box::new(locator))));
+                seek.iter().for_each(|locator| _ = line.seek(locator));
                 value(line.text(std::mem::replace(&mut separator, ",")).json(&member.name).text(":"), &member.ty);
             }
             in_place = shown;
@@ -80,7 +80,7 @@ pub fn context(line: &mut Builder, class: &EventClass) {
 }
 
 pub fn fields(line: &mut Builder, class: &EventClass) {
-    class.layout.locate(Scope::Payload, &[]).into_iter().for_each(|locator| _ = line.op(Op::Seek(Box::new(locator))));
+    class.layout.locate(Scope::Payload, &[]).iter().for_each(|locator| _ = line.seek(locator));
     object(line, class.layout.members(Scope::Payload));
 }
 
@@ -96,9 +96,7 @@ pub fn value(line: &mut Builder, ty: &Type) {
     let template = |ty: &Type| Builder::build(|line| value(line, ty));
     match ty {
         Type::Null => line.text("null"),
-        Type::Bool => {
-            line.op(Op::cached(|out, mut slots| out.bytes(if slots.take() == 0 { b"false" } else { b"true" })))
-        }
+        Type::Bool => line.op(Op::boolean()),
         Type::Int(int) if int.has_labels() => {
             let ty = ty.clone();
             line.op(Op::cached(move |out, slots| {
@@ -111,7 +109,7 @@ pub fn value(line: &mut Builder, ty: &Type) {
                 out.text(b"]}");
             }))
         }
-        Type::Int(int) => line.op(if int.signed { Op::Signed } else { Op::Unsigned }),
+        Type::Int(int) => line.op(Op::decimal(int)),
         Type::Wide(_) => line.op(Op::displayed(ty)),
         Type::Float(bits) => line.op(Op::Shortest(*bits)),
         Type::Text { padded } => line.text("\"").op(Op::Text { padded: *padded, quoting: Quoting::Json }).text("\""),
@@ -121,13 +119,11 @@ pub fn value(line: &mut Builder, ty: &Type) {
             line
         }
         Type::Array(array) => {
-            let [first, between] = ["", ","].map(Literal::new);
-            let list = List { length: array.length, first, between, indexed: false, element: template(&array.element) };
-            line.text("[").op(Op::List(Box::new(list))).text("]")
+            line.text("[").list(array, ["", ","], false, |line| value(line, &array.element)).text("]")
         }
         Type::Variant(variant) => {
             line.op(Op::Choice(variant.choices.iter().map(|choice| template(&choice.ty)).collect()))
         }
-        Type::Optional(content) => line.op(Op::Choice(vec![template(&Type::Null), template(content)])),
+        Type::Optional(content) => line.op(Op::Choice([template(&Type::Null), template(content)].into())),
     };
 }

@@ -3,6 +3,7 @@
 pub(crate) mod csv;
 mod escape;
 pub(crate) mod json;
+mod memo;
 pub(crate) mod out;
 mod stamp;
 pub(crate) mod template;
@@ -114,7 +115,7 @@ impl Default for PrintOptions {
 pub(crate) struct Printer {
     options: PrintOptions,
     style: Style,
-    pub stamper: Stamper,
+    stamper: Stamper,
     templates: PerClass<Template>,
 }
 
@@ -145,7 +146,7 @@ fn print_job(
         || Printer::new(options),
         |printer, mut run| {
             let mut out = lock(&spare).pop().unwrap_or_default();
-            printer.stamper.previous = run.previous;
+            printer.stamper.resume_after(run.previous);
             tracemill_core::cpu::accelerated(
                 #[inline(always)]
                 |_| {

@@ -15,7 +15,7 @@ pub struct Out {
 
 /// Room in an [`Out`] that needs no further checks.
 pub struct Pen<'a> {
-    room: &'a mut [u8; Pen::ROOM + Literal::SHORT],
+    room: &'a mut [u8; Pen::ROOM + 2 * Literal::SHORT],
     len: usize,
 }
 
@@ -27,6 +27,17 @@ static THREES: [[u8; 4]; 1024] = {
         n += 1;
     }
     threes
+};
+
+/// For each number below 1,000: its digits, and in the last byte how many they are.
+static SMALL: [[u8; 4]; 1000] = {
+    let (mut small, mut n) = ([[0; 4]; 1000], 0);
+    while n < 1000 {
+        let count = 1 + (n > 9) as u32 + (n > 99) as u32;
+        small[n] = (u32::from_le_bytes(THREES[n]) >> (24 - 8 * count) | count << 24).to_le_bytes();
+        n += 1;
+    }
+    small
 };
 
 /// Text that is copied often.
@@ -61,6 +72,16 @@ fn eight_digits(number: u64) -> u64 {
     let pairs = hundreds | ((fours - hundreds * 100) << 16);
     let tens = ((pairs * 103) >> 10) & 0x000F_000F_000F_000F;
     tens | ((pairs - tens * 10) << 8)
+}
+
+/// Writes a number below 10^9, with leading zeros.
+#[inline(always)]
+pub fn nine_digits(number: u32, digits: &mut [u8; 9]) {
+    let (high, thousands) = (number / 1_000_000, number / 1000);
+    let three = |index: u32| &THREES[index as usize % 1024];
+    digits[..4].copy_from_slice(three(high));
+    digits[3..7].copy_from_slice(three(thousands - high * 1000));
+    digits[6..].copy_from_slice(&three(number - thousands * 1000)[..3]);
 }
 
 /// The eight hex digits of `number`, as values, the first in the lowest byte.
@@ -125,9 +146,17 @@ pub trait Put {
     /// Exactly nine digits.
     #[inline(always)]
     fn nine(&mut self, number: u32) {
-        let (high, thousands) = (number / 1_000_000, number / 1000);
-        for three in [high, thousands - high * 1000, number - thousands * 1000] {
-            self.put(&THREES[three as usize % 1024], 3);
+        let mut digits = [0; 9];
+        nine_digits(number, &mut digits);
+        self.text(&digits);
+    }
+
+    /// A number that is most likely below 1,000.
+    #[inline(always)]
+    fn small(&mut self, number: u64) {
+        match SMALL.get(number as usize) {
+            Some(text) => self.put(text, text[3].into()),
+            None => self.unsigned(number),
         }
     }
 
@@ -160,12 +189,27 @@ pub trait Put {
     /// In capitals, with no leading zeros.
     #[inline(always)]
     fn hex(&mut self, number: u64) {
-        let (high, low) = (eight_nibbles((number >> 32) as u32), eight_nibbles(number as u32));
-        if high == 0 {
+        let low = eight_nibbles(number as u32);
+        if number >> 32 == 0 {
             return self.trimmed(low, hex_text(low, b'A'));
         }
+        let high = eight_nibbles((number >> 32) as u32);
         self.trimmed(high, hex_text(high, b'A'));
         self.text(&hex_text(low, b'A').to_le_bytes());
+    }
+
+    #[inline(always)]
+    fn hex_byte(&mut self, byte: u8) {
+        static BYTES: [[u8; 4]; 256] = {
+            let (mut bytes, mut n, digits) = ([[0; 4]; 256], 0, b"0123456789ABCDEF");
+            while n < 256 {
+                bytes[n] = if n < 16 { [digits[n], 0, 0, 1] } else { [digits[n / 16], digits[n % 16], 0, 2] };
+                n += 1;
+            }
+            bytes
+        };
+        let text = &BYTES[usize::from(byte)];
+        self.put(text, text[3].into());
     }
 
     /// The low `bits` bits.
@@ -198,12 +242,22 @@ impl Put for Out {
 }
 
 impl Pen<'_> {
-    const ROOM: usize = 1024;
+    pub const ROOM: usize = 4096;
 
-    /// Whether there is room for two short literals and a number.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.len = len;
+    }
+
+    /// The next bytes, to be written in any order; the first `count` are kept.
     #[inline(always)]
-    pub fn is_roomy(&self) -> bool {
-        self.len < Self::ROOM - 4 * Literal::SHORT
+    pub fn claim(&mut self, count: usize) -> &mut [u8] {
+        let start = self.len % Self::ROOM;
+        self.len += count;
+        &mut self.room[start..][..2 * Literal::SHORT]
     }
 }
 
@@ -367,6 +421,9 @@ mod tests {
             .chain([u64::MAX, 1 << 63])
         {
             assert_eq!(written(|out| out.unsigned(n)), n.to_string());
+            assert_eq!(written(|out| out.small(n)), n.to_string());
+            assert_eq!(written(|out| out.nine(n as u32 % 1_000_000_000)), format!("{:09}", n as u32 % 1_000_000_000));
+            assert_eq!(written(|out| out.hex_byte(n as u8)), format!("{:X}", n as u8));
             assert_eq!(written(|out| out.signed(n as i64)), (n as i64).to_string());
             assert_eq!(written(|out| out.hex(n)), format!("{n:X}"));
             assert_eq!(written(|out| out.binary(n, 13)), format!("{:013b}", n & 0x1FFF));

@@ -4,27 +4,41 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tracemill_core::Nanos;
 
-use super::out::{Literal, Out, Put};
+use super::out::{Literal, Out, Put, nine_digits};
 use super::text::{Palette, Style};
 use super::{PrintOptions, TimeStyle};
 
 const SECOND: Nanos = 1_000_000_000;
+const NEVER: u32 = u32::MAX;
 
 #[derive(Clone)]
 pub struct Stamper {
     style: TimeStyle,
     zone: TimeZone,
     open: String,
-    /// From the time's last digit to the delta's sign, and with the usual start of a delta.
+    /// From the time's last digit to the delta's sign.
     middle: String,
-    middle_and_zero: Literal,
     /// With no delta, from the time's last digit.
-    close: Literal,
+    close: String,
     delta: bool,
     /// The start of the second for which `prefix` holds: all up to the nanoseconds.
     second: Nanos,
-    prefix: Literal,
-    pub previous: Option<(Nanos, u64)>,
+    prefix: String,
+    pattern: Pattern,
+    /// The last event's nanoseconds, if it was in that second and the pattern holds; otherwise [`NEVER`].
+    within: u32,
+    /// The last event's time and cycles, unless `within` tells.
+    previous: Option<(Nanos, u64)>,
+}
+
+/// All the text for an event in the same second as the last, and the places of its two sets of nine digits.
+#[derive(Clone)]
+struct Pattern {
+    text: [u8; Literal::SHORT],
+    len: u8,
+    time_at: u8,
+    /// With no delta, a place past the end.
+    delta_at: u8,
 }
 
 impl Stamper {
@@ -38,61 +52,60 @@ impl Stamper {
             style: options.time,
             zone: if needs_zone { TimeZone::system() } else { TimeZone::UTC },
             open,
-            middle_and_zero: Literal::new(format!("{middle}+0.")),
             middle,
-            close: Literal::new(if !options.delta {
-                &end
-            } else if named {
-                ""
-            } else {
-                ") "
-            }),
+            close: if options.delta { if named { "" } else { ") " }.into() } else { end },
             delta: options.delta,
             second: Nanos::MIN / 2,
-            prefix: Literal::new(""),
+            prefix: String::new(),
+            pattern: Pattern { text: [0; Literal::SHORT], len: 0, time_at: 0, delta_at: 0 },
+            within: NEVER,
             previous: None,
         }
     }
 
+    /// Says which event the next delta is from.
+    pub fn resume_after(&mut self, previous: Option<(Nanos, u64)>) {
+        (self.previous, self.within) = (previous, NEVER);
+    }
+
     #[inline(always)]
     pub fn write(&mut self, out: &mut Out, time: Nanos, cycles: u64) {
-        let within = |since: Nanos| Some((time - since) as u128).filter(|&nanos| nanos < SECOND as u128);
-        let (nanos, delta) = (within(self.second), self.previous.and_then(|(previous, _)| within(previous)));
-        if let (Some(nanos), Some(delta), true) = (nanos, delta, self.delta) {
-            self.previous = Some((time, cycles));
-            return out.with_pen(
-                #[inline(always)]
-                |pen| {
-                    pen.short_literal(&self.prefix);
-                    pen.nine(nanos as u32);
-                    pen.short_literal(&self.middle_and_zero);
-                    pen.nine(delta as u32);
-                    pen.short_literal(&self.close);
-                },
-            );
+        let nanos = (time - self.second) as u128;
+        if nanos >= SECOND as u128 || (nanos as u32) < self.within {
+            return self.write_unusual(out, time, cycles);
         }
-        match nanos {
-            Some(nanos) => {
-                out.literal(&self.prefix);
-                out.nine(nanos as u32);
-            }
-            None => self.unusual_time(out, time, cycles),
-        }
-        if self.delta {
-            match delta.filter(|_| self.style != TimeStyle::Cycles) {
-                Some(nanos) => {
-                    out.literal(&self.middle_and_zero);
-                    out.nine(nanos as u32);
+        let (pattern, delta) = (&self.pattern, nanos as u32 - std::mem::replace(&mut self.within, nanos as u32));
+        out.with_pen(
+            #[inline(always)]
+            |pen| {
+                let text = pen.claim(pattern.len.into());
+                text[..Literal::SHORT].copy_from_slice(&pattern.text);
+                for (number, at) in [(nanos as u32, pattern.time_at), (delta, pattern.delta_at)] {
+                    if let Some(digits) = text[usize::from(at) % Literal::SHORT..].first_chunk_mut() {
+                        nine_digits(number, digits);
+                    }
                 }
-                None => self.unusual_delta(out, time, cycles),
-            }
-        }
-        out.literal(&self.close);
-        self.previous = Some((time, cycles));
+            },
+        );
     }
 
     #[inline(never)]
-    fn unusual_time(&mut self, out: &mut Out, time: Nanos, cycles: u64) {
+    fn write_unusual(&mut self, out: &mut Out, time: Nanos, cycles: u64) {
+        if self.within != NEVER {
+            self.previous = Some((self.second + Nanos::from(self.within), 0));
+        }
+        self.write_time(out, time, cycles);
+        if self.delta {
+            self.write_delta(out, time, cycles);
+        }
+        out.bytes(self.close.as_bytes());
+        self.resume_after(Some((time, cycles)));
+        if self.pattern.len > 0 && (0..SECOND).contains(&(time - self.second)) {
+            self.within = (time - self.second) as u32;
+        }
+    }
+
+    fn write_time(&mut self, out: &mut Out, time: Nanos, cycles: u64) {
         if self.style == TimeStyle::Cycles {
             out.bytes(self.open.as_bytes());
             out.padded(cycles / 10u64.pow(16), 4);
@@ -101,23 +114,35 @@ impl Stamper {
         if time < 0 {
             return out.display(format_args!("{}{}", self.open, tracemill_core::text::seconds(time)));
         }
-        let seconds = time / SECOND;
+        if !(0..SECOND).contains(&(time - self.second)) {
+            self.enter_second(time / SECOND);
+        }
+        out.bytes(self.prefix.as_bytes());
+        out.nine((time - self.second) as u32);
+    }
+
+    fn enter_second(&mut self, seconds: Nanos) {
         let civil = i64::try_from(seconds)
             .ok()
             .and_then(|s| Timestamp::from_second(s).ok())
             .map(|at| self.zone.to_datetime(at));
-        self.prefix = Literal::new(match (self.style, civil) {
+        self.second = seconds * SECOND;
+        self.prefix = match (self.style, civil) {
             (TimeStyle::TimeOfDay, Some(civil)) => format!("{}{}.", self.open, civil.strftime("%H:%M:%S")),
             (TimeStyle::Date, Some(civil)) => format!("{}{}.", self.open, civil.strftime("%Y-%m-%d %H:%M:%S")),
             _ => format!("{}{seconds}.", self.open),
-        });
-        self.second = seconds * SECOND;
-        out.literal(&self.prefix);
-        out.nine((time - self.second) as u32);
+        };
+        let delta = if self.delta { format!("{}+0.000000000", self.middle) } else { String::new() };
+        let text = format!("{}000000000{delta}{}", self.prefix, self.close);
+        self.pattern.len = 0;
+        if text.len() < Literal::SHORT {
+            self.pattern.text[..text.len()].copy_from_slice(text.as_bytes());
+            (self.pattern.len, self.pattern.time_at) = (text.len() as u8, self.prefix.len() as u8);
+            self.pattern.delta_at = if self.delta { self.prefix.len() + delta.len() } else { text.len() } as u8;
+        }
     }
 
-    #[inline(never)]
-    fn unusual_delta(&mut self, out: &mut Out, time: Nanos, cycles: u64) {
+    fn write_delta(&self, out: &mut Out, time: Nanos, cycles: u64) {
         out.bytes(self.middle.as_bytes());
         match (self.previous, self.style) {
             (None, TimeStyle::Cycles) => out.bytes(b"+????????????"),
@@ -130,6 +155,10 @@ impl Stamper {
                 }
                 delta => out.display(format_args!("+{delta}")),
             },
+            (Some((previous, _)), _) if (0..SECOND).contains(&(time - previous)) => {
+                out.text(b"+0.");
+                out.nine((time - previous) as u32);
+            }
             // As in babeltrace2, a step back wraps around 64 bits.
             (Some((previous, _)), _) => {
                 let delta = if time < previous { Nanos::from((time - previous) as u64) } else { time - previous };

@@ -1,25 +1,41 @@
 //! An event class compiled to literal pieces and the values between them. Text, JSON and CSV all run these.
 
+use std::ops::Range;
+
 use tracemill_core::cpu::accelerated;
-use tracemill_core::{Event, Locator, Slots, Type, Value};
+use tracemill_core::{Array, Event, Int, Locator, Slots, Type, Value};
 
 use super::escape::Quoting;
+use super::memo::Memo;
 use super::out::{Literal, Out, Pen, Put};
 
+/// The most text in one step, and with the value that follows it.
+const PIECE: usize = 32;
+const STEP_BYTES: usize = PIECE + Literal::SHORT;
+
+/// It starts at an event's own slots.
 pub struct Template {
-    steps: Vec<(Literal, Op)>,
-    end: Literal,
+    steps: Vec<Step>,
+    end: Piece,
 }
+
+struct Step(Piece, Op);
+
+struct Piece([u8; PIECE], usize);
 
 /// Writes a value with no fast path of its own.
 pub type Render = Box<dyn Fn(&mut Out, Slots<'_>) + Send>;
 
 /// What follows a literal. Most take their value from the next slot.
+#[repr(u8)]
 pub enum Op {
     Unsigned,
+    /// Unsigned, and most likely below 1,000.
+    Small,
     Signed,
     /// With the mask of the bits to show.
     Hex(u64),
+    HexByte,
     Binary(u32),
     /// A float of so many bits, as `%g`.
     General(u32),
@@ -33,49 +49,45 @@ pub enum Op {
         spaced: bool,
     },
     /// A value of one slot that repeats often, such as an enumeration.
-    Cached(Box<Cache>),
+    Cached(Box<(Render, Memo<u64>)>),
     Rendered(Render),
     List(Box<List>),
     /// The slot says which template follows.
-    Choice(Vec<Template>),
-    Skip(Type),
-
-    /// Goes to the event's own slots.
-    Own,
-    /// Writes the shared scope, and goes to the event's own slots.
-    Shared(Box<Shared>),
-    Seek(Box<Locator>),
+    Choice(Box<[Template]>),
+    /// Writes the shared scope, whose text is kept for the events that share it.
+    Shared(Box<(Template, Memo<(u64, u32)>)>),
+    /// The small number in this slot of the shared scope.
+    SharedSmall(usize),
     Time,
     Cycles,
     Stream(Quoting),
     /// Makes what the template writes a CSV cell, in quotes if it needs them.
     Cell(Box<Template>),
+
+    Skip(Box<Type>),
+    Seek(Box<Locator>),
+    /// Goes to this slot of the shared scope, or else of the event's own.
+    SeekFixed(bool, usize),
+    /// Makes sure of room for further steps.
+    Room,
     Nothing,
 }
 
-pub struct Cache {
-    render: Render,
-    entries: Vec<Option<(u64, Literal)>>,
-}
-
-/// The text of a shared scope, kept for the events that share it.
-pub struct Shared {
-    template: Template,
-    entries: Vec<((u64, u32), Literal)>,
-}
-
 pub struct List {
-    pub length: Option<u64>,
-    pub first: Literal,
-    pub between: Literal,
-    /// Whether each element's index follows those.
-    pub indexed: bool,
-    pub element: Template,
+    length: Option<u64>,
+    /// The first elements written out, and for each count of them how many steps they take.
+    start: Template,
+    ends: Vec<usize>,
+    /// For the others: the text before each, whether its index follows that, and the rest.
+    first: Literal,
+    between: Literal,
+    indexed: bool,
+    element: Template,
 }
 
 #[derive(Default)]
 pub struct Builder {
-    steps: Vec<(Literal, Op)>,
+    steps: Vec<Step>,
     pending: Vec<u8>,
 }
 
@@ -98,33 +110,92 @@ impl Builder {
     }
 
     pub fn op(&mut self, op: Op) -> &mut Self {
-        // Moves write nothing, so the pending text can wait for the next value.
-        if !matches!(op, Op::Skip(_) | Op::Own | Op::Seek(_)) {
-            let literal = self.take_pending();
-            self.steps.push((literal, op));
-        } else {
-            self.steps.push((Literal::new(""), op));
-        }
+        let piece = self.take_pending();
+        self.push(piece, op);
         self
     }
 
-    /// The pending text as a short literal, after steps for whatever does not fit one.
-    fn take_pending(&mut self) -> Literal {
+    pub fn seek(&mut self, field: &Locator) -> &mut Self {
+        let offset = field.fixed_offset();
+        self.op(offset.map_or_else(|| Op::Seek(Box::new(field.clone())), |offset| Op::SeekFixed(field.shared, offset)))
+    }
+
+    /// An array's elements. Each has `first` or `between`, its index if `indexed`, and what `element` adds.
+    pub fn list(
+        &mut self,
+        array: &Array,
+        [first, between]: [&str; 2],
+        indexed: bool,
+        element: impl Fn(&mut Self),
+    ) -> &mut Self {
+        // Numbers that are written out need no loop and no indexes.
+        let unrolled = if matches!(array.element, Type::Int(_) | Type::Float(_)) { 16 } else { 0 };
+        let nth = |builder: &mut Self, index: u64| {
+            builder.text(if index == 0 { first } else { between });
+            element(builder.text(if indexed { index.to_string() } else { String::new() }));
+        };
+        if let Some(length) = array.length.filter(|&length| length <= unrolled) {
+            (0..length).for_each(|index| nth(self, index));
+            return self;
+        }
+        let mut ends = vec![0];
+        let start = Self::build(|builder| {
+            for index in 0..unrolled {
+                nth(builder, index);
+                if !builder.pending.is_empty() {
+                    builder.op(Op::Nothing);
+                }
+                ends.push(builder.steps.len());
+            }
+        });
+        let ([first, between], element) = ([first, between].map(Literal::new), Self::build(&element));
+        self.op(Op::List(Box::new(List { length: array.length, start, ends, first, between, indexed, element })))
+    }
+
+    fn push(&mut self, piece: Piece, op: Op) {
+        if (self.steps.len() + 2).is_multiple_of(Pen::ROOM / STEP_BYTES) {
+            self.steps.push(Step(Piece::new(b""), Op::Room));
+        }
+        self.steps.push(Step(piece, op));
+    }
+
+    /// The end of the pending text, after steps for whatever does not fit one piece.
+    fn take_pending(&mut self) -> Piece {
         let pending = std::mem::take(&mut self.pending);
-        let mut pieces = pending.chunks(Literal::SHORT).map(Literal::new);
+        let mut pieces = pending.chunks(PIECE).map(Piece::new);
         let last = pieces.next_back();
-        self.steps.extend(pieces.map(|piece| (piece, Op::Nothing)));
-        last.unwrap_or_else(|| Literal::new(""))
+        pieces.for_each(|piece| self.push(piece, Op::Nothing));
+        last.unwrap_or_else(|| Piece::new(b""))
+    }
+}
+
+impl Piece {
+    fn new(text: &[u8]) -> Self {
+        let mut piece = Self([0; PIECE], text.len());
+        piece.0[..text.len()].copy_from_slice(text);
+        piece
     }
 }
 
 impl Op {
+    pub fn decimal(int: &Int) -> Self {
+        match int {
+            Int { signed: true, .. } => Self::Signed,
+            Int { bits: ..=9, .. } => Self::Small,
+            _ => Self::Unsigned,
+        }
+    }
+
     pub fn cached(render: impl Fn(&mut Out, Slots<'_>) + Send + 'static) -> Self {
-        Self::Cached(Box::new(Cache { render: Box::new(render), entries: Vec::new() }))
+        Self::Cached(Box::new((Box::new(render), Memo::default())))
+    }
+
+    pub fn boolean() -> Self {
+        Self::cached(|out, mut slots| out.bytes(if slots.take() == 0 { b"false" } else { b"true" }))
     }
 
     pub fn shared(template: Template) -> Self {
-        Self::Shared(Box::new(Shared { template, entries: Vec::new() }))
+        Self::Shared(Box::new((template, Memo::default())))
     }
 
     /// Any value of one slot, as it displays.
@@ -137,75 +208,101 @@ impl Op {
 impl Template {
     #[inline(always)]
     pub fn write(&mut self, out: &mut Out, event: Event<'_>) {
-        self.run(out, event, event.shared_slots());
+        run(&mut self.steps, &self.end, out, event, event.slots());
     }
 
     #[inline(always)]
-    fn run<'a>(&mut self, out: &mut Out, event: Event<'a>, mut slots: Slots<'a>) -> Slots<'a> {
-        let mut steps = self.steps.iter_mut();
-        // The pen takes steps until one needs more than it can give.
-        while let Some(op) = out.with_pen(
-            #[inline(always)]
-            |pen| {
-                for (literal, op) in &mut steps {
-                    pen.short_literal(literal);
-                    if !pen.is_roomy() || !op.run_short(pen, event, &mut slots) {
-                        return Some(op);
-                    }
-                }
-                pen.short_literal(&self.end);
-                None
-            },
-        ) {
-            match op {
-                Op::Text { padded, quoting } => {
-                    let (tail, len) = slots.bytes_and_beyond();
-                    out.escaped(tail, len, *padded, *quoting);
-                }
-                _ => slots = op.run(out, event, slots),
-            }
-        }
-        slots
-    }
-
-    #[inline(never)]
     fn nested<'a>(&mut self, out: &mut Out, event: Event<'a>, slots: Slots<'a>) -> Slots<'a> {
-        self.run(out, event, slots)
+        run_nested(&mut self.steps, &self.end, out, &event, slots)
     }
 }
 
+#[inline(always)]
+fn run<'a>(steps: &mut [Step], end: &Piece, out: &mut Out, event: Event<'a>, mut slots: Slots<'a>) -> Slots<'a> {
+    let mut steps = steps.iter_mut();
+    // The pen takes steps until one needs more than it can give.
+    while let Some(op) = out.with_pen(
+        #[inline(always)]
+        |pen| {
+            for Step(piece, op) in &mut steps {
+                pen.put(&piece.0, piece.1);
+                if !op.run_short(pen, event, &mut slots) {
+                    return Some(op);
+                }
+            }
+            pen.put(&end.0, end.1);
+            None
+        },
+    ) {
+        slots = op.run_long(out, event, slots);
+    }
+    slots
+}
+
+#[inline(never)]
+fn run_nested<'a>(steps: &mut [Step], end: &Piece, out: &mut Out, event: &Event<'a>, slots: Slots<'a>) -> Slots<'a> {
+    accelerated(
+        #[inline(always)]
+        |_| run(steps, end, out, *event, slots),
+    )
+}
+
+#[inline(always)]
+fn slot_hash(slot: u64) -> u64 {
+    slot ^ slot >> 6 ^ slot >> 12
+}
+
 impl Op {
-    /// Writes the value if it is sure to be short, and says whether it did.
+    /// Writes the value if it is sure to take at most [`Literal::SHORT`] bytes, and says whether it did.
     #[inline(always)]
     fn run_short<'a>(&self, pen: &mut Pen<'_>, event: Event<'a>, slots: &mut Slots<'a>) -> bool {
         let mut ahead = *slots;
         match self {
             Self::Unsigned => pen.unsigned(ahead.take()),
+            Self::Small => pen.small(ahead.take()),
             Self::Signed => pen.signed(ahead.take() as i64),
             Self::Hex(mask) => pen.hex(ahead.take() & *mask),
+            Self::HexByte => pen.hex_byte(ahead.take() as u8),
             Self::Binary(bits) => pen.binary(ahead.take(), *bits),
-            Self::Own => ahead = event.slots(),
-            Self::Nothing => {}
-            Self::Blob { .. } if ahead.take() as u32 == 0 => {}
-            Self::Cached(cache) => match cache.known(ahead.take()) {
-                Some(text) if text.is_short() => pen.short_literal(text),
-                _ => return false,
-            },
-            Self::Shared(shared) => match shared.known(event) {
-                Some(text) if text.is_short() => {
-                    pen.short_literal(text);
-                    ahead = event.slots();
+            Self::Text { padded, .. } => {
+                let (tail, len) = ahead.bytes_and_beyond();
+                if !pen.plain_text(tail, len, *padded) {
+                    return false;
                 }
-                _ => return false,
-            },
+            }
+            Self::Blob { .. } if ahead.take() as u32 == 0 => {}
+            Self::Cached(cache) => {
+                let slot = ahead.take();
+                let Some(text) = cache.1.get(slot_hash(slot), slot).filter(|text| text.is_short()) else {
+                    return false;
+                };
+                pen.short_literal(text);
+            }
+            Self::Shared(shared) => {
+                let key = event.batch().shared_key(event.record());
+                let Some(text) = shared.1.get(key.0, key).filter(|text| text.is_short()) else { return false };
+                pen.short_literal(text);
+            }
+            Self::SharedSmall(offset) => {
+                let mut shared = event.shared_slots();
+                shared.advance(*offset);
+                pen.small(shared.take());
+            }
+            Self::SeekFixed(is_shared, offset) => {
+                ahead = if *is_shared { event.shared_slots() } else { event.slots() };
+                ahead.advance(*offset);
+            }
+            Self::Nothing => {}
             _ => return false,
         }
         *slots = ahead;
         true
     }
 
+    /// Writes what [`Op::run_short`] did not.
     #[inline(never)]
-    fn run<'a>(&mut self, out: &mut Out, event: Event<'a>, mut slots: Slots<'a>) -> Slots<'a> {
+    fn run_long<'a>(&mut self, out: &mut Out, event: Event<'a>, mut slots: Slots<'a>) -> Slots<'a> {
+        let start = out.len();
         match self {
             Self::General(bits) => out.general(Type::float(*bits, slots.take())),
             Self::Shortest(bits) => match Type::float(*bits, slots.take()) {
@@ -213,34 +310,56 @@ impl Op {
                 number if number.is_nan() => out.bytes(b"\"NaN\""),
                 number => out.bytes(if number > 0.0 { b"\"Infinity\"" } else { b"\"-Infinity\"" }),
             },
+            Self::Text { padded, quoting } => {
+                let (tail, len) = slots.bytes_and_beyond();
+                out.escaped(tail, len, *padded, *quoting);
+            }
             Self::Blob { spaced } => out.hex_bytes(slots.bytes(), *spaced),
+            Self::Cached(cache) => {
+                let (before, slot) = (slots, slots.take());
+                if let Some(text) = cache.1.get(slot_hash(slot), slot) {
+                    out.literal(text);
+                } else {
+                    cache.0(out, before);
+                    cache.1.insert(slot_hash(slot), slot, &out.as_bytes()[start..]);
+                }
+            }
             Self::Rendered(render) => {
                 render(out, slots);
                 slots.advance(1);
             }
-            Self::List(list) => {
-                slots = accelerated(
-                    #[inline(always)]
-                    |_| list.run(out, event, slots),
-                )
-            }
+            Self::List(list) => slots = list.run(out, event, slots),
             Self::Choice(choices) => slots = choices[slots.take() as usize].nested(out, event, slots),
-            Self::Skip(ty) => slots.skip(ty),
-            Self::Seek(locator) => slots = locator.slots(event),
+            Self::Shared(shared) => {
+                let key = event.batch().shared_key(event.record());
+                if let Some(text) = shared.1.get(key.0, key) {
+                    out.literal(text);
+                } else {
+                    shared.0.nested(out, event, event.shared_slots());
+                    if !event.record().class.is_transient() {
+                        shared.1.insert(key.0, key, &out.as_bytes()[start..]);
+                    }
+                }
+            }
             Self::Time => out.wide(event.time()),
             Self::Cycles => out.unsigned(event.record().cycles),
             Self::Stream(quoting) => out.escaped(event.stream().as_bytes(), event.stream().len(), false, *quoting),
             Self::Cell(template) => {
-                let start = out.len();
                 slots = template.nested(out, event, slots);
                 super::csv::make_cell(out, start);
             }
-            Self::Cached(cache) => cache.write(out, &mut slots),
-            Self::Shared(shared) => {
-                shared.write(out, event);
-                slots = event.slots();
-            }
-            _ => assert!(out.with_pen(|pen| self.run_short(pen, event, &mut slots)), "a step has no way to run"),
+            Self::Skip(ty) => slots.skip(ty),
+            Self::Seek(locator) => slots = locator.slots(event),
+            Self::Room => {}
+            Self::Unsigned
+            | Self::Small
+            | Self::Signed
+            | Self::Hex(_)
+            | Self::HexByte
+            | Self::Binary(_)
+            | Self::SharedSmall(_)
+            | Self::SeekFixed(..)
+            | Self::Nothing => unreachable!("these are always short"),
         }
         slots
     }
@@ -249,70 +368,30 @@ impl Op {
 impl List {
     #[inline(always)]
     fn run<'a>(&mut self, out: &mut Out, event: Event<'a>, mut slots: Slots<'a>) -> Slots<'a> {
-        for index in 0..self.length.unwrap_or_else(|| slots.take()) {
-            out.with_pen(
-                #[inline(always)]
-                |pen| {
-                    pen.short_literal(if index == 0 { &self.first } else { &self.between });
-                    if self.indexed {
-                        pen.unsigned(index);
-                    }
-                },
-            );
-            slots = self.element.run(out, event, slots);
+        let length = self.length.unwrap_or_else(|| slots.take());
+        let unrolled = length.min(self.ends.len() as u64 - 1);
+        if unrolled > 0 {
+            let steps = &mut self.start.steps[..self.ends[unrolled as usize]];
+            slots = run_nested(steps, &self.start.end, out, &event, slots);
+        }
+        if unrolled < length { self.run_further(unrolled..length, out, event, slots) } else { slots }
+    }
+
+    #[inline(never)]
+    fn run_further<'a>(
+        &mut self,
+        indexes: Range<u64>,
+        out: &mut Out,
+        event: Event<'a>,
+        mut slots: Slots<'a>,
+    ) -> Slots<'a> {
+        for index in indexes {
+            out.literal(if index == 0 { &self.first } else { &self.between });
+            if self.indexed {
+                out.small(index);
+            }
+            slots = run(&mut self.element.steps, &self.element.end, out, event, slots);
         }
         slots
-    }
-}
-
-impl Shared {
-    const SIZE: usize = 32;
-
-    #[inline(always)]
-    fn known(&self, event: Event<'_>) -> Option<&Literal> {
-        let key = event.batch().shared_key(event.record());
-        self.entries.get(key.0 as usize % Self::SIZE).filter(|entry| entry.0 == key).map(|entry| &entry.1)
-    }
-
-    fn write(&mut self, out: &mut Out, event: Event<'_>) {
-        if let Some(text) = self.known(event) {
-            return out.literal(text);
-        }
-        let (key, start) = (event.batch().shared_key(event.record()), out.len());
-        self.template.nested(out, event, event.shared_slots());
-        if !event.record().class.is_transient() {
-            self.entries.resize_with(Self::SIZE, || ((0, 0), Literal::new("")));
-            self.entries[key.0 as usize % Self::SIZE] = (key, Literal::new(&out.as_bytes()[start..]));
-        }
-    }
-}
-
-impl Cache {
-    const SIZE: usize = 64;
-
-    #[inline(always)]
-    fn index(slot: u64) -> usize {
-        (slot ^ slot >> 6 ^ slot >> 12) as usize % Self::SIZE
-    }
-
-    #[inline(always)]
-    fn known(&self, slot: u64) -> Option<&Literal> {
-        self.entries.get(Self::index(slot))?.as_ref().filter(|entry| entry.0 == slot).map(|entry| &entry.1)
-    }
-
-    fn write(&mut self, out: &mut Out, slots: &mut Slots<'_>) {
-        let (before, slot) = (*slots, slots.take());
-        match self.known(slot) {
-            Some(text) => out.literal(text),
-            None => self.fill(out, before, slot, Self::index(slot)),
-        }
-    }
-
-    #[cold]
-    fn fill(&mut self, out: &mut Out, slots: Slots<'_>, slot: u64, index: usize) {
-        let start = out.len();
-        (self.render)(out, slots);
-        self.entries.resize(self.entries.len().max(index + 1), None);
-        self.entries[index] = Some((slot, Literal::new(&out.as_bytes()[start..])));
     }
 }

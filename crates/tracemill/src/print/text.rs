@@ -1,12 +1,12 @@
 //! Templates for babeltrace2's text.
 
 use tracemill_core::text::printable;
-use tracemill_core::{EventClass, Form, Int, Member, Scope, Shown, Slots, Type};
+use tracemill_core::{EventClass, Form, Int, Layout, Member, Scope, Shown, Slots, Type};
 
 use super::PrintOptions;
 use super::escape::Quoting;
-use super::out::{Literal, Out};
-use super::template::{Builder, List, Op, Template};
+use super::out::Out;
+use super::template::{Builder, Op, Template};
 
 const LOG_LEVELS: [&str; 15] = [
     "EMERG",
@@ -65,19 +65,16 @@ impl Style {
     pub fn line(&self, class: &EventClass, options: &PrintOptions, has_time: bool) -> Template {
         Builder::build(|line| {
             self.heading(line, class, options, has_time);
-            let (mut separator, mut is_at_own) = ("", false);
+            let mut separator = "";
             if class.trace.has_kinds {
                 line.text(class.kind.as_str());
                 separator = " ";
             }
             for (scope, name) in Scope::ALL.into_iter().zip(SCOPE_NAMES) {
-                if scope == Scope::Common && !is_at_own {
-                    line.op(Op::Own);
-                }
                 let Some(members) = class.layout.scope(scope) else { continue };
                 if !members.is_empty() && members.iter().all(|member| member.shown == Shown::NotInText) {
                     if scope != Scope::Shared {
-                        line.op(Op::Skip(Type::Struct(members.clone())));
+                        line.op(Op::Skip(Box::new(Type::Struct(members.clone()))));
                     }
                     continue;
                 }
@@ -86,11 +83,8 @@ impl Style {
                     line.text(self.label(name));
                 }
                 let named = if scope == Scope::Payload { options.payload_names } else { options.context_names };
-                if scope == Scope::Shared
-                    && members.iter().filter(|member| member.shown != Shown::NotInText).count() > 1
-                {
-                    line.op(Op::shared(Builder::build(|line| self.structure(line, members, named))));
-                    is_at_own = true;
+                if scope == Scope::Shared {
+                    self.shared(line, &class.layout, named);
                 } else {
                     self.structure(line, members, named);
                 }
@@ -142,18 +136,36 @@ impl Style {
         line.text(color).text(self.name(&class.name)).text(self.palette.reset).text(if named { ", " } else { ": " });
     }
 
+    /// The shared scope. Most often it shows a CPU's number alone, which is quicker to write than to look up.
+    fn shared(&self, line: &mut Builder, layout: &Layout, named: bool) {
+        let members = layout.members(Scope::Shared);
+        let mut shown = members.iter().filter(|member| member.shown != Shown::NotInText);
+        if let (Some(member), None) = (shown.next(), shown.next())
+            && matches!(member.ty, Type::Int(Int { signed: false, base: 10, form: Form::Number, .. }))
+            && let Some(offset) = layout.locate(Scope::Shared, &[&member.name]).and_then(|field| field.fixed_offset())
+        {
+            self.member_name(line.text("{ "), member, named);
+            line.text(self.palette.bold).op(Op::SharedSmall(offset)).text(self.palette.reset).text(" }");
+        } else {
+            line.op(Op::shared(Builder::build(|line| self.structure(line, members, named))));
+        }
+    }
+
+    fn member_name(&self, line: &mut Builder, member: &Member, named: bool) {
+        if named {
+            line.text(self.palette.field).text(self.name(&member.name)).text(self.palette.reset).text(" = ");
+        }
+    }
+
     fn structure(&self, line: &mut Builder, members: &[Member], named: bool) {
         let mut separator = " ";
         line.text("{");
         for member in members {
             if member.shown == Shown::NotInText {
-                line.op(Op::Skip(member.ty.clone()));
+                line.op(Op::Skip(Box::new(member.ty.clone())));
                 continue;
             }
-            line.text(std::mem::replace(&mut separator, ", "));
-            if named {
-                line.text(self.palette.field).text(self.name(&member.name)).text(self.palette.reset).text(" = ");
-            }
+            self.member_name(line.text(std::mem::replace(&mut separator, ", ")), member, named);
             self.value(line, &member.ty, named);
         }
         line.text(" }");
@@ -169,23 +181,21 @@ impl Style {
         };
         match ty {
             Type::Null => line.text("<none>"),
-            Type::Bool => line
-                .text(bold)
-                .op(Op::cached(|out, mut slots| out.bytes(if slots.take() == 0 { b"false" } else { b"true" })))
-                .text(reset),
+            Type::Bool => line.text(bold).op(Op::boolean()).text(reset),
             Type::Int(int) if int.has_labels() => {
                 let int = int.clone();
                 line.op(Op::cached(move |out, mut slots| style.labelled(out, &int, slots.take())))
             }
             Type::Int(int) => {
                 let (prefix, op) = match int.base {
+                    16 if (5..=8).contains(&int.bits) => ("0x", Op::HexByte),
                     16 => ("0x", Op::Hex(mask(int, 4))),
                     2 => ("0b", Op::Binary(int.bits)),
                     8 => {
                         let int = int.clone();
                         ("", Op::cached(move |out, mut slots| number(out, &int, slots.take())))
                     }
-                    _ => ("", if int.signed { Op::Signed } else { Op::Unsigned }),
+                    _ => ("", Op::decimal(int)),
                 };
                 line.text(bold).text(prefix).op(op).text(reset)
             }
@@ -203,35 +213,16 @@ impl Style {
                 self.structure(line, members, named);
                 line
             }
-            // A short list of numbers is written out, which spares the loop and the indexes.
-            Type::Array(array)
-                if matches!((array.length, &array.element), (Some(..=16), Type::Int(_) | Type::Float(_))) =>
-            {
-                line.text("[");
-                for index in 0..array.length.unwrap_or(0) {
-                    line.text(if index == 0 { " " } else { ", " });
-                    if named {
-                        line.text(format!("[{index}] = "));
-                    }
-                    self.value(line, &array.element, named);
-                }
-                line.text(" ]")
-            }
             Type::Array(array) => {
-                let element = Builder::build(|line| {
-                    self.value(line.text(if named { "] = " } else { "" }), &array.element, named)
-                });
-                let [first, between] = if named { [" [", ", ["] } else { [" ", ", "] }.map(Literal::new);
-                line.text("[")
-                    .op(Op::List(Box::new(List { length: array.length, first, between, indexed: named, element })))
-                    .text(" ]")
+                let element =
+                    |line: &mut Builder| self.value(line.text(if named { "] = " } else { "" }), &array.element, named);
+                line.text("[").list(array, if named { [" [", ", ["] } else { [" ", ", "] }, named, element).text(" ]")
             }
             Type::Variant(variant) => {
                 line.op(Op::Choice(variant.choices.iter().map(|choice| braced(&choice.ty)).collect()))
             }
-            Type::Optional(content) => {
-                line.op(Op::Choice(vec![Builder::build(|line| self.value(line, &Type::Null, named)), braced(content)]))
-            }
+            Type::Optional(content) => line
+                .op(Op::Choice([Builder::build(|line| self.value(line, &Type::Null, named)), braced(content)].into())),
         };
     }
 

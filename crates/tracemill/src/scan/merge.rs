@@ -47,7 +47,7 @@ struct Lane {
     segments: Segments,
     slots: VecDeque<Arc<Slot>>,
     batch: Option<Arc<Loan>>,
-    next: usize,
+    next: u32,
     /// The key of the batch's time zero.
     base: Key,
     /// The last run that has the batch among its parts, and where.
@@ -77,14 +77,36 @@ impl Run {
 
     #[inline(always)]
     pub fn event(&self, index: usize) -> Event<'_> {
-        let (part, index) = self.order[index];
+        self.locate(self.order[index])
+    }
+
+    #[inline(always)]
+    fn locate(&self, (part, index): (u32, u32)) -> Event<'_> {
         let batch = &self.parts[part as usize];
         batch.event(&batch.records[index as usize])
     }
 
     #[inline(always)]
     pub fn events(&self) -> impl Iterator<Item = Event<'_>> {
-        (0..self.len()).map(|index| self.event(index))
+        self.order.iter().map(|&place| self.locate(place))
+    }
+}
+
+impl Lane {
+    /// The batch's place among the parts of the run that has this number.
+    #[inline(always)]
+    fn part_in(&mut self, run: &mut Run, number: u64) -> u32 {
+        if self.run != number {
+            self.join(run, number);
+        }
+        self.part
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn join(&mut self, run: &mut Run, number: u64) {
+        (self.run, self.part) = (number, run.parts.len() as u32);
+        run.parts.extend(self.batch.clone());
     }
 }
 
@@ -152,30 +174,32 @@ impl Merger {
     }
 
     /// Takes events until the run is full, all lanes have ended, or a lane's batch has, which is then named.
+    #[inline(never)]
     fn take_events(&mut self, run: &mut Run, most: usize) -> Option<usize> {
-        let (tree, lanes) = (&mut self.tree[..], &mut self.lanes[..]);
-        let (mut winner, alone) = (tree[0], lanes.len() == 1);
-        while run.order.len() < most && winner != Key::MAX {
-            let index = winner as usize & ((1 << LANE_BITS) - 1);
-            let lane = &mut lanes[index];
-            let batch = lane.batch.as_ref()?;
-            if lane.run != self.runs {
-                (lane.run, lane.part) = (self.runs, run.parts.len() as u32);
-                run.parts.push(batch.clone());
-            }
-            if alone {
-                let end = batch.records.len().min(lane.next + most - run.order.len());
-                run.order.extend((lane.next..end).map(|next| (lane.part, next as u32)));
-                lane.next = end;
-            } else {
-                run.order.push((lane.part, lane.next as u32));
-                lane.next += 1;
-            }
-            let Some(record) = batch.records.get(lane.next) else { return Some(index) };
+        let (tree, lanes, number) = (&mut self.tree[..], &mut self.lanes[..], self.runs);
+        if let [lane] = lanes {
+            let count = lane.batch.as_ref().filter(|_| run.len() < most)?.records.len() as u32;
+            let (part, end) = (lane.part_in(run, number), count.min(lane.next + (most - run.len()) as u32));
+            run.order.extend((std::mem::replace(&mut lane.next, end)..end).map(|next| (part, next)));
+            return (end == count).then_some(0);
+        }
+        let (mut winner, mut order, mut ended) = (tree[0], std::mem::take(&mut run.order), None);
+        // When all lanes have ended, the winner names none.
+        while order.len() < most.min(order.capacity())
+            && let index = winner as usize & ((1 << LANE_BITS) - 1)
+            && let Some(lane) = lanes.get_mut(index)
+        {
+            let (part, next) = (lane.part_in(run, number), lane.next);
+            order.push((part, next));
+            lane.next = next + 1;
+            let Some(record) = lane.batch.as_ref().and_then(|batch| batch.records.get(next as usize + 1)) else {
+                ended = Some(index);
+                break;
+            };
             winner = replay(tree, index, lane.base + (Key::from(record.nanos) << LANE_BITS));
         }
-        tree[0] = winner;
-        None
+        (tree[0], run.order) = (winner, order);
+        ended
     }
 
     fn start(&mut self, run: &mut Run, sieve: &mut Sieve) -> Result<()> {
