@@ -76,6 +76,8 @@ pub enum Shown {
     NotInText,
     /// In the text output; elsewhere one of the event's keys (`cpu`, `tid`, …) already gives it.
     AsKey,
+    /// A number that says what the event's name does. A timeline leaves it out unless other fields say more.
+    AsName,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

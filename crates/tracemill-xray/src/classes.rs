@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use tracemill_core::{Batch, ClassId, ClassMap, EventClass, Int, Kind, Layout, Member, TraceInfo, Type};
+use tracemill_core::{Batch, ClassId, ClassMap, EventClass, Int, Kind, Layout, Member, Shown, TraceInfo, Type};
 
 use crate::map::Map;
 
@@ -32,16 +32,14 @@ impl Classes {
     pub fn new(trace: &Arc<TraceInfo>, has_pid: bool, map: Option<Arc<Map>>) -> Self {
         let keys = ["pid", "tid", "cpu_id"][usize::from(!has_pid)..].iter();
         let shared: Arc<[_]> = keys.map(|name| Member::key(name, Type::unsigned(32))).collect();
-        let layout = |fields: &[(&str, Type)]| {
-            let payload = fields.iter().map(|(name, ty)| Member::new(*name, ty.clone())).collect();
-            Arc::new(Layout::new([Some(shared.clone()), None, None, Some(payload)]))
-        };
-        let (id, data) = (("function_id", Type::unsigned(32)), ("data", Type::Blob));
+        let layout = |fields: &[Member]| Arc::new(Layout::new([Some(shared.clone()), None, None, Some(fields.into())]));
+        let id = Member { shown: Shown::AsName, ..Member::new("function_id", Type::unsigned(32)) };
+        let data = Member::new("data", Type::Blob);
         let layouts = [
-            layout(&[id.clone(), ("args", Type::array(Type::Int(Int::new(64, false)), None, None))]),
-            layout(&[id, ("tail", Type::Bool)]),
+            layout(&[id.clone(), Member::new("args", Type::array(Type::Int(Int::new(64, false)), None, None))]),
+            layout(&[id, Member::new("tail", Type::Bool)]),
             layout(std::slice::from_ref(&data)),
-            layout(&[("type", Type::unsigned(16)), data]),
+            layout(&[Member::new("type", Type::unsigned(16)), data]),
         ];
         let count = 2 * DENSE_IDS.max(map.as_ref().map_or(0, |map| map.len() + 1));
         Self {

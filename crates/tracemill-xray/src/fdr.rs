@@ -52,13 +52,20 @@ impl Reader {
         let (classes, scale, first, slot, mut tsc) =
             (&*self.thread.classes, self.scale, batch.records.len(), batch.slots.len(), self.tsc);
         let records = bytes.as_chunks::<FUNCTION>().0;
-        batch.records.extend(records.iter().zip((slot as u32..).step_by(2)).map_while(|(record, slot)| {
+        // A vector of the loop's own stays in registers.
+        let mut events = std::mem::take(&mut batch.records);
+        events.reserve(records.len());
+        for (record, slot) in records.iter().zip((slot as u32..).step_by(2)) {
             let (action, id, delta) = function_record(order, record);
-            let class = classes.known(id, action != action::ENTRY).filter(|_| action < action::ENTRY_WITH_ARGS)?;
+            let Some(class) = classes.known(id, action != action::ENTRY) else { break };
+            if action >= action::ENTRY_WITH_ARGS || events.len() == events.capacity() {
+                break;
+            }
             tsc = tsc.wrapping_add(delta);
-            Some(Record { nanos: scale.nanos(tsc), cycles: tsc, class, slot, shared })
-        }));
-        let count = batch.records.len() - first;
+            events.push(Record { nanos: scale.nanos(tsc), cycles: tsc, class, slot, shared });
+        }
+        let count = events.len() - first;
+        batch.records = events;
         // The second slot is an entry's count of arguments, or whether an exit is a tail call.
         batch.slots.extend(records[..count].iter().flat_map(|record| {
             let (action, id, _) = function_record(order, record);

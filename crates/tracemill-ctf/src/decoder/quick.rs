@@ -23,11 +23,12 @@ pub struct Loops<'a> {
 impl Loops<'_> {
     #[inline(always)]
     pub fn run(&self, cpu: Option<Avx2>, machine: &mut Machine<'_>, guard: &mut Guard, records: &mut Vec<Record>) {
-        let (header, mut streak) = (self.header, 0);
+        let (header, mut streak, mut changes, mut last_id) = (self.header, 0, 0, 0);
         loop {
             let start = (machine.position + header.mask) & !header.mask;
             let Some((_, head)) = machine.peek(start) else { return };
-            let Some(body) = self.body(header.id.read_plain(head)) else { return };
+            let id = header.id.read_plain(head);
+            let Some(body) = self.body(id) else { return };
             let cycles =
                 machine.clock.wrapping_add(header.time.read_plain(head).wrapping_sub(machine.clock) & header.time_mask);
             let run = (start + header.bits + body.first.mask) & !body.first.mask;
@@ -37,7 +38,9 @@ impl Loops<'_> {
                 return;
             }
             body.group.append(cpu, fields, place, machine.slots);
-            body.further_groups.iter().for_each(|group| group.append(cpu, fields, place, machine.slots));
+            for group in &body.further_groups {
+                group.append(cpu, fields, place, machine.slots);
+            }
             let before = (machine.position, machine.clock);
             (machine.position, machine.clock) = (end, cycles);
             if !body.rest.is_empty() {
@@ -53,11 +56,14 @@ impl Loops<'_> {
                 records.push(self.record(body, cycles, slot));
             }
             streak = if body.stride == usize::MAX { 0 } else { streak + 1 };
+            changes = changes << 1 | u32::from(std::mem::replace(&mut last_id, id) != id);
             if streak == STREAK {
-                match header.is_big() {
-                    Some(true) => self.fixed_events::<true>(machine, guard, records),
-                    Some(false) => self.fixed_events::<false>(machine, guard, records),
-                    None => {}
+                match (header.is_big(), changes % (1 << (STREAK - 1)) == 0) {
+                    (Some(true), true) => self.same_events::<true>(id, body, machine, guard, records),
+                    (Some(true), false) => self.fixed_events::<true>(machine, guard, records),
+                    (Some(false), true) => self.same_events::<false>(id, body, machine, guard, records),
+                    (Some(false), false) => self.fixed_events::<false>(machine, guard, records),
+                    (None, _) => {}
                 }
                 streak = 0;
             }
@@ -78,11 +84,11 @@ impl Loops<'_> {
                 let start = (machine.position + header.mask) & !header.mask;
                 let (first, end) = (machine.index(start), machine.index(machine.limit));
                 let (mut at, mut last) = (first, None);
-                while let Some(event) =
+                'events: while let Some(event) =
                     bytes.get(at..).and_then(<[u8]>::first_chunk::<{ RUN_BYTES + size_of::<RunBytes>() }>)
                     && let Some(head) = event.first_chunk()
-                    && let Some(body) =
-                        bodies.get(header.id.read_plain_as::<BIG>(head) as usize).and_then(OnceLock::get)
+                    && let id = header.id.read_plain_as::<BIG>(head)
+                    && let Some(body) = bodies.get(id as usize).and_then(OnceLock::get)
                     && let Some(fields) = event[body.offset % RUN_BYTES..].first_chunk()
                 {
                     let step = header.time.read_plain_as::<BIG>(head).wrapping_sub(clock) & header.time_mask;
@@ -96,11 +102,14 @@ impl Loops<'_> {
                         break;
                     }
                     let place = Batch::reference(at + body.offset, 0);
-                    if !body.group.append_within(cpu, fields, place, &mut slots)
-                        || !body.further_groups.iter().all(|group| group.append_within(cpu, fields, place, &mut slots))
-                    {
-                        slots.truncate(slot);
+                    if !body.group.append_within(cpu, fields, place, &mut slots) {
                         break;
+                    }
+                    for group in &body.further_groups {
+                        if !group.append_within(cpu, fields, place, &mut slots) {
+                            slots.truncate(slot);
+                            break 'events;
+                        }
                     }
                     if body.wanted {
                         records.push(self.record(body, cycles, slot));
@@ -108,12 +117,79 @@ impl Loops<'_> {
                     (at, clock, last) = (at + body.stride, cycles, Some(body));
                 }
                 if let Some(body) = last {
-                    let event = start + 8 * (at - first - body.stride) as u64;
-                    machine.position = ((event + header.bits + body.first.mask) & !body.first.mask) + body.first.bits;
+                    machine.position = self.end(body, start + 8 * (at - first - body.stride) as u64);
                 }
                 (*all, *machine.slots, machine.clock, guard.last) = (records, slots, clock, clock);
             },
         )
+    }
+
+    /// Goes on, after an event of fixed size, for as long as events have its id. Two small loops need no spills.
+    #[inline(never)]
+    fn same_events<const BIG: bool>(
+        &self,
+        id: u64,
+        body: &Body,
+        machine: &mut Machine<'_>,
+        guard: &mut Guard,
+        all: &mut Vec<Record>,
+    ) {
+        accelerated(
+            #[inline(always)]
+            |cpu| {
+                let (header, stride, Guard { max_step, ceiling, blank_mask, .. }) = (*self.header, body.stride, *guard);
+                let blank_mask = if blank_mask == 0 { u64::MAX } else { blank_mask };
+                let start = (machine.position + header.mask) & !header.mask;
+                let (first, width) = (machine.index(start), body.first.loads.len());
+                let room =
+                    (all.capacity() - all.len()).min(BATCH_SLOTS.saturating_sub(machine.slots.len()) / width.max(1));
+                let most = (machine.index(machine.limit).saturating_sub(first) / stride).min(room);
+                let bytes = machine.bytes.get(first..).unwrap_or_default();
+                let heads = bytes.windows(size_of::<RunBytes>()).step_by(stride).take(most);
+
+                let (mut records, mut clock, mut slot) = (std::mem::take(all), machine.clock, machine.slots.len());
+                let (before, record) = (records.len(), self.record(body, 0, 0));
+                for head in heads.filter_map(<[u8]>::first_chunk) {
+                    let step = header.time.read_plain_as::<BIG>(head).wrapping_sub(clock) & header.time_mask;
+                    let cycles = clock.wrapping_add(step);
+                    if header.id.read_plain_as::<BIG>(head) != id
+                        || step > max_step
+                        || cycles > ceiling
+                        || cycles & blank_mask == 0
+                        || records.len() == records.capacity()
+                    {
+                        break;
+                    }
+                    records.push(Record { nanos: cycles, cycles, slot: slot as u32, ..record });
+                    (clock, slot) = (cycles, slot + width);
+                }
+                let count = records.len() - before;
+                records.truncate(if body.wanted { before + count } else { before });
+                (*all, machine.clock, guard.last) = (records, clock, clock);
+                if count > 0 {
+                    machine.position = self.end(body, start + 8 * ((count - 1) * stride) as u64);
+                }
+
+                let (mut slots, mut at) = (std::mem::take(machine.slots), first + body.offset);
+                let (bytes, group, further) = (machine.bytes, body.group.clone(), &*body.further_groups);
+                while slots.len() < slot {
+                    let fields = bytes[at..].first_chunk().expect("a window has spare bytes after it");
+                    let place = Batch::reference(at, 0);
+                    group.append(cpu, fields, place, &mut slots);
+                    for group in further {
+                        group.append(cpu, fields, place, &mut slots);
+                    }
+                    at += stride;
+                }
+                *machine.slots = slots;
+            },
+        )
+    }
+
+    /// Where an event of fixed size ends.
+    #[inline(always)]
+    fn end(&self, body: &Body, start: u64) -> u64 {
+        ((start + self.header.bits + body.first.mask) & !body.first.mask) + body.first.bits
     }
 
     #[inline(always)]

@@ -140,12 +140,12 @@ fn print_job(
     output: &mut (dyn Write + Send),
     outcome: &mut Outcome,
 ) -> Result<()> {
-    let spare = Mutex::new(Vec::<Out>::new());
+    // A buffer goes back to the thread that filled it, in whose cache it is.
     job.map_runs(
         usize::MAX,
-        || Printer::new(options),
-        |printer, mut run| {
-            let mut out = lock(&spare).pop().unwrap_or_default();
+        || (Printer::new(options), Arc::new(Mutex::new(Vec::<Out>::new()))),
+        |(printer, spare), mut run| {
+            let mut out = lock(spare).pop().unwrap_or_default();
             printer.stamper.resume_after(run.previous);
             tracemill_core::cpu::accelerated(
                 #[inline(always)]
@@ -155,9 +155,9 @@ fn print_job(
                     }
                 },
             );
-            (out, run.len(), std::mem::take(&mut run.notes))
+            (out, spare.clone(), run.len(), std::mem::take(&mut run.notes))
         },
-        |(mut out, events, notes)| {
+        |(mut out, spare, events, notes)| {
             output.write_all(out.as_bytes())?;
             out.truncate(0);
             lock(&spare).push(out);

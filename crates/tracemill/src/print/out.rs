@@ -225,9 +225,16 @@ pub trait Put {
     /// Nanoseconds as a JSON number of microseconds.
     #[inline(always)]
     fn micros(&mut self, nanos: u64) {
-        self.unsigned(nanos / 1000);
-        self.byte(b'.');
-        self.padded(nanos % 1000, 3);
+        let (seconds, rest) = (nanos / 1_000_000_000, (nanos % 1_000_000_000) as u32);
+        let three = |number: u32| &THREES[(number % 1000) as usize];
+        if seconds > 0 {
+            self.small(seconds);
+            self.put(three(rest / 1_000_000), 3);
+            self.put(three(rest / 1000), 3);
+        } else {
+            self.unsigned((rest / 1000).into());
+        }
+        self.text(&(u32::from_le_bytes(*three(rest)) << 8 | u32::from(b'.')).to_le_bytes());
     }
 }
 
@@ -425,6 +432,7 @@ mod tests {
             assert_eq!(written(|out| out.nine(n as u32 % 1_000_000_000)), format!("{:09}", n as u32 % 1_000_000_000));
             assert_eq!(written(|out| out.hex_byte(n as u8)), format!("{:X}", n as u8));
             assert_eq!(written(|out| out.signed(n as i64)), (n as i64).to_string());
+            assert_eq!(written(|out| out.micros(n)), format!("{}.{:03}", n / 1000, n % 1000));
             assert_eq!(written(|out| out.hex(n)), format!("{n:X}"));
             assert_eq!(written(|out| out.binary(n, 13)), format!("{:013b}", n & 0x1FFF));
             assert_eq!(written(|out| out.hex_bytes(&n.to_be_bytes()[1..], false)), format!("{:014x}", n << 8 >> 8));

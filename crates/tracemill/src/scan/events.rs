@@ -80,6 +80,15 @@ impl Events {
         Ok(Some(self.run.event(self.next_event - 1)))
     }
 
+    /// The next events, a few thousand at most; none at the end.
+    #[cfg(feature = "arrow")]
+    pub(crate) fn next_several(&mut self) -> Result<impl ExactSizeIterator<Item = Event<'_>>> {
+        self.wait()?;
+        let indexes = std::mem::replace(&mut self.next_event, self.pause)..self.pause;
+        self.outcome.events += indexes.len() as u64;
+        Ok(indexes.map(|index| self.run.event(index)))
+    }
+
     /// Gets to the next event, if there is one.
     #[inline(never)]
     fn resume(&mut self, on_note: OnNote<'_>) -> Result<bool> {

@@ -1,11 +1,11 @@
 //! Merges the streams' batches by time, and cuts the order into runs.
 
 use std::collections::VecDeque;
-use std::hint::select_unpredictable;
 use std::sync::{Arc, Mutex};
 
 use tracemill_core::{Event, Nanos, Note, Result, Segment, Segments};
 
+use super::tournament::{END, Key, Packing, play, replay};
 use super::{Job, Loan, lock};
 use crate::select::Sieve;
 
@@ -15,9 +15,7 @@ const RUN_BYTES: usize = 2 << 20;
 /// Further segments are read ahead only if there are at most this many streams.
 const FEW_LANES: usize = 16;
 
-/// A time and then a lane, so that the lesser key is the event that comes first.
-type Key = i128;
-const LANE_BITS: u32 = 24;
+/// The time zero of a stream with no clock, whose events come first.
 const TIMELESS: Nanos = -1 << 100;
 
 /// Consecutive events of the timeline.
@@ -36,8 +34,10 @@ pub struct Merger {
     job: Arc<Job>,
     pub ahead: Arc<ReadAhead>,
     lanes: Vec<Lane>,
-    /// A tree of losers: node 0 is the winner, and lane `n` plays first at node `(lanes + n) / 2`.
+    packing: Packing,
     tree: Vec<Key>,
+    /// The lane whose batch the last run used up. Whoever takes the next run decodes on, and so has that in its cache.
+    spent: Option<usize>,
     runs: u64,
     left: u64,
     previous: Option<(Nanos, u64)>,
@@ -48,8 +48,8 @@ struct Lane {
     slots: VecDeque<Arc<Slot>>,
     batch: Option<Arc<Loan>>,
     next: u32,
-    /// The key of the batch's time zero.
-    base: Key,
+    /// The keys of the batch's events, and then [`END`].
+    keys: Vec<Key>,
     /// The last run that has the batch among its parts, and where.
     run: u64,
     part: u32,
@@ -93,6 +93,21 @@ impl Run {
 }
 
 impl Lane {
+    /// The batch's time zero, and the time at which the next event takes its turn.
+    fn times(&self) -> Option<(Nanos, Nanos)> {
+        let batch = self.batch.as_ref()?;
+        let base = if batch.stream.clock.is_some() { batch.base } else { TIMELESS };
+        let nanos = batch.records[self.next as usize].nanos.max(if self.next == 0 { batch.held_until } else { 0 });
+        Some((base, base + Nanos::from(nanos)))
+    }
+
+    /// Makes the batch's keys, and gives the next event's.
+    fn pack(&mut self, packing: Packing, index: usize) -> Key {
+        let Some((batch, (base, time))) = self.batch.as_ref().zip(self.times()) else { return END };
+        packing.keys(base, &batch.records, index, &mut self.keys);
+        packing.key(time, index)
+    }
+
     /// The batch's place among the parts of the run that has this number.
     #[inline(always)]
     fn part_in(&mut self, run: &mut Run, number: u64) -> u32 {
@@ -140,12 +155,22 @@ impl Merger {
             slots: VecDeque::new(),
             batch: None,
             next: 0,
-            base: 0,
+            keys: Vec::new(),
             run: 0,
             part: 0,
         };
         let (lanes, left) = ((0..job.lanes()).map(lane).collect(), job.trace.criteria.limit.unwrap_or(u64::MAX));
-        Self { job: job.clone(), ahead: Arc::default(), lanes, tree: Vec::new(), runs: 0, left, previous: None }
+        Self {
+            job: job.clone(),
+            ahead: Arc::default(),
+            lanes,
+            packing: Packing::new(0, 0),
+            tree: Vec::new(),
+            spent: None,
+            runs: 0,
+            left,
+            previous: None,
+        }
     }
 
     /// The next run, or `None` at the end.
@@ -161,11 +186,22 @@ impl Merger {
         }
         let mut weight = 0;
         while self.left > 0 && weight < RUN_BYTES && run.notes.len() < RUN_EVENTS {
-            let Some(lane) = self.take_events(&mut run, most) else { break };
-            // The lane's batch is used up. At the limit, what lies beyond it is of no interest.
-            let key = if run.len() as u64 == self.left { Key::MAX } else { self.load(lane, &mut run, sieve)? };
+            let Some(lane) = self.spent.take().or_else(|| self.take_events(&mut run, most)) else {
+                if run.len() == most || self.tree[0] == END || self.lanes.len() == 1 {
+                    break;
+                }
+                self.pack_anew();
+                continue;
+            };
+            if run.len() > most / 2 {
+                self.spent = Some(lane);
+                break;
+            }
+            self.load(lane, &mut run, sieve)?;
             weight += self.lanes[lane].batch.as_ref().map_or(0, |batch| batch.weight());
-            self.tree[0] = replay(&mut self.tree, lane, key);
+            if self.lanes.len() > 1 {
+                self.tree[0] = replay(&mut self.tree, lane, self.lanes[lane].pack(self.packing, lane));
+            }
         }
         self.left = self.left.saturating_sub(run.len() as u64);
         let last = run.len().checked_sub(1).map(|index| run.event(index));
@@ -173,7 +209,7 @@ impl Merger {
         Ok((run.len() > 0 || !run.notes.is_empty()).then_some(run))
     }
 
-    /// Takes events until the run is full, all lanes have ended, or a lane's batch has, which is then named.
+    /// Takes events until the run is full, the rest are far, or a lane's batch has ended, which is then named.
     #[inline(never)]
     fn take_events(&mut self, run: &mut Run, most: usize) -> Option<usize> {
         let (tree, lanes, number) = (&mut self.tree[..], &mut self.lanes[..], self.runs);
@@ -183,21 +219,26 @@ impl Merger {
             run.order.extend((std::mem::replace(&mut lane.next, end)..end).map(|next| (part, next)));
             return (end == count).then_some(0);
         }
-        let (mut winner, mut order, mut ended) = (tree[0], std::mem::take(&mut run.order), None);
-        // When all lanes have ended, the winner names none.
-        while order.len() < most.min(order.capacity())
-            && let index = winner as usize & ((1 << LANE_BITS) - 1)
-            && let Some(lane) = lanes.get_mut(index)
+        let (packing, mut winner, mut ended) = (self.packing, tree[0], None);
+        let (start, mut order) = (run.len(), std::mem::take(&mut run.order));
+        order.resize(most, (0, 0));
+        let mut places = order[start..].iter_mut();
+        while winner < packing.far()
+            && let Some(place) = places.next()
         {
-            let (part, next) = (lane.part_in(run, number), lane.next);
-            order.push((part, next));
-            lane.next = next + 1;
-            let Some(record) = lane.batch.as_ref().and_then(|batch| batch.records.get(next as usize + 1)) else {
+            let index = packing.lane(winner);
+            let lane = &mut lanes[index];
+            *place = (lane.part_in(run, number), lane.next);
+            lane.next += 1;
+            let key = lane.keys[lane.next as usize];
+            if key == END {
                 ended = Some(index);
                 break;
-            };
-            winner = replay(tree, index, lane.base + (Key::from(record.nanos) << LANE_BITS));
+            }
+            winner = replay(tree, index, key);
         }
+        let left = places.len();
+        order.truncate(most - left);
         (tree[0], run.order) = (winner, order);
         ended
     }
@@ -205,18 +246,17 @@ impl Merger {
     fn start(&mut self, run: &mut Run, sieve: &mut Sieve) -> Result<()> {
         let count = self.lanes.len();
         (0..count).for_each(|lane| self.cut_ahead(lane));
-        let mut winners = vec![Key::MAX; 2 * count];
-        for lane in (0..count).rev() {
-            winners[count + lane] = self.load(lane, run, sieve)?;
-        }
+        (0..count).rev().try_for_each(|lane| self.load(lane, run, sieve))?;
         run.notes.sort_by_key(|(_, lane, _)| *lane);
-        self.tree = vec![Key::MAX; count];
-        for node in (1..count).rev() {
-            let (a, b) = (winners[2 * node], winners[2 * node + 1]);
-            (winners[node], self.tree[node]) = (a.min(b), a.max(b));
-        }
-        self.tree[0] = winners[1];
+        self.pack_anew();
         Ok(())
+    }
+
+    fn pack_anew(&mut self) {
+        let origin = self.lanes.iter().filter_map(|lane| Some(lane.times()?.1)).min();
+        self.packing = Packing::new(self.lanes.len(), origin.unwrap_or(0));
+        let keys = self.lanes.iter_mut().enumerate().map(|(index, lane)| lane.pack(self.packing, index));
+        self.tree = play(&keys.collect::<Vec<_>>());
     }
 
     /// Keeps enough of a lane's segments cut for the other threads to work on.
@@ -232,15 +272,15 @@ impl Merger {
         }
     }
 
-    /// Moves a lane to its next batch with events, and gives the key of the first.
-    fn load(&mut self, index: usize, run: &mut Run, sieve: &mut Sieve) -> Result<Key> {
+    /// Moves a lane to its next batch with events.
+    fn load(&mut self, index: usize, run: &mut Run, sieve: &mut Sieve) -> Result<()> {
         let mut notes = self.lanes[index].batch.take().map_or(Vec::new(), |batch| batch.after.clone());
-        let key = loop {
+        loop {
             self.cut_ahead(index);
             let count = self.lanes.len();
             let lane = &mut self.lanes[index];
             let Some(slot) = lane.slots.front().filter(|_| !notes.iter().any(|note| self.job.is_fatal(note))) else {
-                break Key::MAX;
+                break;
             };
             let mut state = super::pipeline::lock_briefly(&slot.state);
             let batch = if state.ready.is_some() {
@@ -257,32 +297,17 @@ impl Merger {
             }
             let Some(batch) = batch else { continue };
             notes.extend(batch.before.iter().cloned());
-            let Some(first) = batch.records.first().map(|record| record.nanos.max(batch.held_until)) else {
-                notes.extend(batch.after.iter().cloned());
-                continue;
-            };
-            lane.base = (if batch.stream.clock.is_some() { batch.base } else { TIMELESS } << LANE_BITS) + index as Key;
-            (lane.batch, lane.next, lane.run) = (Some(Arc::new(batch)), 0, 0);
-            break lane.base + (Key::from(first) << LANE_BITS);
-        };
+            if !batch.records.is_empty() {
+                (lane.batch, lane.next, lane.run) = (Some(Arc::new(batch)), 0, 0);
+                break;
+            }
+            notes.extend(batch.after.iter().cloned());
+        }
         if notes.iter().any(|note| self.job.is_fatal(note)) {
             self.left = 0;
         }
         let position = run.len();
         run.notes.extend(notes.into_iter().map(|note| (position, index, note)));
-        Ok(key)
+        Ok(())
     }
-}
-
-/// Plays a lane's new key up the tree, and gives the winner. Which lane wins is a coin toss, so nothing branches.
-#[inline(always)]
-fn replay(tree: &mut [Key], lane: usize, mut key: Key) -> Key {
-    let mut node = (tree.len() + lane) / 2;
-    while node > 0 {
-        let (other, loses) = (tree[node], tree[node] < key);
-        tree[node] = select_unpredictable(loses, key, other);
-        key = select_unpredictable(loses, other, key);
-        node /= 2;
-    }
-    key
 }

@@ -4,6 +4,7 @@ mod events;
 mod fold;
 mod merge;
 mod pipeline;
+mod tournament;
 
 use std::ops::{Deref, Range};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};

@@ -1,6 +1,5 @@
 //! Chrome's trace event format: JSON with times in microseconds, here to three decimals.
 
-use foldhash::HashMap;
 use serde_json::json;
 use tracemill_core::{Event, Nanos, Omissions, PerClass, Scope};
 
@@ -18,8 +17,8 @@ pub struct Chrome {
     /// What is taken off all times; `None` until the first event.
     origin: Option<Nanos>,
     numbers: Numbers,
-    /// The text from the end of the phase to the time.
-    rows: HashMap<Row, Literal>,
+    /// By track and row: the text from the end of the phase to the time.
+    rows: Vec<Vec<Option<Literal>>>,
     names: Vec<Option<Literal>>,
     arguments: PerClass<Template>,
     early: u64,
@@ -39,6 +38,15 @@ impl Chrome {
         });
         self.early += u64::from(time < origin);
         (time - origin).max(0) as u64
+    }
+
+    #[cold]
+    fn add_row(&mut self, scene: &Scene, row: Row) -> &Literal {
+        let (pid, tid) = self.numbers.add(scene, row);
+        self.rows.resize(self.rows.len().max(row.track as usize + 1), Vec::new());
+        let rows = &mut self.rows[row.track as usize];
+        rows.resize(rows.len().max(row.index as usize + 1), None);
+        rows[row.index as usize].insert(Literal::new(format!("\",\"pid\":{pid},\"tid\":{tid},\"ts\":")))
     }
 
     #[inline(always)]
@@ -79,10 +87,10 @@ impl Encoding for Chrome {
             Slice::Whole(name, _, event) => (b'X', Some(name), Some(event)),
             Slice::Moment(name, event) => (b'i', Some(name), Some(event)),
         };
-        let place = self.rows.entry(row).or_insert_with(|| {
-            let (pid, tid) = self.numbers.add(scene, row);
-            Literal::new(format!("\",\"pid\":{pid},\"tid\":{tid},\"ts\":"))
-        });
+        let place = match self.rows.get(row.track as usize).and_then(|rows| rows.get(row.index as usize)) {
+            Some(Some(place)) => place,
+            _ => self.add_row(scene, row),
+        };
         out.with_pen(
             #[inline(always)]
             |pen| {

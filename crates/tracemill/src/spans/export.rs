@@ -3,11 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use tracemill_core::{Appender, Event, Material, Nanos, Note, Omissions, Result, Sink, StreamInfo};
+use tracemill_core::{
+    Event, EventClass, Locator, Material, Nanos, Note, Omissions, PerClass, Result, Scope, Shown, Sink, StreamInfo,
+    Type,
+};
 
 use super::SpanOptions;
 use super::builder::{Builder, NameId, Scene, Span, Watcher};
 use super::conventions::Conventions;
+use super::spool::Spool;
 use super::tracks::{Frame, TrackId};
 use crate::print::out::Out;
 
@@ -19,7 +23,7 @@ pub struct Row {
 }
 
 pub enum Slice<'a> {
-    /// With no event, a span goes on after one that it began within has ended.
+    /// It has no event if that has nothing to show, or if a span goes on after one that it began within has ended.
     Begin(NameId, Option<Event<'a>>),
     End(Option<Event<'a>>),
     /// An end that the trace does not have.
@@ -39,7 +43,7 @@ pub trait Encoding: Send {
 }
 
 pub struct Export<E> {
-    file: Appender,
+    file: Spool,
     builder: Builder<Slicer<E>>,
     /// Loss and damage, which are shown at the next event unless they have a time.
     gaps: Vec<(Option<Nanos>, String)>,
@@ -51,15 +55,17 @@ struct Slicer<E> {
     out: Out,
     /// For each track and row, the ends of the whole spans that are open.
     ends: Vec<Vec<Vec<Nanos>>>,
+    /// For a class whose fields may say nothing: the one field that is then false or empty.
+    details: PerClass<Option<Locator>>,
 }
 
 impl<E: Encoding> Export<E> {
     pub fn new(path: &Path, encoding: E, options: &SpanOptions, material: &Material<'_>) -> Self {
         let builder = Builder::new(
             Conventions::new(options, material),
-            Slicer { encoding, out: Out::default(), ends: Vec::new() },
+            Slicer { encoding, out: Out::default(), ends: Vec::new(), details: PerClass::default() },
         );
-        Self { file: Appender(path.into()), builder, gaps: Vec::new(), last: 0 }
+        Self { file: Spool::new(path), builder, gaps: Vec::new(), last: 0 }
     }
 
     fn show_gaps(&mut self) {
@@ -77,8 +83,7 @@ impl<E: Encoding> Sink for Export<E> {
         self.builder.event(event);
         let out = &mut self.builder.state.watcher.out;
         if out.len() >= 512 << 10 {
-            self.file.append(out.as_bytes())?;
-            out.truncate(0);
+            self.file.take(out)?;
         }
         Ok(())
     }
@@ -99,7 +104,8 @@ impl<E: Encoding> Sink for Export<E> {
         omissions.remarks.extend(self.builder.finish().note().map(|note| note.advise(advice)));
         let state = &mut self.builder.state;
         state.watcher.encoding.finish(&mut state.watcher.out, &state.scene, &mut omissions);
-        self.file.append(state.watcher.out.as_bytes()).map(|()| omissions)
+        self.file.take(&mut state.watcher.out)?;
+        self.file.finish().map(|()| omissions)
     }
 }
 
@@ -107,6 +113,20 @@ impl<E: Encoding> Slicer<E> {
     #[inline(always)]
     fn put(&mut self, scene: &Scene, track: TrackId, time: Nanos, slice: Slice<'_>) {
         self.encoding.slice(&mut self.out, scene, Row { track, index: 0 }, time, slice);
+    }
+
+    /// The event, if its fields say more than its name does. Most of a call graph's do not, and would double its size.
+    #[inline(always)]
+    fn telling<'a>(&mut self, event: Event<'a>) -> Option<Event<'a>> {
+        let detail = |class: &EventClass| match class.layout.members(Scope::Payload) {
+            [name, other] if name.shown == Shown::AsName => {
+                let may_be_blank = matches!(&other.ty, Type::Bool)
+                    || matches!(&other.ty, Type::Array(array) if array.length.is_none());
+                class.layout.locate(Scope::Payload, &[&other.name]).filter(|_| may_be_blank)
+            }
+            _ => None,
+        };
+        self.details.get(event, detail).as_ref().is_none_or(|detail| detail.slot(event) != 0).then_some(event)
     }
 
     /// The first row of a track on which a whole span nests.
@@ -133,14 +153,16 @@ impl<E: Encoding> Watcher for Slicer<E> {
             let row = self.row(track, frame.start, frame.start + Nanos::from(duration));
             self.encoding.slice(&mut self.out, scene, row, frame.start, Slice::Whole(frame.name, duration, event));
         } else {
-            self.put(scene, track, frame.start, Slice::Begin(frame.name, Some(event)));
+            let event = self.telling(event);
+            self.put(scene, track, frame.start, Slice::Begin(frame.name, event));
         }
         0
     }
 
     #[inline(always)]
     fn close(&mut self, scene: &Scene, span: &Span, event: Option<Event<'_>>) {
-        if event.is_some() {
+        if let Some(event) = event {
+            let event = self.telling(event);
             let (within, end) = (
                 &scene.tracks.all[span.track as usize].stack[span.depth..],
                 span.frame.start + Nanos::from(span.duration),

@@ -10,6 +10,7 @@ pub(crate) mod export;
 pub(crate) mod perfetto;
 mod report;
 mod rules;
+mod spool;
 mod stacks;
 mod timeline;
 pub(crate) mod tracks;

@@ -179,25 +179,21 @@ fn row_data(row: &Row, begin: Nanos, texts: &mut Texts) -> Value {
 
 /// Frames in pre-order, each as its depth, name and total time; and how many were too narrow to keep.
 fn flame_data(stacks: &Stacks, texts: &mut Texts) -> (Value, usize) {
-    let (nodes, children) = (&stacks.tree.nodes, stacks.children());
-    let mut totals: Vec<_> = nodes.iter().map(|node| node.own).collect();
-    (1..nodes.len()).rev().for_each(|node| {
-        totals[nodes[node].parent as usize] = totals[nodes[node].parent as usize].saturating_add(totals[node])
-    });
+    let root = (0, "all", 0);
+    let calls = stacks.calls.iter().map(|call| (usize::from(call.depth), stacks.names.text(call.name), call.own));
+    let calls: Vec<_> = [root].into_iter().chain(calls).collect();
+    // From the last, so that at each depth there is the sum of the calls whose caller is still to come.
+    let (mut totals, mut sums) = (vec![0; calls.len()], Vec::<u64>::new());
+    for (total, &(depth, _, own)) in totals.iter_mut().zip(&calls).rev() {
+        sums.resize(depth + 2, 0);
+        *total = own.saturating_add(sums.pop().unwrap_or(0));
+        sums[depth] = sums[depth].saturating_add(*total);
+    }
     let mut sorted = totals.clone();
     sorted.sort_unstable_by(|a, b| b.cmp(a));
     let least = sorted.get(MAX_FRAMES).copied().unwrap_or(0);
-    let (mut frames, mut waiting) = (Vec::new(), vec![(0, 0)]);
-    while let Some((node, depth)) = waiting.pop() {
-        frames.push(json!([
-            depth,
-            texts.place(if node == 0 { "all" } else { stacks.names.text(nodes[node].name) }),
-            totals[node]
-        ]));
-        waiting.extend(
-            children[node].iter().rev().filter(|&&child| totals[child] > least).map(|&child| (child, depth + 1)),
-        );
-    }
+    let shown = calls.iter().zip(&totals).filter(|&(call, &total)| call.0 == 0 || total > least);
+    let frames: Vec<_> = shown.map(|(&(depth, name, _), total)| json!([depth, texts.place(name), total])).collect();
     let pruned = totals.iter().filter(|&&total| total > 0).count().saturating_sub(frames.len());
     (frames.into(), pruned)
 }

@@ -67,6 +67,11 @@ impl Names {
         &self.texts[id as usize]
     }
 
+    /// In the order of their ids.
+    pub fn all(&self) -> impl Iterator<Item = &str> {
+        self.texts.iter().map(String::as_str)
+    }
+
     #[inline]
     pub fn of(&mut self, naming: &Naming, event: Event<'_>, process: u32) -> NameId {
         match naming {

@@ -1,6 +1,6 @@
 //! Self time by call stack: folded, or as a flame graph.
 
-use std::io::{BufWriter, Write};
+use std::io::Write;
 
 use foldhash::HashMap;
 use tracemill_core::text::printable;
@@ -10,6 +10,7 @@ use super::SpanOptions;
 use super::builder::{NameId, Scene, Span, Watcher};
 use super::rules::Names;
 use super::tracks::{Frame, TrackId};
+use crate::print::out::{Literal, Out, Put};
 use crate::{Outcome, Trace};
 
 /// Deeper frames are counted in their ancestor at this depth: a folded stack repeats all its callers.
@@ -22,25 +23,39 @@ const TITLE: NameId = 1 << 31;
 pub struct Stacks {
     /// The loss and damage.
     pub outcome: Outcome,
-    pub(super) tree: Tree,
+    /// Each is followed by those that it calls, by name.
+    pub(super) calls: Vec<Call>,
     pub(super) names: Names,
 }
 
-/// Node 0 is the root, and a child comes after its parent.
+/// The innermost frame of a stack.
+pub(super) struct Call {
+    /// How many frames it has.
+    pub depth: u16,
+    pub name: NameId,
+    pub own: u64,
+    is_closed: bool,
+}
+
+/// Node 0 is the root.
 pub(super) struct Tree {
-    pub nodes: Vec<Node>,
-    children: HashMap<(u32, NameId), u32>,
+    nodes: Vec<Node>,
+    further: HashMap<(u32, NameId), u32>,
     titles: Vec<&'static str>,
     is_cut: bool,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Node {
-    pub parent: u32,
-    pub name: NameId,
-    pub own: u64,
-    /// How many of its spans closed.
-    spans: u64,
+struct Node {
+    /// The names and nodes of its first children, which spare a second cache miss in [`Tree::further`].
+    first: [(NameId, u32); 4],
+    /// Its newest child and the next older one of its parent; 0 is none.
+    child: u32,
+    sibling: u32,
+    name: NameId,
+    /// Whether any of its spans closed.
+    is_closed: bool,
+    own: u64,
 }
 
 impl Trace {
@@ -58,15 +73,34 @@ impl Trace {
 
 impl Tree {
     pub fn new() -> Self {
-        Self { nodes: vec![Node::default()], children: HashMap::default(), titles: Vec::new(), is_cut: false }
+        Self { nodes: vec![Node::default()], further: HashMap::default(), titles: Vec::new(), is_cut: false }
     }
 
     #[inline(always)]
     fn child(&mut self, parent: u32, name: NameId) -> u32 {
-        self.children.get(&(parent, name)).copied().unwrap_or_else(|| {
-            self.nodes.push(Node { parent, name, ..Node::default() });
-            *self.children.entry((parent, name)).or_insert(self.nodes.len() as u32 - 1)
-        })
+        let first = &self.nodes[parent as usize].first;
+        match first.iter().fold(0, |found, &(other, node)| found | (node * u32::from(other == name))) {
+            0 => self.further_child(parent, name),
+            node => node,
+        }
+    }
+
+    #[inline(never)]
+    fn further_child(&mut self, parent: u32, name: NameId) -> u32 {
+        let new = self.nodes.len() as u32;
+        let node = &mut self.nodes[parent as usize];
+        let index = match node.first.iter_mut().find(|(_, node)| *node == 0) {
+            Some(free) => {
+                *free = (name, new);
+                new
+            }
+            None => *self.further.entry((parent, name)).or_insert(new),
+        };
+        if index == new {
+            let sibling = std::mem::replace(&mut node.child, new);
+            self.nodes.push(Node { sibling, name, ..Node::default() });
+        }
+        index
     }
 
     /// Tracks other than call stacks cover the same time again, so each kind gets a root of its own.
@@ -94,33 +128,62 @@ impl Watcher for Tree {
     #[inline(always)]
     fn close(&mut self, _: &Scene, span: &Span, _: Option<Event<'_>>) {
         let node = &mut self.nodes[span.frame.token as usize];
-        (node.own, node.spans) = (node.own.saturating_add(span.own), node.spans + 1);
+        (node.own, node.is_closed) = (node.own.saturating_add(span.own), true);
     }
 }
 
 impl Stacks {
     pub(super) fn new<'a>(trees: impl Iterator<Item = (&'a Tree, &'a Scene)>, outcome: Outcome) -> Self {
-        let (mut all, mut names) = (Tree::new(), Names::default());
-        for (tree, scene) in trees {
-            let mut places = vec![0];
-            for node in &tree.nodes[1..] {
-                let title = node.name.checked_sub(TITLE).map(|index| format!("[{}]", tree.titles[index as usize]));
-                let place = all.child(
-                    places[node.parent as usize],
-                    names.id(title.as_deref().unwrap_or_else(|| scene.names.text(node.name))),
-                );
-                let sum = &mut all.nodes[place as usize];
-                (sum.own, sum.spans) = (sum.own.saturating_add(node.own), sum.spans + node.spans);
-                places.push(place);
+        let trees: Vec<_> = trees.collect();
+        let titles: Vec<Vec<_>> =
+            trees.iter().map(|(tree, _)| tree.titles.iter().map(|title| format!("[{title}]")).collect()).collect();
+        let texts = |tree: usize| titles[tree].iter().map(String::as_str).chain(trees[tree].1.names.all());
+        // The shared ids are given in the order of their texts.
+        let (mut sorted, mut names): (Vec<_>, _) = ((0..trees.len()).flat_map(texts).collect(), Names::default());
+        sorted.sort_unstable();
+        sorted.into_iter().for_each(|text| _ = names.id(text));
+        let ids: Vec<Vec<_>> = (0..trees.len()).map(|tree| texts(tree).map(|text| names.id(text)).collect()).collect();
+
+        // All trees are walked together. Nodes of one stack wait side by side, and the first name is on top.
+        let mut waiting: Vec<(u16, NameId, usize, &Node)> = Vec::new();
+        let push_children = |waiting: &mut Vec<_>, depth, tree: usize, parent: &Node| {
+            let (nodes, mut next) = (&trees[tree].0.nodes, parent.child);
+            while let Some(node) = nodes.get(next as usize).filter(|_| next != 0) {
+                let index = node.name.checked_sub(TITLE).unwrap_or(node.name + titles[tree].len() as u32);
+                waiting.push((depth, ids[tree][index as usize], tree, node));
+                next = node.sibling;
             }
+        };
+        (0..trees.len()).for_each(|tree| push_children(&mut waiting, 1, tree, &trees[tree].0.nodes[0]));
+        let (mut calls, mut children) = (Vec::new(), std::mem::take(&mut waiting));
+        loop {
+            children.sort_unstable_by_key(|&(_, name, ..)| std::cmp::Reverse(name));
+            waiting.append(&mut children);
+            let Some(&(depth, name, ..)) = waiting.last() else { return Self { outcome, calls, names } };
+            let mut call = Call { depth, name, own: 0, is_closed: false };
+            while let Some((.., tree, node)) = waiting.pop_if(|other| (other.0, other.1) == (depth, name)) {
+                (call.own, call.is_closed) = (call.own.saturating_add(node.own), call.is_closed | node.is_closed);
+                push_children(&mut children, depth + 1, tree, node);
+            }
+            calls.push(call);
         }
-        Self { outcome, tree: all, names }
     }
 
     /// Writes a line `a;b;c SELF_NS` for each stack. A `;` in a name becomes the full-width `；`.
-    pub fn write_folded(&self, output: impl Write) -> Result<()> {
-        let mut output = BufWriter::new(output);
-        self.each_stack(|stack, own| writeln!(output, "{stack} {own}"))?;
+    pub fn write_folded(&self, mut output: impl Write) -> Result<()> {
+        let mut out = Out::default();
+        self.each_stack(|stack, own| {
+            out.bytes(stack);
+            out.byte(b' ');
+            out.unsigned(own);
+            out.byte(b'\n');
+            if out.len() >= 64 << 10 {
+                output.write_all(out.as_bytes())?;
+                out.truncate(0);
+            }
+            Ok(())
+        })?;
+        output.write_all(out.as_bytes())?;
         Ok(output.flush()?)
     }
 
@@ -129,6 +192,7 @@ impl Stacks {
         let mut lines = Vec::new();
         // A number after a space at the end of a stack would be taken for a second count.
         self.each_stack(|stack, own| {
+            let stack = &*String::from_utf8_lossy(stack);
             let (start, last) = stack
                 .rsplit_once(' ')
                 .filter(|(_, last)| last.is_empty() || last.parse::<f64>().is_ok())
@@ -136,7 +200,7 @@ impl Stacks {
             lines.push(if last == "\0" { format!("{stack} {own}") } else { format!("{start}\u{a0}{last} {own}") });
             Ok(())
         })?;
-        if self.tree.nodes.iter().all(|node| node.own == 0) {
+        if self.calls.iter().all(|call| call.own == 0) {
             return Err(Error::new("there is no time in any span, so there is no flame graph to draw"));
         }
         let (mut options, mut svg) = (inferno::flamegraph::Options::default(), Vec::new());
@@ -147,27 +211,21 @@ impl Stacks {
         Ok(output.write_all(&svg)?)
     }
 
-    /// Each node's children, by name.
-    pub(super) fn children(&self) -> Vec<Vec<usize>> {
-        let (nodes, mut children) = (&self.tree.nodes, vec![Vec::new(); self.tree.nodes.len()]);
-        (1..nodes.len()).for_each(|node| children[nodes[node].parent as usize].push(node));
-        children.iter_mut().for_each(|children| children.sort_by_key(|&node| self.names.text(nodes[node].name)));
-        children
-    }
-
-    fn each_stack(&self, mut each: impl FnMut(&str, u64) -> std::io::Result<()>) -> Result<()> {
-        let (children, mut stack) = (self.children(), String::new());
-        let mut waiting: Vec<_> = children[0].iter().rev().map(|&node| (node, 0)).collect();
-        while let Some((index, length)) = waiting.pop() {
-            let node = &self.tree.nodes[index];
-            let name =
-                printable(self.names.text(node.name)).replace(';', "；").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
-            stack.truncate(length);
-            stack.extend([if length > 0 { ";" } else { "" }, if name.is_empty() { "(unnamed)" } else { &name }]);
-            if node.spans > 0 {
-                each(&stack, node.own)?;
+    fn each_stack(&self, mut each: impl FnMut(&[u8], u64) -> std::io::Result<()>) -> Result<()> {
+        let frame = |name| {
+            let name = printable(name).replace(';', "；").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+            Literal::new(format!(";{}", if name.is_empty() { "(unnamed)" } else { &name }))
+        };
+        let (frames, mut stack, mut ends): (Vec<_>, _, _) =
+            (self.names.all().map(frame).collect(), Out::default(), vec![0]);
+        for call in &self.calls {
+            ends.truncate(call.depth.into());
+            stack.truncate(ends[ends.len() - 1]);
+            stack.literal(&frames[call.name as usize]);
+            ends.push(stack.len());
+            if call.is_closed {
+                each(&stack.as_bytes()[1..], call.own)?;
             }
-            waiting.extend(children[index].iter().rev().map(|&child| (child, stack.len())));
         }
         Ok(())
     }

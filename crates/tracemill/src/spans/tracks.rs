@@ -15,8 +15,8 @@ pub struct Tracks {
     pub processes: Vec<Process>,
     ids: HashMap<Key, TrackId>,
     process_ids: HashMap<(usize, Option<String>, Option<u64>), u32>,
-    /// The thread of the last event, where a stream has only one.
-    last: (usize, TrackId),
+    /// The threads of streams that have only one, by a hash of the stream's address.
+    recent: [(usize, TrackId); 32],
 }
 
 pub struct Process {
@@ -63,11 +63,14 @@ impl Tracks {
     /// The call stack of the event's thread. With no thread id, that is who has the CPU, or else the stream.
     #[inline(always)]
     pub fn thread(&mut self, rule: &Rule, event: Event<'_>) -> TrackId {
-        if self.last.0 == Arc::as_ptr(&event.batch().stream).addr() {
-            self.last.1
-        } else {
-            self.find_thread(rule, event)
-        }
+        let address = Arc::as_ptr(&event.batch().stream).addr();
+        let (stream, id) = *self.recent(address);
+        if stream == address { id } else { self.find_thread(rule, event) }
+    }
+
+    #[inline(always)]
+    fn recent(&mut self, address: usize) -> &mut (usize, TrackId) {
+        &mut self.recent[((address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 59) as usize]
     }
 
     #[inline(never)]
@@ -93,7 +96,7 @@ impl Tracks {
             let process = self.process(event, pid, label);
             self.add(Some(key), Track { process, tid, cpu: None, name, title: None, stack: Vec::new() })
         });
-        self.last = (if is_whole_stream { address } else { 0 }, id);
+        *self.recent(address) = (if is_whole_stream { address } else { 0 }, id);
         id
     }
 

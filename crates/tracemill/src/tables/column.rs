@@ -172,6 +172,31 @@ impl Column {
         self.nulls.append_non_null();
     }
 
+    #[inline(always)]
+    pub fn words(&mut self, words: impl ExactSizeIterator<Item = u64>) {
+        self.nulls.append_n_non_nulls(words.len());
+        self.words.extend(words);
+    }
+
+    #[inline(always)]
+    pub fn texts<'a>(&mut self, texts: impl ExactSizeIterator<Item = &'a [u8]>) {
+        self.nulls.append_n_non_nulls(texts.len());
+        self.ends.extend(texts.map(|text| {
+            self.bytes.extend_from_slice(text);
+            self.bytes.len() as i32
+        }));
+    }
+
+    /// [`Column::member`] for many values.
+    #[inline(always)]
+    pub fn members<'a>(&mut self, ty: &Type, all: impl ExactSizeIterator<Item = Slots<'a>>) {
+        match ty {
+            Type::Int(_) | Type::Bool | Type::Float(32 | 64) => self.words(all.map(|mut slots| slots.take())),
+            Type::Text { padded } => self.texts(all.map(|mut slots| slots.text(*padded))),
+            _ => all.for_each(|mut slots| self.compound(ty, &mut slots)),
+        }
+    }
+
     pub fn null(&mut self) {
         match self.ty {
             DataType::Struct(_) => self.children.iter_mut().for_each(Self::null),
@@ -202,7 +227,7 @@ impl Column {
 
     /// Takes a value whose column has its [`member_type`].
     #[inline(always)]
-    pub fn member(&mut self, ty: &Type, slots: &mut Slots<'_>) {
+    fn member(&mut self, ty: &Type, slots: &mut Slots<'_>) {
         match ty {
             Type::Int(_) | Type::Bool | Type::Float(32 | 64) => self.word(slots.take()),
             Type::Text { padded } => self.bytes(slots.text(*padded)),
@@ -222,7 +247,11 @@ impl Column {
             }
             Type::Array(array) => {
                 let count = array.length.unwrap_or_else(|| slots.take());
-                (0..count).for_each(|_| self.children[0].alone(&array.element, slots));
+                if matches!(&array.element, Type::Int(int) if !int.has_labels()) {
+                    self.children[0].words((0..count as usize).map(|_| slots.take()));
+                } else {
+                    (0..count).for_each(|_| self.children[0].alone(&array.element, slots));
+                }
                 self.ends.push(self.children[0].nulls.len() as i32);
             }
             Type::Variant(variant) => {

@@ -1,7 +1,7 @@
 //! The table of one event name, and the table of all events.
 
 use arrow_schema::DataType;
-use tracemill_core::{Event, EventClass, Kind, Locator, Scope, Type};
+use tracemill_core::{ClassId, Event, EventClass, Kind, Locator, Scope, Type};
 
 use super::column::{Namer, Rows, is_labelled, member_type, time_type};
 use crate::print::json;
@@ -13,6 +13,14 @@ const KEYS: [&str; 9] = ["cycles", "name", "stream", "kind", "dur", "host", "pid
 pub struct EventTable {
     pub rows: Rows,
     meanings: Vec<Meaning>,
+    /// For each class, a source for each column.
+    plans: Vec<Vec<Source>>,
+    indexes: foldhash::HashMap<ClassId, usize>,
+    /// The class of the last event and its plan's index, which spare most lookups.
+    last: Option<(ClassId, usize)>,
+    /// The plans of classes that end with their batch.
+    passing: Vec<usize>,
+    spare: Vec<usize>,
     json: Out,
 }
 
@@ -29,7 +37,7 @@ enum Meaning {
 }
 
 /// Where the events of one class have a column's value.
-pub enum Source {
+enum Source {
     Null,
     Time,
     Cycles,
@@ -117,10 +125,37 @@ impl EventTable {
                 }
             };
         }
-        Self { rows: Rows::new(fields.into_iter()), meanings, json: Out::default() }
+        let (plans, indexes, last, passing, spare, json) = Default::default();
+        Self { rows: Rows::new(fields.into_iter()), meanings, plans, indexes, last, passing, spare, json }
     }
 
-    pub fn sources(&self, class: &EventClass) -> Vec<Source> {
+    /// The index of the plan for an event, which holds until the next [`EventTable::extend`].
+    #[inline(always)]
+    pub fn plan(&mut self, event: Event<'_>) -> usize {
+        match self.last {
+            Some((class, index)) if class == event.record().class => index,
+            _ => self.find_plan(event),
+        }
+    }
+
+    fn find_plan(&mut self, event: Event<'_>) -> usize {
+        let class = event.record().class;
+        let index = self.indexes.get(&class).copied().unwrap_or_else(|| {
+            let index = self.spare.pop().unwrap_or(self.plans.len());
+            self.plans.resize_with(self.plans.len().max(index + 1), Vec::new);
+            self.plans[index] = self.sources(event.class());
+            if class.is_transient() {
+                self.passing.push(index)
+            } else {
+                _ = self.indexes.insert(class, index)
+            }
+            index
+        });
+        self.last = (!class.is_transient()).then_some((class, index));
+        index
+    }
+
+    fn sources(&self, class: &EventClass) -> Vec<Source> {
         let find = |is_payload: bool, name: &str| {
             if is_payload { class.layout.locate(Scope::Payload, &[name]) } else { class.layout.context(&[name]) }
         };
@@ -142,26 +177,33 @@ impl EventTable {
         self.meanings.iter().map(source).collect()
     }
 
-    #[inline(always)]
-    pub fn push(&mut self, sources: &mut [Source], event: Event<'_>) {
-        let has_time = event.batch().stream.clock.is_some();
-        for (source, column) in sources.iter_mut().zip(&mut self.rows.columns) {
-            match source {
-                Source::Time if has_time => column.time(event.time()),
-                Source::Cycles if has_time => column.word(event.record().cycles),
-                Source::Stream => column.bytes(event.stream().as_bytes()),
-                Source::Text(text) => column.bytes(text.as_bytes()),
-                Source::Field(field) => column.member(&field.ty, &mut field.slots(event)),
-                Source::Label(field) => column.label(&field.ty, field.slots(event)),
-                Source::Json(template) => {
-                    self.json.truncate(0);
-                    template.write(&mut self.json, event);
-                    column.bytes(self.json.as_bytes());
+    /// Adds events, each with its plan. A column at a time, so that the loops do not branch.
+    pub fn extend(&mut self, rows: &[(Event<'_>, usize)]) {
+        let is_alike = |(a, plan): &(Event<'_>, usize), (b, other): &(Event<'_>, usize)| {
+            plan == other && a.batch().stream.clock.is_some() == b.batch().stream.clock.is_some()
+        };
+        for alike in rows.chunk_by(is_alike) {
+            let (events, (first, plan)) = (|| alike.iter().map(|&(event, _)| event), alike[0]);
+            let has_time = first.batch().stream.clock.is_some();
+            for (source, column) in self.plans[plan].iter_mut().zip(&mut self.rows.columns) {
+                match source {
+                    Source::Time if has_time => events().for_each(|event| column.time(event.time())),
+                    Source::Cycles if has_time => column.words(events().map(|event| event.record().cycles)),
+                    Source::Stream => column.texts(events().map(|event| event.stream().as_bytes())),
+                    Source::Text(text) => column.texts(events().map(|_| text.as_bytes())),
+                    Source::Field(field) => column.members(&field.ty, events().map(|event| field.slots(event))),
+                    Source::Label(field) => events().for_each(|event| column.label(&field.ty, field.slots(event))),
+                    Source::Json(template) => events().for_each(|event| {
+                        self.json.truncate(0);
+                        template.write(&mut self.json, event);
+                        column.bytes(self.json.as_bytes());
+                    }),
+                    _ => events().for_each(|_| column.null()),
                 }
-                _ => column.null(),
             }
         }
-        self.rows.count += 1;
+        self.rows.count += rows.len();
+        self.spare.append(&mut self.passing);
     }
 }
 

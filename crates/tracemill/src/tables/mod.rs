@@ -16,9 +16,9 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use foldhash::{HashMap, HashSet};
-use tracemill_core::{Error, Event, EventClass, PerClass, Result};
+use tracemill_core::{Error, EventClass, PerClass, Result};
 
-use self::events::{EventTable, Source};
+use self::events::EventTable;
 use self::spans::SpanTable;
 use crate::scan::{Job, Needs};
 use crate::select::unknown_name;
@@ -48,8 +48,11 @@ pub struct Reader {
     tables: Vec<EventTable>,
     /// By event name, the index of its table.
     indexes: HashMap<String, usize>,
-    routes: PerClass<Option<(usize, Vec<Source>)>>,
-    all: Option<(usize, PerClass<Vec<Source>>)>,
+    routes: PerClass<Option<usize>>,
+    /// The index of the table of all events.
+    all: Option<usize>,
+    /// For each table, where it last stood among those that got rows.
+    places: Vec<usize>,
     spans: Option<Box<Builder<SpanTable>>>,
     ready: VecDeque<(usize, RecordBatch)>,
     since_check: usize,
@@ -122,7 +125,7 @@ impl Tables {
                 None if name == EVENTS || name == SPANS => EventTable::of_all(has_wide_times),
                 None => return Err(unknown_name("is named", name, self.names()?)),
             });
-            all = all.or((name == EVENTS).then(|| (index, PerClass::default())));
+            all = all.or((name == EVENTS).then_some(index));
         }
         let builder = |_| Ok(Box::new(Builder::new(self.trace.conventions(spans)?, SpanTable::new(has_wide_times))));
         let spans = names.iter().find(|name| *name == SPANS).map(builder).transpose().map_err(|error: Error| error)?;
@@ -141,6 +144,7 @@ impl Tables {
             indexes,
             routes,
             all,
+            places: vec![0; names.len()],
             spans,
             ready,
             since_check: 0,
@@ -171,28 +175,13 @@ impl Reader {
     /// The next batch of any table, with the table's index.
     pub fn next_batch(&mut self) -> Result<Option<(usize, RecordBatch)>> {
         while self.ready.is_empty() && !self.is_over {
-            let Some(event) = self.events.next()? else {
-                self.is_over = true;
-                self.spans.iter_mut().for_each(|spans| _ = spans.finish());
-                self.flush(|_| true)?;
-                break;
-            };
-            let route = |class: &EventClass| {
-                self.indexes.get(&class.name).map(|&index| (index, self.tables[index].sources(class)))
-            };
-            if let Some((index, sources)) = self.routes.get(event, route) {
-                self.tables[*index].push(sources, event);
-            }
-            if let Some((index, sources)) = &mut self.all {
-                let sources = sources.get(event, |class| self.tables[*index].sources(class));
-                self.tables[*index].push(sources, event);
-            }
-            self.spans.iter_mut().for_each(|spans| Self::span_event(spans, event));
-            self.since_check += 1;
-            if self.since_check >= 256 + 8 * self.tables.len() {
+            self.is_over = !self.read_several()?;
+            self.spans.iter_mut().filter(|_| self.is_over).for_each(|spans| _ = spans.finish());
+            if self.is_over || self.since_check >= 8 * self.tables.len() {
                 self.since_check = 0;
                 let is_heavy = self.tables.iter().map(|table| table.rows.bytes()).sum::<usize>() > BATCH_BYTES;
-                self.flush(|rows| is_heavy || rows >= BATCH_ROWS)?;
+                let is_due = self.is_over || is_heavy;
+                self.flush(|rows| is_due || rows >= BATCH_ROWS)?;
             }
         }
         Ok(self.ready.pop_front())
@@ -202,9 +191,26 @@ impl Reader {
         self.events.outcome()
     }
 
-    #[inline(never)]
-    fn span_event(spans: &mut Builder<SpanTable>, event: Event<'_>) {
-        spans.event(event);
+    /// Adds the next events to their tables, and says whether there were any.
+    fn read_several(&mut self) -> Result<bool> {
+        let events = self.events.next_several()?;
+        let (count, mut rows) = (events.len(), Vec::<(usize, Vec<_>)>::new());
+        for event in events {
+            let named = *self.routes.get(event, |class| self.indexes.get(&class.name).copied());
+            for index in named.into_iter().chain(self.all) {
+                // Only the tables that get rows are visited, since there may be thousands.
+                let place = &mut self.places[index];
+                if rows.get(*place).is_none_or(|&(table, _)| table != index) {
+                    *place = rows.len();
+                    rows.push((index, Vec::with_capacity(count >> rows.len().min(8))));
+                }
+                rows[*place].1.push((event, self.tables[index].plan(event)));
+            }
+            self.spans.iter_mut().for_each(|spans| spans.event(event));
+        }
+        rows.iter().for_each(|(index, rows)| self.tables[*index].extend(rows));
+        self.since_check += count;
+        Ok(count > 0)
     }
 
     fn flush(&mut self, is_due: impl Fn(usize) -> bool) -> Result<()> {
