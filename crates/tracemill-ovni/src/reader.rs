@@ -13,6 +13,8 @@ use crate::layout::ThreadFile;
 
 /// The event that opens an unsorted region, with its first byte.
 const UNSORTED: &[u8] = b"\0OU[";
+/// Events are small and their records are not, so a smaller window keeps a batch in the cache.
+const MAX_WINDOW: usize = 32 << 10;
 
 pub struct Thread {
     pub info: Arc<StreamInfo>,
@@ -166,8 +168,11 @@ impl Plain {
     fn read(&mut self, batch: &mut Batch, marks: bool) -> io::Result<bool> {
         let (thread, start) = (self.thread.clone(), self.offset);
         let (input, order, path) = (&thread.input, thread.order, thread.input.path());
-        let count =
-            input.fill(start, (self.scan.window / 2).max(std::mem::take(&mut self.needed)), &mut batch.bytes)?;
+        let count = input.fill(
+            start,
+            self.scan.window.min(MAX_WINDOW).max(std::mem::take(&mut self.needed)),
+            &mut batch.bytes,
+        )?;
         let first = batch.bytes[..count].get(4..HEAD).map(|clock| order.read::<8>(clock, 0));
         let last = if std::mem::take(&mut self.cleared) { first } else { self.last }.unwrap_or(1 << 63);
         let (back, span) = if self.has_regions { (MAX_STEP, 2 * MAX_STEP) } else { (0, MAX_STEP) };

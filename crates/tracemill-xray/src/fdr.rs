@@ -43,7 +43,7 @@ impl Reader {
     pub fn new(thread: Arc<Thread>, mut stretches: Vec<Stretch>, scale: Scale, window: usize) -> Self {
         stretches.reverse();
         // Records are small and their events are not, so a smaller window keeps a batch in the cache.
-        Self { thread, stretches, scale, window: window / 2, needed: 0, cpu: None, tsc: 0 }
+        Self { thread, stretches, scale, window: window.min(32 << 10), needed: 0, cpu: None, tsc: 0 }
     }
 
     /// Takes plain entries and exits of functions met before, and gives their bytes.

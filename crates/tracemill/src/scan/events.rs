@@ -6,10 +6,9 @@ use std::thread::JoinHandle;
 
 use tracemill_core::{Error, Event, Note, Result, StreamInfo};
 
-use super::Job;
 use super::merge::{Merger, Run};
+use super::{Job, Worker};
 use crate::Outcome;
-use crate::select::Sieve;
 
 /// A cursor over a trace's events, in time order. Other threads decode ahead of it.
 pub struct Events {
@@ -25,7 +24,7 @@ pub struct Events {
 
 enum Supply {
     NotStarted { direct: bool },
-    Direct(Box<(Merger, Sieve)>),
+    Direct(Box<(Merger, Worker)>),
     Piped(Receiver<Run>, JoinHandle<Result<()>>),
     Ended,
 }
@@ -136,7 +135,7 @@ impl Events {
                 };
                 self.supply = match (!direct).then(|| std::thread::Builder::new().spawn(produce).ok()).flatten() {
                     Some(thread) => Supply::Piped(runs, thread),
-                    None => Supply::Direct(Box::new((Merger::new(&self.job), Sieve::new()))),
+                    None => Supply::Direct(Box::new((Merger::new(&self.job), Worker::new()))),
                 };
                 self.fetch()
             }

@@ -5,9 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use tracemill_core::{Batch, Error, ErrorKind, Note, Record, Result, Segments};
 
-use super::{Events, Job, lock};
+use super::{Events, Job, Worker, lock};
 use crate::Outcome;
-use crate::select::Sieve;
 
 /// Hands out the work, numbered.
 struct Dealer {
@@ -43,12 +42,12 @@ impl Job {
         let dealer = Mutex::new(Dealer { next_lane: 0, segments: Box::new(std::iter::empty()), dealt: 0 });
         let ledger = Mutex::new(Ledger { outcome: self.begin()?, waiting: BTreeMap::new(), next: 0, error: None });
         let states = Self::on_threads(self.threads(), || {
-            let (mut state, mut sieve) = (start(), Sieve::new());
+            let (mut state, mut worker) = (start(), Worker::new());
             let deal = || super::pipeline::lock_briefly(&dealer).deal(&self);
             while let Some((number, lane, segments)) = deal() {
                 let mut notes = Vec::new();
-                let read =
-                    self.drain(lane, segments, &mut sieve, &mut notes, |batch| each(&mut state, batch, &batch.records));
+                let read = self
+                    .drain(lane, segments, &mut worker, &mut notes, |batch| each(&mut state, batch, &batch.records));
                 if !lock(&ledger).settle(&self, number, notes, read) {
                     break;
                 }
@@ -64,13 +63,13 @@ impl Job {
         &self,
         lane: usize,
         segments: Segments,
-        sieve: &mut Sieve,
+        worker: &mut Worker,
         notes: &mut Vec<Note>,
         mut each: impl FnMut(&Batch) -> Result<()>,
     ) -> Result<u64> {
         let mut events = 0;
         for mut segment in segments.map(Some) {
-            while let Some(batch) = self.read(lane, &mut segment, sieve)? {
+            while let Some(batch) = self.read(lane, &mut segment, worker)? {
                 notes.extend(batch.before.iter().chain(&batch.after).cloned());
                 if batch.before.iter().chain(&batch.after).any(|note| self.is_fatal(note)) {
                     return Ok(events);

@@ -6,11 +6,10 @@ use std::sync::{Arc, Mutex};
 use tracemill_core::{Event, Nanos, Note, Result, Segment, Segments};
 
 use super::tournament::{END, Key, Packing, play, replay};
-use super::{Job, Loan, lock};
-use crate::select::Sieve;
+use super::{Job, Loan, Worker, lock};
 
 /// A run ends at this many events, or once it has taken batches that weigh this much.
-const RUN_EVENTS: usize = 2048;
+const RUN_EVENTS: usize = 4096;
 const RUN_BYTES: usize = 2 << 20;
 /// Further segments are read ahead only if there are at most this many streams.
 const FEW_LANES: usize = 16;
@@ -127,14 +126,14 @@ impl Lane {
 
 impl ReadAhead {
     /// Decodes one batch ahead, if any is wanted.
-    pub fn help(&self, job: &Job, sieve: &mut Sieve) -> bool {
+    pub fn help(&self, job: &Job, worker: &mut Worker) -> bool {
         let Some(slot) = lock(&self.0).pop_front() else { return false };
         if let Some(slot) = slot.upgrade()
             && let Ok(mut state) = slot.state.try_lock()
             && state.ready.is_none()
         {
             // Only cancellation fails, and the merger will meet that itself.
-            state.ready = job.read(slot.lane, &mut state.segment, sieve).ok().flatten();
+            state.ready = job.read(slot.lane, &mut state.segment, worker).ok().flatten();
         }
         true
     }
@@ -174,7 +173,7 @@ impl Merger {
     }
 
     /// The next run, or `None` at the end.
-    pub fn next(&mut self, sieve: &mut Sieve) -> Result<Option<Run>> {
+    pub fn next(&mut self, worker: &mut Worker) -> Result<Option<Run>> {
         if self.left == 0 || self.lanes.is_empty() {
             return Ok(None);
         }
@@ -182,7 +181,7 @@ impl Merger {
         let most = self.left.min(RUN_EVENTS as u64) as usize;
         let mut run = Run { order: Vec::with_capacity(most), previous: self.previous, ..Run::default() };
         if self.tree.is_empty() {
-            self.start(&mut run, sieve)?;
+            self.start(&mut run, worker)?;
         }
         let mut weight = 0;
         while self.left > 0 && weight < RUN_BYTES && run.notes.len() < RUN_EVENTS {
@@ -197,7 +196,7 @@ impl Merger {
                 self.spent = Some(lane);
                 break;
             }
-            self.load(lane, &mut run, sieve)?;
+            self.load(lane, &mut run, worker)?;
             weight += self.lanes[lane].batch.as_ref().map_or(0, |batch| batch.weight());
             if self.lanes.len() > 1 {
                 self.tree[0] = replay(&mut self.tree, lane, self.lanes[lane].pack(self.packing, lane));
@@ -220,15 +219,11 @@ impl Merger {
             return (end == count).then_some(0);
         }
         let (packing, mut winner, mut ended) = (self.packing, tree[0], None);
-        let (start, mut order) = (run.len(), std::mem::take(&mut run.order));
-        order.resize(most, (0, 0));
-        let mut places = order[start..].iter_mut();
-        while winner < packing.far()
-            && let Some(place) = places.next()
-        {
+        let mut order = std::mem::take(&mut run.order);
+        while winner < packing.far() && order.len() < most && order.len() != order.capacity() {
             let index = packing.lane(winner);
             let lane = &mut lanes[index];
-            *place = (lane.part_in(run, number), lane.next);
+            order.push((lane.part_in(run, number), lane.next));
             lane.next += 1;
             let key = lane.keys[lane.next as usize];
             if key == END {
@@ -237,16 +232,14 @@ impl Merger {
             }
             winner = replay(tree, index, key);
         }
-        let left = places.len();
-        order.truncate(most - left);
         (tree[0], run.order) = (winner, order);
         ended
     }
 
-    fn start(&mut self, run: &mut Run, sieve: &mut Sieve) -> Result<()> {
+    fn start(&mut self, run: &mut Run, worker: &mut Worker) -> Result<()> {
         let count = self.lanes.len();
         (0..count).for_each(|lane| self.cut_ahead(lane));
-        (0..count).rev().try_for_each(|lane| self.load(lane, run, sieve))?;
+        (0..count).rev().try_for_each(|lane| self.load(lane, run, worker))?;
         run.notes.sort_by_key(|(_, lane, _)| *lane);
         self.pack_anew();
         Ok(())
@@ -273,7 +266,7 @@ impl Merger {
     }
 
     /// Moves a lane to its next batch with events.
-    fn load(&mut self, index: usize, run: &mut Run, sieve: &mut Sieve) -> Result<()> {
+    fn load(&mut self, index: usize, run: &mut Run, worker: &mut Worker) -> Result<()> {
         let mut notes = self.lanes[index].batch.take().map_or(Vec::new(), |batch| batch.after.clone());
         loop {
             self.cut_ahead(index);
@@ -286,7 +279,7 @@ impl Merger {
             let batch = if state.ready.is_some() {
                 state.ready.take()
             } else {
-                self.job.read(index, &mut state.segment, sieve)?
+                self.job.read(index, &mut state.segment, worker)?
             };
             let goes_on = state.segment.is_some();
             drop(state);

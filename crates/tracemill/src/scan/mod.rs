@@ -17,10 +17,14 @@ pub use self::events::Events;
 use crate::select::Sieve;
 use crate::{Options, Outcome, Trace};
 
-/// The input that the batches of all streams together should cover in a merge, and the bounds for one batch.
+/// The input that one batch covers.
+const WINDOW: usize = 64 << 10;
+/// The same in a merge, for all streams together and for one. Batches that are small beside a run are mostly used by the
+/// thread that decoded them.
 const MERGE_BYTES: usize = 4 << 20;
-const WINDOW: Range<usize> = 2 << 10..64 << 10;
-/// A larger batch than this is not kept for reuse.
+const MERGE_WINDOW: Range<usize> = 2 << 10..16 << 10;
+/// A thread keeps no more batches than this for reuse, and no larger ones.
+const POOLED_BATCHES: usize = 64;
 const POOLED_BYTES: usize = 4 << 20;
 
 /// What a job asks of the readers.
@@ -44,14 +48,20 @@ pub struct Job {
     needs: Needs,
     /// For each source.
     scans: Vec<Arc<Scan>>,
-    pool: Arc<Mutex<Vec<Batch>>>,
     bytes_read: AtomicU64,
     bytes: u64,
     /// Set when the job has ended, for threads that are still reading ahead.
     stopped: AtomicBool,
 }
 
-/// A batch that goes back to its job's pool.
+/// What one thread needs to read for a job.
+pub struct Worker {
+    sieve: Sieve,
+    /// The batches that it has filled before, whose memory is most likely in its own cache.
+    pool: Arc<Mutex<Vec<Batch>>>,
+}
+
+/// A batch that goes back to its worker's pool.
 pub struct Loan {
     batch: Option<Batch>,
     pool: Arc<Mutex<Vec<Batch>>>,
@@ -75,7 +85,11 @@ impl Job {
     pub fn with(trace: &Trace, needs: Needs, options: Options, marks: Option<Arc<Marks>>) -> Arc<Self> {
         let (opened, criteria) = (&trace.opened, &trace.criteria);
         let needs = Needs { ordered: needs.ordered || criteria.limit.is_some(), ..needs };
-        let window = if needs.ordered { MERGE_BYTES / opened.lanes.len().max(1) } else { WINDOW.end };
+        let window = if needs.ordered {
+            (MERGE_BYTES / opened.lanes.len().max(1)).clamp(MERGE_WINDOW.start, MERGE_WINDOW.end)
+        } else {
+            WINDOW
+        };
         let mut shifts = vec![0; opened.sources.len()];
         opened.lanes.iter().for_each(|lane| shifts[lane.source] = lane.shift);
         let scans = shifts.into_iter().enumerate().map(|(source, shift)| {
@@ -86,22 +100,13 @@ impl Job {
                 values: needs.values || criteria.reads_values(),
                 sorted: needs.ordered,
                 strict: options.strict,
-                window: window.clamp(WINDOW.start, WINDOW.end),
+                window,
                 marks: marks.clone(),
             })
         });
         let bytes = opened.lanes.iter().map(|lane| lane.stream.info().size).sum();
-        let (pool, bytes_read, stopped) = Default::default();
-        Arc::new(Self {
-            trace: trace.clone(),
-            scans: scans.collect(),
-            options,
-            needs,
-            pool,
-            bytes_read,
-            bytes,
-            stopped,
-        })
+        let (bytes_read, stopped) = Default::default();
+        Arc::new(Self { trace: trace.clone(), scans: scans.collect(), options, needs, bytes_read, bytes, stopped })
     }
 
     /// An outcome that has what opening the trace found.
@@ -137,9 +142,9 @@ impl Job {
     }
 
     /// The segment's next batch that has any selected events or notes. The segment is dropped at its end.
-    fn read(&self, lane: usize, segment: &mut Option<Box<dyn Segment>>, sieve: &mut Sieve) -> Result<Option<Loan>> {
+    fn read(&self, lane: usize, segment: &mut Option<Box<dyn Segment>>, worker: &mut Worker) -> Result<Option<Loan>> {
         let opened = &self.trace.opened;
-        let (lane, pooled) = (&opened.lanes[lane], lock(&self.pool).pop());
+        let (lane, pooled) = (&opened.lanes[lane], lock(&worker.pool).pop());
         let mut batch = pooled.unwrap_or_else(|| Batch::new(opened.catalog.clone(), lane.stream.info().clone()));
         batch.stream.clone_from(lane.stream.info());
         batch.clear();
@@ -153,7 +158,7 @@ impl Job {
                 *segment = None;
             }
             batch.base += lane.shift;
-            self.trace.criteria.apply(&mut batch, lane.source, sieve);
+            self.trace.criteria.apply(&mut batch, lane.source, &mut worker.sieve);
             if let Some(progress) = &self.options.progress {
                 progress(self.bytes_read.fetch_add(batch.consumed, Ordering::Relaxed) + batch.consumed, self.bytes);
             }
@@ -161,7 +166,7 @@ impl Job {
         for note in batch.before.iter_mut().chain(&mut batch.after) {
             (note.path, note.time) = (opened.unpacked.shown(&note.path), note.time.map(|time| time + lane.shift));
         }
-        let loan = Loan { batch: Some(batch), pool: self.pool.clone() };
+        let loan = Loan { batch: Some(batch), pool: worker.pool.clone() };
         Ok((!loan.is_empty()).then_some(loan))
     }
 
@@ -189,7 +194,13 @@ impl Job {
 
     /// As many threads as the options ask for, unless the trace is too small to gain from them.
     fn threads(&self) -> usize {
-        if self.bytes < WINDOW.end as u64 && self.options.threads == 0 { 1 } else { self.options.thread_count() }
+        if self.bytes < WINDOW as u64 && self.options.threads == 0 { 1 } else { self.options.thread_count() }
+    }
+}
+
+impl Worker {
+    fn new() -> Self {
+        Self { sieve: Sieve::new(), pool: Arc::default() }
     }
 }
 
@@ -204,6 +215,8 @@ impl Deref for Loan {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        lock(&self.pool).extend(self.batch.take().filter(|batch| batch.weight() < POOLED_BYTES));
+        let mut pool = lock(&self.pool);
+        let has_room = pool.len() < POOLED_BATCHES;
+        pool.extend(self.batch.take().filter(|batch| has_room && batch.weight() < POOLED_BYTES));
     }
 }

@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 use tracemill_core::{Error, Result};
 
 use super::merge::{Merger, Run};
-use super::{Job, lock};
-use crate::select::Sieve;
+use super::{Job, Worker, lock};
 
 /// Waking a sleeping thread costs more than most waits here last.
 const SPIN: Duration = Duration::from_micros(200);
@@ -63,10 +62,10 @@ impl Job {
         let queue = Mutex::new(Queue { waiting: BTreeMap::new(), next: 0, busy: false, error: None, abandoned: false });
         let (room, threads) = (Condvar::new(), threads.min(self.threads()));
         Self::on_threads(threads, || {
-            let (mut state, mut sieve, _watch) = (start(), Sieve::new(), Watch(&queue, &room));
+            let (mut state, mut worker, _watch) = (start(), Worker::new(), Watch(&queue, &room));
             loop {
-                let mut turn = lock_or(&merger, || ahead.help(self, &mut sieve));
-                let Some(run) = turn.0.next(&mut sieve).transpose() else { return self.stop() };
+                let mut turn = lock_or(&merger, || ahead.help(self, &mut worker));
+                let Some(run) = turn.0.next(&mut worker).transpose() else { return self.stop() };
                 let number = turn.1;
                 turn.1 += 1;
                 drop(turn);
