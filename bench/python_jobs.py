@@ -45,7 +45,8 @@ def load(path: str) -> tuple[int, int]:
 
 
 if __name__ == "__main__":
-    for module in ["bt2"] if sys.argv[1] == "bt2" else ["pyarrow", "tracemill"]:
+    # Imports are not timed. pyarrow imports pandas, if that is installed, when it first makes a table.
+    for module in ["bt2"] if sys.argv[1] == "bt2" else ["pyarrow", "pandas", "tracemill"]:
         __import__(module)
     start = time.perf_counter()
     events, checksum = {"bt2": with_bt2, "iterate": iterate, "arrow": load}[sys.argv[1]](sys.argv[2])

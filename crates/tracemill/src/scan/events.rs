@@ -1,13 +1,11 @@
 //! The merged events, one at a time.
 
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, sync_channel};
-use std::thread::JoinHandle;
 
-use tracemill_core::{Error, Event, Note, Result, StreamInfo};
+use tracemill_core::{Event, Note, Result, StreamInfo};
 
 use super::merge::{Merger, Run};
-use super::{Job, Worker};
+use super::{Ahead, Job, Worker};
 use crate::Outcome;
 
 /// A cursor over a trace's events, in time order. Other threads decode ahead of it.
@@ -25,7 +23,7 @@ pub struct Events {
 enum Supply {
     NotStarted { direct: bool },
     Direct(Box<(Merger, Worker)>),
-    Piped(Receiver<Run>, JoinHandle<Result<()>>),
+    Piped(Ahead<Run>),
     Ended,
 }
 
@@ -79,15 +77,6 @@ impl Events {
         Ok(Some(self.run.event(self.next_event - 1)))
     }
 
-    /// The next events, a few thousand at most; none at the end.
-    #[cfg(feature = "arrow")]
-    pub(crate) fn next_several(&mut self) -> Result<impl ExactSizeIterator<Item = Event<'_>>> {
-        self.wait()?;
-        let indexes = std::mem::replace(&mut self.next_event, self.pause)..self.pause;
-        self.outcome.events += indexes.len() as u64;
-        Ok(indexes.map(|index| self.run.event(index)))
-    }
-
     /// Gets to the next event, if there is one.
     #[inline(never)]
     fn resume(&mut self, on_note: OnNote<'_>) -> Result<bool> {
@@ -113,29 +102,15 @@ impl Events {
         match &mut self.supply {
             Supply::Ended => Ok(None),
             Supply::Direct(direct) => direct.0.next(&mut direct.1),
-            Supply::Piped(runs, _) => match runs.recv() {
-                Ok(run) => Ok(Some(run)),
-                Err(_) => match std::mem::replace(&mut self.supply, Supply::Ended) {
-                    Supply::Piped(_, thread) => {
-                        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| None)
-                    }
-                    _ => Ok(None),
-                },
-            },
+            Supply::Piped(runs) => runs.next(),
             &mut Supply::NotStarted { direct } => {
                 self.outcome = self.job.begin()?;
-                let (job, (sender, runs)) = (self.job.clone(), sync_channel(8));
-                let produce = move || {
-                    job.map_runs(
-                        job.threads() - 1,
-                        || (),
-                        |(), run| run,
-                        |run| sender.send(run).map_err(|_| Error::cancelled()),
-                    )
-                };
-                self.supply = match (!direct).then(|| std::thread::Builder::new().spawn(produce).ok()).flatten() {
-                    Some(thread) => Supply::Piped(runs, thread),
-                    None => Supply::Direct(Box::new((Merger::new(&self.job), Worker::new()))),
+                let job = self.job.clone();
+                let piped = (!direct)
+                    .then(|| Ahead::start(4, move |give| job.map_runs(job.threads() - 1, || (), |(), run| run, give)));
+                self.supply = match piped {
+                    Some(Ok(runs)) => Supply::Piped(runs),
+                    _ => Supply::Direct(Box::new((Merger::new(&self.job), Worker::new()))),
                 };
                 self.fetch()
             }
@@ -145,11 +120,7 @@ impl Events {
     fn end(&mut self) {
         self.job.stop();
         (self.run, self.next_event, self.next_note, self.pause) = (Run::default(), 0, 0, 0);
-        if let Supply::Piped(runs, thread) = std::mem::replace(&mut self.supply, Supply::Ended) {
-            drop(runs);
-            // The thread holds the trace, and so its temporary files, until it ends.
-            let _ = thread.join();
-        }
+        self.supply = Supply::Ended;
     }
 }
 

@@ -10,7 +10,7 @@ use super::{Job, Loan, Worker, lock};
 
 /// A run ends at this many events, or once it has taken batches that weigh this much.
 const RUN_EVENTS: usize = 4096;
-const RUN_BYTES: usize = 2 << 20;
+const RUN_BYTES: usize = 1 << 20;
 /// Further segments are read ahead only if there are at most this many streams.
 const FEW_LANES: usize = 16;
 
@@ -178,13 +178,14 @@ impl Merger {
             return Ok(None);
         }
         self.runs += 1;
-        let most = self.left.min(RUN_EVENTS as u64) as usize;
+        let scale = self.job.needs.run_scale;
+        let most = self.left.min((scale * RUN_EVENTS) as u64) as usize;
         let mut run = Run { order: Vec::with_capacity(most), previous: self.previous, ..Run::default() };
         if self.tree.is_empty() {
             self.start(&mut run, worker)?;
         }
         let mut weight = 0;
-        while self.left > 0 && weight < RUN_BYTES && run.notes.len() < RUN_EVENTS {
+        while self.left > 0 && weight < scale * RUN_BYTES && run.notes.len() < RUN_EVENTS {
             let Some(lane) = self.spent.take().or_else(|| self.take_events(&mut run, most)) else {
                 if run.len() == most || self.tree[0] == END || self.lanes.len() == 1 {
                     break;
@@ -192,7 +193,7 @@ impl Merger {
                 self.pack_anew();
                 continue;
             };
-            if run.len() > most / 2 {
+            if run.len() > 0 && most - run.len() < RUN_EVENTS / 2 {
                 self.spent = Some(lane);
                 break;
             }

@@ -1,5 +1,6 @@
 //! One reading of a trace. [`Job::fold`] takes batches in any order; [`Job::map_runs`] and [`Events`] merge by time.
 
+mod ahead;
 mod events;
 mod fold;
 mod merge;
@@ -12,7 +13,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use tracemill_core::{Batch, Error, Marks, Note, Result, Scan, Segment, Segments, TimeRange};
 
+pub use self::ahead::Ahead;
 pub use self::events::Events;
+#[cfg(feature = "arrow")]
+pub use self::merge::Run;
 
 use crate::select::Sieve;
 use crate::{Options, Outcome, Trace};
@@ -24,7 +28,7 @@ const WINDOW: usize = 64 << 10;
 const MERGE_BYTES: usize = 4 << 20;
 const MERGE_WINDOW: Range<usize> = 2 << 10..16 << 10;
 /// A thread keeps no more batches than this for reuse, and no larger ones.
-const POOLED_BATCHES: usize = 64;
+const POOLED_BATCHES: usize = 512;
 const POOLED_BYTES: usize = 4 << 20;
 
 /// What a job asks of the readers.
@@ -33,12 +37,14 @@ pub struct Needs {
     pub values: bool,
     /// Whether each stream's events must come in order.
     pub ordered: bool,
+    /// How many times as long as usual its runs are.
+    pub run_scale: usize,
 }
 
 impl Needs {
-    pub const NOTHING: Self = Self { values: false, ordered: false };
-    pub const VALUES: Self = Self { values: true, ordered: false };
-    pub const ORDERED: Self = Self { values: true, ordered: true };
+    pub const NOTHING: Self = Self { values: false, ordered: false, run_scale: 1 };
+    pub const VALUES: Self = Self { values: true, ..Self::NOTHING };
+    pub const ORDERED: Self = Self { ordered: true, ..Self::VALUES };
 }
 
 pub struct Job {
@@ -174,7 +180,7 @@ impl Job {
         self.options.strict && note.is_breach()
     }
 
-    fn stop(&self) {
+    pub fn stop(&self) {
         self.stopped.store(true, Ordering::Relaxed);
     }
 

@@ -10,6 +10,7 @@ use arrow_buffer::{NullBuffer, NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 use foldhash::HashSet;
 use tracemill_core::{Error, Int, Nanos, Slots, Type, Value};
+use wide::{CmpEq, i8x16};
 
 /// The type of times when some do not fit 64 bits.
 const WIDE_TIME: DataType = DataType::Decimal128(38, 0);
@@ -104,18 +105,17 @@ pub fn member_type(ty: &Type) -> DataType {
     }
 }
 
+pub fn schema(fields: impl Iterator<Item = (String, DataType)>) -> SchemaRef {
+    Arc::new(Schema::new(fields.map(|(name, ty)| Field::new(name, ty, true)).collect::<Vec<_>>()))
+}
+
 impl Rows {
-    pub fn new(fields: impl Iterator<Item = (String, DataType)>) -> Self {
-        let schema = Arc::new(Schema::new(fields.map(|(name, ty)| Field::new(name, ty, true)).collect::<Vec<_>>()));
+    pub fn new(schema: SchemaRef) -> Self {
         Self { columns: schema.fields().iter().map(|field| Column::new(field.data_type())).collect(), schema, count: 0 }
     }
 
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
-    }
-
-    pub fn bytes(&self) -> usize {
-        if self.count == 0 { 0 } else { self.columns.iter().map(Column::size).sum() }
     }
 
     pub fn finish(&mut self) -> Result<RecordBatch, Error> {
@@ -187,14 +187,55 @@ impl Column {
         }));
     }
 
+    pub fn repeat(&mut self, text: &[u8], count: usize) {
+        self.nulls.append_n_non_nulls(count);
+        self.ends.extend((1..count + 1).map(|nth| (self.bytes.len() + nth * text.len()) as i32));
+        self.bytes.append(&mut text.repeat(count));
+    }
+
+    #[inline(always)]
+    pub fn times(&mut self, times: impl ExactSizeIterator<Item = Nanos>) {
+        if self.ty != DataType::Int64 {
+            return times.for_each(|time| self.time(time));
+        }
+        let mut overflowed = false;
+        self.words(times.map(|time| {
+            overflowed |= i64::try_from(time).is_err();
+            time as u64
+        }));
+        self.overflowed |= overflowed;
+    }
+
     /// [`Column::member`] for many values.
     #[inline(always)]
     pub fn members<'a>(&mut self, ty: &Type, all: impl ExactSizeIterator<Item = Slots<'a>>) {
         match ty {
             Type::Int(_) | Type::Bool | Type::Float(32 | 64) => self.words(all.map(|mut slots| slots.take())),
-            Type::Text { padded } => self.texts(all.map(|mut slots| slots.text(*padded))),
+            Type::Text { padded } => {
+                self.nulls.append_n_non_nulls(all.len());
+                all.for_each(|slots| self.text(slots, *padded));
+            }
             _ => all.for_each(|mut slots| self.compound(ty, &mut slots)),
         }
+    }
+
+    /// Most texts are short, and a copy of fixed size is quicker than a call.
+    #[inline(always)]
+    fn text(&mut self, mut slots: Slots<'_>, padded: bool) {
+        let ((tail, len), start) = ({ slots }.bytes_and_beyond(), self.bytes.len());
+        let short = tail.first_chunk::<16>().map(|chunk| {
+            let zeros =
+                if padded { i8x16::new(chunk.map(|byte| byte as i8)).cmp_eq(i8x16::ZERO).move_mask() } else { 0 };
+            (chunk, if zeros == 0 { len } else { len.min(zeros.trailing_zeros() as usize) })
+        });
+        match short {
+            Some((chunk, len @ ..=16)) => {
+                self.bytes.extend_from_slice(chunk);
+                self.bytes.truncate(start + len);
+            }
+            _ => self.bytes.extend_from_slice(slots.text(padded)),
+        }
+        self.ends.push(self.bytes.len() as i32);
     }
 
     pub fn null(&mut self) {
@@ -282,13 +323,6 @@ impl Column {
         }
         columns[0].member(ty, slots);
         &mut columns[1 + usize::from(is_labelled(ty))..]
-    }
-
-    fn size(&self) -> usize {
-        8 * self.words.len()
-            + 4 * self.ends.len()
-            + self.bytes.len()
-            + self.children.iter().map(Self::size).sum::<usize>()
     }
 
     /// Copies the values out, so that the column's own memory stays warm for the next batch.

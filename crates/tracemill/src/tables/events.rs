@@ -1,14 +1,21 @@
 //! The table of one event name, and the table of all events.
 
-use arrow_schema::DataType;
+use arrow_schema::{DataType, SchemaRef};
 use tracemill_core::{ClassId, Event, EventClass, Kind, Locator, Scope, Type};
 
-use super::column::{Namer, Rows, is_labelled, member_type, time_type};
+use super::column::{Namer, Rows, is_labelled, member_type, schema, time_type};
 use crate::print::json;
 use crate::print::out::Out;
 use crate::print::template::{Builder, Template};
 
 const KEYS: [&str; 9] = ["cycles", "name", "stream", "kind", "dur", "host", "pid", "tid", "cpu"];
+
+/// A table's columns.
+#[derive(Clone)]
+pub struct Shape {
+    pub schema: SchemaRef,
+    meanings: Vec<Meaning>,
+}
 
 pub struct EventTable {
     pub rows: Rows,
@@ -48,7 +55,7 @@ enum Source {
     Json(Box<Template>),
 }
 
-impl EventTable {
+impl Shape {
     pub fn of_all(has_wide_times: bool) -> Self {
         Self::new(
             [Meaning::Time].into_iter().chain(KEYS.map(Meaning::Key)).chain([false, true].map(Meaning::Json)).collect(),
@@ -125,8 +132,14 @@ impl EventTable {
                 }
             };
         }
+        Self { schema: schema(fields.into_iter()), meanings }
+    }
+}
+
+impl EventTable {
+    pub fn new(Shape { schema, meanings }: Shape) -> Self {
         let (plans, indexes, last, passing, spare, json) = Default::default();
-        Self { rows: Rows::new(fields.into_iter()), meanings, plans, indexes, last, passing, spare, json }
+        Self { rows: Rows::new(schema), meanings, plans, indexes, last, passing, spare, json }
     }
 
     /// The index of the plan for an event, which holds until the next [`EventTable::extend`].
@@ -187,10 +200,10 @@ impl EventTable {
             let has_time = first.batch().stream.clock.is_some();
             for (source, column) in self.plans[plan].iter_mut().zip(&mut self.rows.columns) {
                 match source {
-                    Source::Time if has_time => events().for_each(|event| column.time(event.time())),
+                    Source::Time if has_time => column.times(events().map(Event::time)),
                     Source::Cycles if has_time => column.words(events().map(|event| event.record().cycles)),
                     Source::Stream => column.texts(events().map(|event| event.stream().as_bytes())),
-                    Source::Text(text) => column.texts(events().map(|_| text.as_bytes())),
+                    Source::Text(text) => column.repeat(text.as_bytes(), alike.len()),
                     Source::Field(field) => column.members(&field.ty, events().map(|event| field.slots(event))),
                     Source::Label(field) => events().for_each(|event| column.label(&field.ty, field.slots(event))),
                     Source::Json(template) => events().for_each(|event| {

@@ -28,6 +28,8 @@ pub fn write(trace: &Trace, folder: &Path, spans: &SpanOptions) -> Result<Outcom
         .map(|name| folder.join(namer.name(plain(name).trim_start_matches('_'), "table") + ".parquet"))
         .collect();
     let (mut reader, mut writers) = (tables.reader(&names, spans, None)?, Vec::from_iter(names.iter().map(|_| None)));
+    // Each batch is a row group.
+    reader.least_rows = 1 << 16;
     let start = |index: usize, schema| {
         let name = KeyValue::new("tracemill.table".into(), names[index].clone());
         let properties = WriterProperties::builder()

@@ -3,7 +3,7 @@
 use arrow_schema::DataType::{UInt64, Utf8};
 use tracemill_core::Event;
 
-use super::column::{Rows, time_type};
+use super::column::{Rows, schema, time_type};
 use crate::spans::builder::{Scene, Span, Watcher};
 use crate::spans::tracks::{Frame, TrackId};
 
@@ -16,13 +16,13 @@ impl SpanTable {
         let texts = ["name", "track", "host"].map(|name| (name, Utf8));
         let numbers = ["dur", "self", "depth", "pid", "tid", "cpu"].map(|name| (name, UInt64));
         Self {
-            rows: Rows::new(
+            rows: Rows::new(schema(
                 [("ts", time_type(has_wide_times))]
                     .into_iter()
                     .chain(texts)
                     .chain(numbers)
                     .map(|(name, ty)| (name.into(), ty)),
-            ),
+            )),
         }
     }
 }
