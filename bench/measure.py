@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +29,12 @@ def measure(command: Command, runs: int = 1) -> Cost:
         subprocess.run(command if run else watched, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
         times.append(time.perf_counter() - start)
     return Cost(statistics.median(times[-runs:]), int(peak.read()) / 1024)
+
+
+def in_turns(*jobs: Callable[[], Cost], rounds: int = 3) -> list[Cost]:
+    """Each job's median cost. They take turns, so that a slow spell of the machine hits them all."""
+    costs = zip(*([job() for job in jobs] for _ in range(rounds)), strict=True)
+    return [sorted(own, key=lambda cost: cost.seconds)[rounds // 2] for own in costs]
 
 
 def output(command: Command) -> str:

@@ -17,20 +17,28 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import lttng
 import make_flat
 import make_shapes
-from measure import Command, Cost, Table, agree, digest, measure, output
+from measure import Command, Cost, Table, agree, digest, in_turns, measure, output
 
 HERE = Path(__file__).resolve().parent
 OURS = HERE.parent / "target/release/tracemill"
 TICKS = HERE.parent / "target/release/examples/ticks"
 PYTHON = HERE.parent / ".venv/bin/python"
 WORKLOADS = ["ust-mixed", "ust-small", "barectf-bits"]
-RUNS = 7
+RUNS = 3
+
+Job = Callable[[], Cost]
+
+
+def peer(*command: str | Path, runs: int = 1) -> Job:
+    return partial(measure, command, runs)
 
 
 @dataclass
@@ -42,35 +50,43 @@ class Bench:
     other_babeltrace: str | None
     kernel: Path | None
 
-    def ours(self, *arguments: str | Path, runs: int = RUNS) -> Cost:
-        return measure([OURS, *arguments], runs)
+    def ours(self, *arguments: str | Path, runs: int = RUNS) -> Job:
+        return partial(measure, [OURS, *arguments], runs)
 
-    def convert(self, trace: Path, form: str, *more: str | Path) -> Cost:
-        """Each run writes a new output, as the peer's does."""
-        costs, target = [], self.scratch / form
-        for _ in range(3):
+    def writing(self, name: str, *command: str | Path) -> Job:
+        """A command whose last argument is to be a new output in the scratch folder."""
+
+        def job() -> Cost:
+            target = self.scratch / name
             shutil.rmtree(target) if target.is_dir() else target.unlink(missing_ok=True)
-            costs.append(self.ours("convert", trace, "--to", form, "-o", target, *more, runs=1))
-        return sorted(costs, key=lambda cost: cost.seconds)[1]
+            subprocess.run(["sync"], check=True)
+            return measure([*command, target])
 
-    def text(self, name: str, trace: Path, target: float, runs: int = 1) -> tuple[Cost, Cost]:
+        return job
+
+    def convert(self, trace: Path, form: str, *more: str | Path) -> Job:
+        return self.writing(form, OURS, "convert", trace, *more, "--to", form, "-o")
+
+    def text(self, name: str, trace: Path, target: float, *others: Job, runs: int = 1) -> list[Cost]:
         agree(name, digest([OURS, trace]), digest([self.babeltrace, trace]))
-        ours, theirs = self.ours(trace), measure([self.babeltrace, trace], runs)
-        self.table.add(f"print {name}", ours, "babeltrace2", theirs, target)
-        return ours, theirs
+        costs = in_turns(self.ours(trace, runs=max(runs, RUNS)), peer(self.babeltrace, trace, runs=runs), *others)
+        self.table.add(f"print {name}", costs[0], "babeltrace2", costs[1], target)
+        return costs
 
     def ctf(self) -> None:
         prints, checks, add = [], [], self.table.add
         for name in WORKLOADS:
             trace = self.data / name
-            ours, theirs = self.text(name, trace, 30)
+            ours, theirs, alone = self.text(name, trace, 30, self.ours(trace, "--threads", "1"))
             prints.append(theirs.seconds / ours.seconds)
-            add(f"print {name}, one thread", self.ours(trace, "--threads", "1"), "babeltrace2", theirs, 15)
+            add(f"print {name}, one thread", alone, "babeltrace2", theirs, 15)
             if self.other_babeltrace:
-                add(f"print {name}", ours, "the other babeltrace2", measure([self.other_babeltrace, trace]))
-            dummy, check = measure([self.babeltrace, "-o", "dummy", trace]), self.ours("check", trace)
+                ours, theirs = in_turns(self.ours(trace), peer(self.other_babeltrace, trace), rounds=1)
+                add(f"print {name}", ours, "the other babeltrace2", theirs)
+            floor = peer("cat", *filter(Path.is_file, trace.iterdir()), runs=RUNS)
+            check, dummy, cat = in_turns(self.ours("check", trace), peer(self.babeltrace, "-o", "dummy", trace), floor)
             checks.append(add(f"check {name}", check, "`-o dummy`", dummy, 30))
-            add(f"check {name}", check, "`cat`", measure(["cat", *filter(Path.is_file, trace.iterdir())], RUNS))
+            add(f"check {name}", check, "`cat`", cat)
         self.table.mean("print, geometric mean", prints, 40)
         self.table.mean("check, geometric mean", checks, 50)
 
@@ -78,58 +94,64 @@ class Bench:
         trace = self.data / "ust-mixed"
         about = json.loads(output([OURS, "stats", "--json", trace]))
         middle = (about["begin"] + about["end"]) // 2
-        window = self.ours(trace, f"--begin={middle}ns", f"--end={middle + 10**6}ns", runs=21)
-        self.table.add("print 1 ms of ust-mixed", window, "all of it", self.ours(trace), 33.4)
+        window, whole = in_turns(self.ours(trace, f"--begin={middle}ns", f"--end={middle + 10**6}ns"), self.ours(trace))
+        self.table.add("print 1 ms of ust-mixed", window, "all of it", whole, 33.4)
 
     def shapes(self) -> None:
         for name in make_shapes.SHAPES:
             self.text(name, self.data / name, 15)
         if self.kernel:
-            self.text("a kernel trace", self.kernel, 15, RUNS)
-        self.text("examples/shop (start-up)", HERE.parent / "examples/shop", 1, 21)
+            self.text("a kernel trace", self.kernel, 15, runs=7)
+        self.text("examples/shop (start-up)", HERE.parent / "examples/shop", 1, runs=21)
 
     def write(self) -> None:
         trace, add = self.data / "ust-mixed", self.table.add
-        theirs = measure([self.babeltrace, trace, "-o", "ctf", "-w", self.scratch / "theirs"])
-        add("ust-mixed to ctf1", self.convert(trace, "ctf1"), "`-o ctf`", theirs, 15)
+        ours, theirs = in_turns(
+            self.convert(trace, "ctf1"), self.writing("peer", self.babeltrace, trace, "-octf", "-w")
+        )
+        add("ust-mixed to ctf1", ours, "`-o ctf`", theirs, 15)
         for form in ("ctf1", "ctf2", "ctf2-prop"):
-            self.ours("convert", trace, "--to", form, "-o", self.scratch / form, "--force", runs=1)
+            self.convert(trace, form)()
             agree(form, digest([OURS, self.scratch / form]), digest([OURS, trace]))
             subprocess.run(["sync"], check=True)
-            add(f"print ust-mixed as {form}", self.ours(self.scratch / form), "the original", self.ours(trace), 0.91)
-        add("ust-mixed to parquet", self.convert(trace, "parquet"), "", None, memory=256)
+            copy, original = in_turns(self.ours(self.scratch / form, runs=1), self.ours(trace, runs=1), rounds=11)
+            add(f"print ust-mixed as {form}", copy, "the original", original, 0.91)
+        add("ust-mixed to parquet", self.convert(trace, "parquet")(), "", None, memory=256)
 
     def xray(self) -> None:
         log, names, add = self.data / "fdr/trace", ["--instr-map", str(self.data / "fdr/instr-map")], self.table.add
-        theirs = measure(["llvm-xray-19", "stack", "-k", "--all-stacks", "--stack-format=flame", log])
-        for job, target in (("check", 40), ("account", 25), ("stacks", 25)):
-            add(f"{job} XRay", self.ours(job, log, *names), "`llvm-xray stack`", theirs, target)
-        theirs = measure(["llvm-xray-19", "convert", "-f", "trace_event", "-o", self.scratch / "llvm.json", log])
-        add("XRay to chrome", self.convert(log, "chrome", *names), "`llvm-xray convert`", theirs, 30)
+        targets = {"check": 40, "account": 25, "stacks": 25}
+        stack = peer("llvm-xray-19", "stack", "-k", "--all-stacks", "--stack-format=flame", log)
+        theirs, *costs = in_turns(stack, *(self.ours(job, log, *names) for job in targets))
+        for (job, target), ours in zip(targets.items(), costs, strict=True):
+            add(f"{job} XRay", ours, "`llvm-xray stack`", theirs, target)
+        convert = self.writing("llvm.json", "llvm-xray-19", "convert", "-f", "trace_event", log, "-o")
+        theirs, ours = in_turns(convert, self.convert(log, "chrome", *names))
+        add("XRay to chrome", ours, "`llvm-xray convert`", theirs, 30)
         begins = [output(["grep", "-cE", '"ph" ?: ?"B"', self.scratch / name]) for name in ("chrome", "llvm.json")]
         agree("XRay's entries", *begins)
 
     def flat(self) -> None:
-        ovni, heph, mixed, add = self.data / "ovni", self.data / "heph.trace", self.data / "ust-mixed", self.table.add
-        for job, peer in (("print", "ovnidump"), ("stats", "ovnitop")):
-            theirs = measure([peer, ovni], 3) if shutil.which(peer) else None
-            add(f"{job} ovni", self.ours(job, ovni), peer + " (not on PATH)" * (not theirs), theirs, 8)
+        def compare(name: str, job: Job, program: str, other: Job, target: float, rounds: int) -> None:
+            if shutil.which(program):
+                ours, theirs = in_turns(job, other, rounds=rounds)
+                self.table.add(name, ours, program, theirs, target)
+            else:
+                self.table.add(name, job(), f"{program} (not on PATH)", None, target)
+
+        ovni, heph, mixed = self.data / "ovni", self.data / "heph.trace", self.data / "ust-mixed"
+        for job, program in (("print", "ovnidump"), ("stats", "ovnitop")):
+            compare(f"{job} ovni", self.ours(job, ovni), program, peer(program, ovni), 8, 5)
         if shutil.which("ovnitop"):
             counts = Counter(
                 {name: int(count) for name, count in map(str.split, output(["ovnitop", ovni]).splitlines())}
             )
             agree("ovni's counts", json.loads(output([OURS, "stats", "--json", ovni]))["names"], counts)
         share = heph.stat().st_size / sum(file.stat().st_size for file in mixed.iterdir())
-        per_byte = Cost(self.ours("check", mixed).seconds * share)
-        add("check Heph", self.ours("check", heph), "as many bytes of ust-mixed", per_byte, 1)
-        theirs = measure(["convert_trace", heph, self.scratch / "heph.json"]) if shutil.which("convert_trace") else None
-        add(
-            "Heph to chrome",
-            self.convert(heph, "chrome"),
-            "convert_trace" + " (not on PATH)" * (not theirs),
-            theirs,
-            30,
-        )
+        ours, whole = in_turns(self.ours("check", heph), self.ours("check", mixed))
+        self.table.add("check Heph", ours, "as many bytes of ust-mixed", Cost(whole.seconds * share), 1)
+        convert = self.writing("heph.json", "convert_trace", heph)
+        compare("Heph to chrome", self.convert(heph, "chrome"), "convert_trace", convert, 30, 1)
 
     def record(self) -> None:
         def ours(mode: str, threads: int) -> Cost:
@@ -138,12 +160,12 @@ class Bench:
             agree("dropped events", {dropped for _, dropped in runs}, {"0"})
             return Cost(statistics.median(float(nanos) for nanos, _ in runs) * 1e-9)
 
-        with lttng.daemons() as peer:
-            peer.control("create", "cost", "--snapshot", f"--output={peer.home}/cost")
-            peer.control("enable-event", "--userspace", "bench:tick")
-            peer.control("start")
+        with lttng.daemons() as daemons:
+            daemons.control("create", "cost", "--snapshot", f"--output={daemons.home}/cost")
+            daemons.control("enable-event", "--userspace", "bench:tick")
+            daemons.control("start")
             for threads in (1, 2):
-                theirs = Cost(statistics.median(peer.ticks(threads, 5_000_000) for _ in range(3)) * 1e-9)
+                theirs = Cost(statistics.median(daemons.ticks(threads, 5_000_000) for _ in range(3)) * 1e-9)
                 for mode, place in (("memory", "a ring"), ("block", "disk")):
                     job = f"an event to {place}, {threads} thread{'s' * (threads > 1)}"
                     self.table.add(job, ours(mode, threads), "LTTng-UST to a ring", theirs, 2 * (mode == "memory"))
@@ -154,7 +176,7 @@ class Bench:
         command: Command = [OURS, "collect", "--listen", "tcp://:0", "-o", folder]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as collector:
             assert collector.stderr
-            ours = self.ours("send", trace, "--to", collector.stderr.readline().split()[-1], runs=3)
+            ours = self.ours("send", trace, "--to", collector.stderr.readline().split()[-1])()
             status = Path(f"/proc/{collector.pid}/status").read_text()
             ours.mebibytes = int(status.split("VmHWM:")[1].split()[0]) / 1024
             collector.send_signal(signal.SIGINT)
@@ -174,14 +196,16 @@ class Bench:
             return time.perf_counter() - start
 
     def python(self) -> None:
-        def cost(python: str | Path, job: str) -> tuple[Cost, str]:
-            seconds, result = output([python, HERE / "python_jobs.py", job, self.data / "ust-mixed"]).split()
-            return Cost(float(seconds)), result
+        def cost(python: str | Path, job: str) -> Cost:
+            seconds, results[job] = output([python, HERE / "python_jobs.py", job, self.data / "ust-mixed"]).split()
+            return Cost(float(seconds))
 
-        theirs, ours = cost("/usr/bin/python3", "bt2"), cost(PYTHON, "iterate")
-        agree("the first events' fields", ours[1], theirs[1])
-        self.table.add("iterate in Python, an event", ours[0], "python3-bt2", theirs[0], 20)
-        self.table.add("load into pyarrow, an event", cost(PYTHON, "arrow")[0], "python3-bt2", theirs[0], 300)
+        results: dict[str, str] = {}
+        jobs = [("/usr/bin/python3", "bt2"), (str(PYTHON), "arrow"), (str(PYTHON), "iterate")]
+        theirs, load, iterate = in_turns(*(partial(cost, *job) for job in jobs))
+        agree("the first events' fields", results["iterate"], results["bt2"])
+        self.table.add("iterate in Python, an event", iterate, "python3-bt2", theirs, 20)
+        self.table.add("load into pyarrow, an event", load, "python3-bt2", theirs, 300)
         query = 'select status, count(*), avg(bytes) from "bench:req_end" group by status'
         grouped = measure([PYTHON, "-m", "tracemill", "sql", query, self.data / "ust-mixed"], 3)
         self.table.add("SQL group-by of ust-mixed", grouped, "", None, memory=512)
@@ -190,7 +214,7 @@ class Bench:
         """Without peers, for large scales."""
         for name in [*WORKLOADS, "fdr/trace", "ovni", "heph.trace"]:
             for job in ("print", "check"):
-                cost = self.ours(job, self.data / name, runs=2)
+                cost = self.ours(job, self.data / name, runs=2)()
                 self.table.add(f"{job} {name}", cost, "", None, memory=128 if name in WORKLOADS else 256)
 
 

@@ -57,7 +57,10 @@ pub fn serve(socket: &UdpSocket, store: &Store, stop: &AtomicBool) -> io::Result
     let mut receiver = Receiver { store, folders, streams, heph, seen, hasher, waiting_bytes: 0 };
     let (mut buffer, mut ticked, mut stopped) = (vec![0; 1 << 16], Instant::now(), None);
     loop {
-        stopped = stopped.or_else(|| stop.load(Relaxed).then(Instant::now));
+        if stopped.is_none() && stop.load(Relaxed) {
+            socket.set_nonblocking(true)?;
+            stopped = Some(Instant::now());
+        }
         let received = socket.recv_from(&mut buffer);
         if let Ok((size, from)) = received {
             match receiver.take(&buffer[..size], from) {

@@ -63,7 +63,8 @@ impl StreamFile {
         settings: &Settings,
     ) -> Result<()> {
         let (batch, record) = (event.batch(), event.record());
-        let is_known = std::mem::replace(&mut self.shared_key, batch.shared_key(record)) == batch.shared_key(record);
+        let key = batch.shared_key(record);
+        let is_known = std::mem::replace(&mut self.shared_key, key) == key;
         if !is_known {
             self.candidate.clear();
             self.candidate.put(&plan.shared, &mut event.shared_slots());
@@ -172,7 +173,8 @@ impl StreamFile {
                 settings.checksum.map_or(0, |c| c as u8),
             ];
         }
-        self.head.total_bits = 8 * (blueprint.head(&self.head).len() + self.shared.bytes.len() + content.len()) as u64;
+        let head_bytes = blueprint.head(&self.head).len();
+        self.head.total_bits = 8 * (head_bytes + self.shared.bytes.len() + content.len()) as u64;
         self.head.content_bits = self.head.total_bits - spare;
         for part in [&blueprint.head(&self.head), &self.shared.bytes, content] {
             self.finished.extend_from_slice(part);
@@ -184,7 +186,7 @@ impl StreamFile {
             if blueprint.has_changed.get() {
                 outlet.metadata(self.trace, blueprint.metadata())?;
             }
-            outlet.packet(self.trace, self.head.stream, &self.finished, count, blueprint.head(&self.head).len() - 8)?;
+            outlet.packet(self.trace, self.head.stream, &self.finished, count, head_bytes - 8)?;
             self.finished.clear();
         } else if self.finished.len() >= WRITE_BYTES {
             self.file.append(&self.finished)?;
