@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BINARY = Path(os.environ.get("TRACEMILL", ROOT / "target/release/tracemill"))
 TICKS = ROOT / "target/release/examples/ticks"
 SHOP = ROOT / "examples/shop"
+CORPUS = ROOT.parent / "shared/corpus"
 sys.path.insert(0, str(ROOT / "bench"))
 
 

@@ -1,6 +1,7 @@
 import csv
 import io
 import os
+import random
 import resource
 import subprocess
 
@@ -26,6 +27,16 @@ def test_two_thousand_streams_with_few_descriptors_and_any_threads(tmp_path):
     texts = {run(tmp_path, "--threads", n, limits=[(resource.RLIMIT_NOFILE, 256)]).out for n in (1, 2, 7)}
     times = [event["ts"] for event in events(tmp_path)]
     assert len(texts) == 1 and len(times) == 40_000 and times == sorted(times)
+
+
+def test_streams_merge_in_order_across_centuries(tmp_path):
+    rng, want = random.Random(1), []
+    for tid in range(1, 41):
+        start = rng.choice([10**6, 2**57, 2**58 - 10**4, 2**59, 2**60 + 2**59])
+        times = sorted(start + rng.randrange(2 * 10**4) for _ in range(3000))
+        traces.ovni_thread(tmp_path, [("OB.", time, b"") for time in times], tid)
+        want += times
+    assert [event["ts"] for event in events(tmp_path)] == sorted(want)
 
 
 def test_a_closed_pipe_ends_quietly(tmp_path):

@@ -1,13 +1,15 @@
 import json
+import lzma
 import os
 import re
+import struct
 import subprocess
 import xml.dom.minidom
 from collections import Counter, defaultdict
 
 import pytest
 import traces
-from conftest import SHOP, events, peer, run
+from conftest import CORPUS, SHOP, events, peer, run
 from traces import call, heph_span
 
 
@@ -29,6 +31,72 @@ def test_xray_sums_equal_those_of_llvms_records(tmp_path):
         else:
             want[function].update(count=1, sum=int(time) - stack.pop())
     assert want and {k: v[:2] for k, v in account(path).items()} == {k: tuple(v.values()) for k, v in want.items()}
+
+
+def sums(spans):
+    totals = defaultdict(lambda: (0, 0))
+    for name, duration in spans:
+        totals[name] = (totals[name][0] + 1, totals[name][1] + duration)
+    return totals
+
+
+def ovni_spans(expected, pairs):
+    """Tasks, their pauses, thread states and the pairs that begin with the given codes."""
+    states = {"OHx": "running", "OHr": "running", "OHp": "paused", "OHc": "cooling", "OHw": "warming", "OHe": None}
+    closers = {code[:2] + ("]" if code[2] == "[" else code[2].swapcase()): code for code in pairs}
+    labels, types, begun, current = {}, {}, defaultdict(list), {}
+    for event in expected:
+        code, now, data = event["name"], event["ts"], bytes.fromhex(event["fields"]["payload"])
+        process, thread = (event["host"], event["pid"]), (event["host"], event["pid"], event["tid"])
+        if code in ("VYc", "6Yc"):
+            labels[process, data[:4]] = data[4:].split(b"\0")[0].decode()
+        elif code in ("VTc", "VTC", "6Tc"):
+            types[process, data[:4]] = labels[process, data[4:8]]
+        elif code[:2] in ("VT", "6T"):
+            name = "task paused" if code[2] in "pr" else types[process, data[:4]]
+            if code[2] in "xp":
+                begun[thread, name].append(now)
+            else:
+                yield name, now - begun[thread, name].pop()
+        elif code in states:
+            if thread in current:
+                yield f"thread {current[thread][0]}", now - current[thread][1]
+            current[thread] = states[code], now
+        elif code in pairs:
+            begun[thread, code].append(now)
+        elif code in closers:
+            yield pairs[closers[code]], now - begun[thread, closers[code]].pop()
+
+
+@pytest.mark.parametrize("case", [*CORPUS.glob("heph/*/"), *CORPUS.glob("ovni/v3-*/")], ids=lambda case: case.name)
+def test_sums_equal_those_of_the_corpus_events(case):
+    file = next(case.glob("expected.jsonl*"))
+    expected = [json.loads(line) for line in (lzma.open if file.suffix == ".xz" else open)(file, "rb")]
+    got = {name: row[:2] for name, row in account(min(case.glob("trace*"))).items() if not name.startswith("mark ")}
+    if case.parent.name == "heph":
+        want = sums((event["name"], event["dur"]) for event in expected)
+    else:
+        want = sums(ovni_spans(expected, {name[:3]: name for name in got if re.match(r"[A-Z6]\S\S ", name)}))
+    assert want and got == want
+
+
+def test_stacks_of_many_threads_add_up(tmp_path):
+    def calls(*functions):
+        return b"".join(call(f, 0, 1) + call(20, 0, 1) + call(20, 1, 1) + call(f, 1, 1) for f in functions)
+
+    buffers = [traces.xray_buffer([calls(*range(tid, 9)) * 500], 1000, tid=tid) for tid in range(1, 5)]
+    path = traces.xray_log(tmp_path / "log", buffers).path
+    want = "".join(f"{f} {1000 * min(f, 4)}\n{f};20 {500 * min(f, 4)}\n" for f in range(1, 9))
+    assert {run("stacks", path, "--threads", threads).out for threads in (1, 4)} == {want}
+
+
+def test_a_timeline_has_the_arguments_that_say_something(tmp_path):
+    argument = struct.pack("<BQ", 6 << 1 | 1, 42).ljust(16, b"\0")
+    path = log(tmp_path / "log", call(1, 0, 1), call(2, 3, 1), argument, call(2, 2, 1), call(1, 1, 1))
+    run("convert", path, "--to", "chrome", "-o", tmp_path / "out")
+    slices = json.loads((tmp_path / "out").read_text())["traceEvents"][:4]
+    entry, tail = {"function_id": 2, "args": [42]}, {"function_id": 2, "tail": True}
+    assert [event.get("args") for event in slices] == [None, entry, tail, None]
 
 
 def test_orphans_exceptions_and_tail_calls(tmp_path):

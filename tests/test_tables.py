@@ -14,9 +14,8 @@ import pyarrow.parquet
 import pytest
 import tracemill
 import traces
-from conftest import ROOT, SHOP, events, peer, run
+from conftest import CORPUS, ROOT, SHOP, events, peer, run
 
-CORPUS = ROOT.parent / "shared/corpus"
 SOUND = [
     min(case.glob("trace*"))
     for case in sorted(CORPUS.glob("*/*/"))
@@ -67,6 +66,19 @@ def test_tables_equal_json_lines(source, tmp_path):
     files = [file for file in (tmp_path / "out").iterdir() if file.stem != "spans"]
     assert sum(len(pyarrow.parquet.read_table(file)) for file in files) == 2 * len(lines)
     assert sum(len(duckdb.read_parquet(str(file)).to_arrow_table()) for file in files) == 2 * len(lines)
+
+
+@pytest.mark.parametrize("classes", [3, 500])
+def test_long_tables_keep_their_order_on_any_threads(classes, tmp_path):
+    make_shapes.write(tmp_path, 3, classes, 40, 150_000)
+    lines = events(tmp_path)
+    for threads in (1, 4):
+        trace = tracemill.open(tmp_path, threads=threads)
+        rows = {name: iter(pa.table(table).to_pylist()) for name, table in trace.tables().items()}
+        got = [next(rows[event["name"]]) for event in lines]
+        assert [(row["ts"], row["text"]) for row in got] == [(e["ts"], e["fields"]["text"]) for e in lines]
+        assert not any(map(list, rows.values()))
+        assert pa.table(trace.table("events"))["ts"].to_pylist() == [event["ts"] for event in lines]
 
 
 def test_events_frames_and_selection():
