@@ -39,6 +39,16 @@ def test_streams_merge_in_order_across_centuries(tmp_path):
     assert [event["ts"] for event in events(tmp_path)] == sorted(want)
 
 
+def test_ovni_files_that_were_edited(tmp_path):
+    path = traces.make("ovni", tmp_path).path
+    about = next(path.rglob("stream.json"))
+    about.write_text(about.read_text().replace('"version": 3', '"version": 3.0'))
+    (path / "clock-offsets.txt").touch()
+    assert "`node` has no clock offset" in run(path).err
+    about.write_text('{"version": "three"}')
+    assert 'version "three" is unknown' in run(path, status=(1,)).err
+
+
 def test_a_closed_pipe_ends_quietly(tmp_path):
     make_shapes.write(tmp_path, 1, 1, 16, 50_000)
     with subprocess.Popen([BINARY, tmp_path], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

@@ -85,13 +85,11 @@ impl Layout {
     fn thread(&mut self, path: PathBuf, full: &Path, process: Option<&Value>) {
         let beside = path.with_extension("json");
         let own = path.extension().is_some_and(|extension| extension == "obs").then(|| self.json(&beside)).flatten();
-        let version = own.iter().chain(process).find_map(|about| about.get("version")).map_or(Some(1), Value::as_u64);
-        let Some(version) = version.filter(|version| (1..=NEWEST).contains(version)) else {
+        let given = own.iter().chain(process).find_map(|about| about.get("version")).cloned().unwrap_or(1.into());
+        let Some(version) = (1..=NEWEST).find(|&version| given.as_f64() == Some(version as f64)) else {
             let file = if own.is_some() { beside } else { path.with_file_name("metadata.json") };
-            let cause = format!(
-                "metadata version {} is unknown; versions 1 to {NEWEST} are read",
-                version.map_or("?".into(), |v| v.to_string())
-            );
+            let cause =
+                format!("metadata version {:.40} is unknown; versions 1 to {NEWEST} are read", given.to_string());
             return self.refusals.push((path, Error::file(&file, cause)));
         };
         self.version = self.version.max(version);

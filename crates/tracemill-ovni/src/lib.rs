@@ -64,7 +64,7 @@ fn open(root: &Path, opening: &mut Opening) -> Result<Source> {
     let (classes, mut streams, mut refusals) = (Arc::new(Classes::new(&trace)), Vec::new(), layout.refusals);
     for found in layout.threads {
         let host = found.loom.split('.').next().unwrap_or_default();
-        if !offsets.is_empty() && !offsets.contains_key(host) {
+        if !offsets.contains_key(host) && root.join(offsets::FILE).is_file() {
             layout.notes.push(Note::warning(
                 &root.join(offsets::FILE),
                 format_args!("`{host}` has no clock offset, and is given none"),

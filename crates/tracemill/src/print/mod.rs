@@ -2,6 +2,7 @@
 
 pub(crate) mod csv;
 mod escape;
+mod float;
 pub(crate) mod json;
 mod memo;
 pub(crate) mod out;
@@ -113,10 +114,14 @@ impl Default for PrintOptions {
 
 /// One thread's templates for one trace.
 pub(crate) struct Printer {
+    stamper: Stamper,
+    lines: Lines,
+}
+
+struct Lines {
     options: PrintOptions,
     style: Style,
-    stamper: Stamper,
-    templates: PerClass<Template>,
+    templates: PerClass<(bool, Template)>,
 }
 
 impl Trace {
@@ -171,33 +176,42 @@ fn print_job(
 impl Printer {
     pub fn new(options: &PrintOptions) -> Self {
         let style = Style::new(options);
-        Self { options: options.clone(), stamper: Stamper::new(options, &style), style, templates: PerClass::default() }
+        let lines = Lines { options: options.clone(), style, templates: PerClass::default() };
+        Self { stamper: Stamper::new(options, &style), lines }
     }
 
     #[inline(always)]
     pub fn write(&mut self, out: &mut Out, event: Event<'_>) {
-        if event.batch().stream.clock.is_some() {
-            self.write_time(out, event.time(), event.record().cycles);
+        let (is_stamped, template) = self.lines.get(event);
+        if *is_stamped {
+            self.stamper.write(out, event.time(), event.record().cycles);
         }
-        self.write_body(out, event);
+        template.write(out, event);
     }
 
     /// The start of a line of text; the other formats have their time in the body.
-    #[inline(always)]
     pub fn write_time(&mut self, out: &mut Out, time: Nanos, cycles: u64) {
-        if self.options.format == PrintFormat::Text {
+        if self.lines.options.format == PrintFormat::Text {
             self.stamper.write(out, time, cycles);
         }
     }
 
-    #[inline(always)]
     pub fn write_body(&mut self, out: &mut Out, event: Event<'_>) {
-        let (options, has_time) = (&self.options, event.batch().stream.clock.is_some());
-        let template = self.templates.get(event, |class| match options.format {
-            PrintFormat::Text => self.style.line(class, options, has_time),
-            PrintFormat::JsonLines => json::line(class, has_time),
-            PrintFormat::Csv => csv::line(class, has_time),
-        });
-        template.write(out, event);
+        self.lines.get(event).1.write(out, event);
+    }
+}
+
+impl Lines {
+    /// Whether the event's line starts with a stamp, and the rest of it.
+    #[inline(always)]
+    fn get(&mut self, event: Event<'_>) -> &mut (bool, Template) {
+        self.templates.get(event, |class| {
+            let has_time = event.batch().stream.clock.is_some();
+            match self.options.format {
+                PrintFormat::Text => (has_time, self.style.line(class, &self.options, has_time)),
+                PrintFormat::JsonLines => (false, json::line(class, has_time)),
+                PrintFormat::Csv => (false, csv::line(class, has_time)),
+            }
+        })
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Each method stores a fixed number of bytes and then advances by as many as count, so that lengths never branch.
 
-const ZEROS: u64 = u64::from_ne_bytes([b'0'; 8]);
+pub const ZEROS: u64 = u64::from_ne_bytes([b'0'; 8]);
 const ONES: u64 = u64::from_ne_bytes([1; 8]);
 const E8: u64 = 100_000_000;
 
@@ -66,7 +66,7 @@ impl Literal {
 
 /// The eight digits of `number`, as values, the first in the lowest byte.
 #[inline(always)]
-fn eight_digits(number: u64) -> u64 {
+pub fn eight_digits(number: u64) -> u64 {
     let fours = (number / 10_000) | ((number % 10_000) << 32);
     let hundreds = ((fours * 10_486) >> 20) & 0x7F_0000_007F;
     let pairs = hundreds | ((fours - hundreds * 100) << 16);
@@ -82,6 +82,13 @@ pub fn nine_digits(number: u32, digits: &mut [u8; 9]) {
     digits[..4].copy_from_slice(three(high));
     digits[3..7].copy_from_slice(three(thousands - high * 1000));
     digits[6..].copy_from_slice(&three(number - thousands * 1000)[..3]);
+}
+
+/// Writes a number below 10^6, with leading zeros.
+#[inline(always)]
+pub fn six_digits(number: u32, digits: &mut [u8; 6]) {
+    digits[..4].copy_from_slice(&THREES[(number / 1000) as usize % 1024]);
+    digits[3..].copy_from_slice(&THREES[(number % 1000) as usize][..3]);
 }
 
 /// The eight hex digits of `number`, as values, the first in the lowest byte.
@@ -162,14 +169,18 @@ pub trait Put {
 
     #[inline(always)]
     fn unsigned(&mut self, number: u64) {
+        let three = |index: u32| u64::from(u32::from_le_bytes(THREES[index as usize % 1024]));
         if number < 1_000_000 {
-            let three = |index: u32| u64::from(u32::from_le_bytes(THREES[index as usize % 1024]));
             let digits = three(number as u32 / 1000) | three(number as u32 % 1000) << 24;
             let zeros = ((digits ^ ZEROS) | 1 << 40).trailing_zeros() & !7;
             return self.put(&(digits >> zeros).to_le_bytes(), 6 - zeros as usize / 8);
         }
-        if number < E8 {
-            return self.short(number);
+        if number < 1_000_000_000 {
+            let (millions, thousands) = (number as u32 / 1_000_000, number as u32 / 1000);
+            let first = &SMALL[millions as usize];
+            let six = three(thousands - millions * 1000) | three(number as u32 - thousands * 1000) << 24;
+            self.put(first, first[3].into());
+            return self.put(&six.to_le_bytes(), 6);
         }
         if number < E8 * E8 {
             self.short(number / E8);
@@ -349,71 +360,13 @@ impl Out {
     pub fn display(&mut self, value: impl std::fmt::Display) {
         self.bytes(value.to_string().as_bytes());
     }
-
-    /// As C's `%g`.
-    pub fn general(&mut self, number: f64) {
-        self.put(b"-", number.is_sign_negative().into());
-        let size = number.abs();
-        if size == 0.0 || !size.is_finite() {
-            return self.bytes(if size == 0.0 {
-                b"0"
-            } else if size.is_nan() {
-                b"nan"
-            } else {
-                b"inf"
-            });
-        }
-        let (mantissa, exponent) = six_digits(size);
-        let values = eight_digits(mantissa) >> 16;
-        let (digits, count) = (values + ZEROS, 8 - values.leading_zeros() as usize / 8);
-        let is_plain = (-4..6).contains(&exponent);
-        if is_plain && exponent < 0 {
-            self.put(b"0.000", (1 - exponent) as usize);
-            return self.put(&digits.to_le_bytes(), count);
-        }
-        let whole = if is_plain { exponent as usize + 1 } else { 1 };
-        self.put(&digits.to_le_bytes(), whole);
-        self.put(b".", usize::from(count > whole));
-        self.put(&(digits >> (8 * whole)).to_le_bytes(), count.saturating_sub(whole));
-        if !is_plain {
-            self.text(if exponent < 0 { b"e-" } else { b"e+" });
-            self.padded(exponent.unsigned_abs().into(), if exponent.abs() < 100 { 2 } else { 3 });
-        }
-    }
-}
-
-/// A positive number, correctly rounded to six digits, and the power of ten of the first.
-fn six_digits(size: f64) -> (u64, i32) {
-    const POWERS: [f64; 23] = {
-        let (mut powers, mut index) = ([1.0; 23], 1);
-        while index < powers.len() {
-            (powers[index], index) = (powers[index - 1] * 10.0, index + 1);
-        }
-        powers
-    };
-    let guess = (((size.to_bits() >> 52) as i32 - 1023) * 1233) >> 12;
-    for exponent in [guess, guess + 1] {
-        let Some(power) = POWERS.get((5 - exponent).unsigned_abs() as usize) else { break };
-        let scaled = if exponent <= 5 { size * power } else { size / power };
-        let rounded = (scaled + 0.5) as i64;
-        // The scaling rounds once, which can only matter right beside a tie.
-        if (scaled - rounded as f64).abs() > 0.499_999 {
-            break;
-        }
-        if scaled >= 1e5 && rounded < 1_000_000 {
-            return (rounded as u64, exponent);
-        }
-    }
-    let exact = format!("{size:.5e}");
-    let (mantissa, exponent) = exact.split_once('e').unwrap_or_default();
-    (mantissa.replace('.', "").parse().unwrap_or(0), exponent.parse().unwrap_or(0))
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
 
-    fn written(write: impl FnOnce(&mut Out)) -> String {
+    pub fn written(write: impl FnOnce(&mut Out)) -> String {
         let mut out = Out::default();
         write(&mut out);
         String::from_utf8(out.as_bytes().to_vec()).unwrap()
@@ -436,34 +389,6 @@ mod tests {
             assert_eq!(written(|out| out.hex(n)), format!("{n:X}"));
             assert_eq!(written(|out| out.binary(n, 13)), format!("{:013b}", n & 0x1FFF));
             assert_eq!(written(|out| out.hex_bytes(&n.to_be_bytes()[1..], false)), format!("{:014x}", n << 8 >> 8));
-        }
-    }
-
-    #[test]
-    fn floats_match_printf() {
-        let cases = [
-            (0.0, "0"),
-            (-0.0, "-0"),
-            (1.0, "1"),
-            (100000.0, "100000"),
-            (999999.5, "1e+06"),
-            (1234567.0, "1.23457e+06"),
-            (0.0001, "0.0001"),
-            (0.00001234, "1.234e-05"),
-            (-2.5, "-2.5"),
-            (100000.5, "100000"),
-            (1e300, "1e+300"),
-            (5e-324, "4.94066e-324"),
-            (f64::NEG_INFINITY, "-inf"),
-            (f64::NAN, "nan"),
-            (0.0999999999, "0.1"),
-        ];
-        for (number, text) in cases {
-            assert_eq!(written(|out| out.general(number)), text);
-        }
-        for n in 1..50_000u64 {
-            let number = (n.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (n % 60)) as f64 / 10f64.powi((n % 31) as i32);
-            assert_eq!(written(|out| out.general(number)).parse::<f64>(), format!("{number:.5e}").parse());
         }
     }
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tracemill_core::Nanos;
 
-use super::out::{Literal, Out, Put, nine_digits};
+use super::out::{Literal, Out, Pen, Put, nine_digits, six_digits};
 use super::text::{Palette, Style};
 use super::{PrintOptions, TimeStyle};
 
@@ -41,6 +41,23 @@ struct Pattern {
     delta_at: u8,
 }
 
+impl Pattern {
+    #[inline(always)]
+    fn write(&self, pen: &mut Pen<'_>, nanos: u32, delta: u32) {
+        let text = pen.claim(self.len.into());
+        text[..Literal::SHORT].copy_from_slice(&self.text);
+        if let Some(digits) = text[usize::from(self.time_at) % Literal::SHORT..].first_chunk_mut() {
+            nine_digits(nanos, digits);
+        }
+        match text[usize::from(self.delta_at) % Literal::SHORT..].first_chunk_mut::<9>() {
+            // The pattern has the first three zeros already.
+            Some([_, _, _, digits @ ..]) if delta < 1_000_000 => six_digits(delta, digits),
+            Some(digits) => nine_digits(delta, digits),
+            None => {}
+        }
+    }
+}
+
 impl Stamper {
     pub fn new(options: &PrintOptions, style: &Style) -> Self {
         let (Palette { time, reset, .. }, named) = (style.palette, options.header_names);
@@ -74,18 +91,10 @@ impl Stamper {
         if nanos >= SECOND as u128 || (nanos as u32) < self.within {
             return self.write_unusual(out, time, cycles);
         }
-        let (pattern, delta) = (&self.pattern, nanos as u32 - std::mem::replace(&mut self.within, nanos as u32));
+        let delta = nanos as u32 - std::mem::replace(&mut self.within, nanos as u32);
         out.with_pen(
             #[inline(always)]
-            |pen| {
-                let text = pen.claim(pattern.len.into());
-                text[..Literal::SHORT].copy_from_slice(&pattern.text);
-                for (number, at) in [(nanos as u32, pattern.time_at), (delta, pattern.delta_at)] {
-                    if let Some(digits) = text[usize::from(at) % Literal::SHORT..].first_chunk_mut() {
-                        nine_digits(number, digits);
-                    }
-                }
-            },
+            |pen| self.pattern.write(pen, nanos as u32, delta),
         );
     }
 
