@@ -37,6 +37,7 @@ mod table;
 #[doc(hidden)]
 pub mod tables;
 mod trace;
+mod zone;
 
 pub use convert::{ConvertOptions, Target};
 pub use info::Info;

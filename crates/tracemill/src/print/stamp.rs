@@ -67,7 +67,7 @@ impl Stamper {
         let needs_zone = !options.utc && matches!(options.time, TimeStyle::TimeOfDay | TimeStyle::Date);
         Self {
             style: options.time,
-            zone: if needs_zone { TimeZone::system() } else { TimeZone::UTC },
+            zone: crate::zone::zone(!needs_zone),
             open,
             middle,
             close: if options.delta { if named { "" } else { ") " }.into() } else { end },

@@ -37,7 +37,7 @@ const SECOND: Nanos = 1_000_000_000;
 
 /// The range of times for each source, or none if all times are selected.
 pub fn ranges(selection: &Selection, trace: &Trace) -> Result<Vec<TimeRange>> {
-    let zone = || if selection.utc { TimeZone::UTC } else { TimeZone::system() };
+    let zone = || crate::zone::zone(selection.utc);
     let bound =
         |text: &Option<String>, open| text.as_ref().map_or(Ok(open), |text| instant(text.trim(), &zone(), trace));
     let range = TimeRange { begin: bound(&selection.begin, Nanos::MIN)?, end: bound(&selection.end, Nanos::MAX)? };
