@@ -188,9 +188,13 @@ impl Column {
     }
 
     pub fn repeat(&mut self, text: &[u8], count: usize) {
+        let (start, end) = (self.bytes.len(), self.bytes.len() + count * text.len());
         self.nulls.append_n_non_nulls(count);
-        self.ends.extend((1..count + 1).map(|nth| (self.bytes.len() + nth * text.len()) as i32));
-        self.bytes.append(&mut text.repeat(count));
+        self.ends.extend((1..count + 1).map(|nth| (start + nth * text.len()) as i32));
+        self.bytes.extend_from_slice(if count > 0 { text } else { &[] });
+        while self.bytes.len() < end {
+            self.bytes.extend_from_within(start..self.bytes.len().min(start + end - self.bytes.len()));
+        }
     }
 
     #[inline(always)]

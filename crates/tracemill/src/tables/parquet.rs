@@ -28,8 +28,8 @@ pub fn write(trace: &Trace, folder: &Path, spans: &SpanOptions) -> Result<Outcom
         .map(|name| folder.join(namer.name(plain(name).trim_start_matches('_'), "table") + ".parquet"))
         .collect();
     let (mut reader, mut writers) = (tables.reader(&names, spans, None)?, Vec::from_iter(names.iter().map(|_| None)));
-    // Each batch is a row group.
-    reader.least_rows = 1 << 16;
+    // Each batch is a row group. Encoding is the slower half, so further threads would only take memory.
+    (reader.least_rows, reader.threads) = (1 << 16, 1);
     let start = |index: usize, schema| {
         let name = KeyValue::new("tracemill.table".into(), names[index].clone());
         let properties = WriterProperties::builder()

@@ -30,6 +30,7 @@ pub struct Reader {
     pieces: Option<Ahead<Piece>>,
     /// Smaller batches than this are joined.
     pub(super) least_rows: usize,
+    pub(super) threads: usize,
     /// For each table: its batches that wait, their rows and their bytes.
     waiting: Vec<(Vec<RecordBatch>, usize, usize)>,
     ready: VecDeque<(usize, RecordBatch)>,
@@ -77,6 +78,7 @@ impl Reader {
             work: Some((routes, spans)),
             pieces: None,
             least_rows: 1024,
+            threads: MAX_THREADS,
             ready: VecDeque::new(),
             outcome: Outcome::default(),
         }
@@ -89,9 +91,9 @@ impl Reader {
     /// The next batch of any table, with the table's index.
     pub fn next_batch(&mut self) -> Result<Option<(usize, RecordBatch)>> {
         if let Some((routes, spans)) = self.work.take() {
-            let job = self.job.clone();
+            let (job, threads) = (self.job.clone(), self.threads);
             self.outcome = job.begin()?;
-            self.pieces = Some(Ahead::start(1, move |give| produce(&job, &routes, spans, give))?);
+            self.pieces = Some(Ahead::start(threads / 2, move |give| produce(&job, threads, &routes, spans, give))?);
         }
         while let Some(pieces) = self.pieces.as_mut().filter(|_| self.ready.is_empty()) {
             let piece = pieces.next()?;
@@ -133,6 +135,7 @@ impl Drop for Reader {
 
 fn produce(
     job: &Arc<Job>,
+    threads: usize,
     routes: &Routes,
     mut spans: Spans,
     give: &(dyn Fn(Piece) -> Result<()> + Sync),
@@ -150,7 +153,7 @@ fn produce(
         give(piece)
     };
     job.map_runs(
-        MAX_THREADS,
+        threads,
         Filler::default,
         |filler, run| (filler.fill(routes, &run), run),
         |(batches, mut run)| {
