@@ -48,7 +48,7 @@ class Bench:
     table: Table
     babeltrace: str
     other_babeltrace: str | None
-    kernel: Path | None
+    kernel: list[Path]
 
     def ours(self, *arguments: str | Path, runs: int = RUNS) -> Job:
         return partial(measure, [OURS, *arguments], runs)
@@ -67,10 +67,13 @@ class Bench:
     def convert(self, trace: Path, form: str, *more: str | Path) -> Job:
         return self.writing(form, OURS, "convert", trace, *more, "--to", form, "-o")
 
-    def text(self, name: str, trace: Path, target: float, *others: Job, runs: int = 1) -> list[Cost]:
-        agree(name, digest([OURS, trace]), digest([self.babeltrace, trace]))
-        costs = in_turns(self.ours(trace, runs=max(runs, RUNS)), peer(self.babeltrace, trace, runs=runs), *others)
-        self.table.add(f"print {name}", costs[0], "babeltrace2", costs[1], target)
+    def text(
+        self, name: str, trace: Path, target: float, *others: Job, runs: int = 1, program: str | None = None
+    ) -> list[Cost]:
+        label, program = ("the other babeltrace2", program) if program else ("babeltrace2", self.babeltrace)
+        agree(name, digest([OURS, trace]), digest([program, trace]))
+        costs = in_turns(self.ours(trace, runs=max(runs, RUNS)), peer(program, trace, runs=runs), *others)
+        self.table.add(f"print {name}", costs[0], label, costs[1], target)
         return costs
 
     def ctf(self) -> None:
@@ -100,8 +103,11 @@ class Bench:
     def shapes(self) -> None:
         for name in make_shapes.SHAPES:
             self.text(name, self.data / name, 15)
-        if self.kernel:
-            self.text("a kernel trace", self.kernel, 15, runs=7)
+        for trace in self.kernel:
+            count = json.loads(output([OURS, "check", "--json", trace]))["events"]
+            is_read = subprocess.run([self.babeltrace, "-o", "dummy", trace], capture_output=True).returncode == 0
+            program = None if is_read else self.other_babeltrace
+            self.text(f"a kernel trace of {count:,} events", trace, 15, runs=7, program=program)
         self.text("examples/shop (start-up)", HERE.parent / "examples/shop", 1, runs=21)
 
     def write(self) -> None:
@@ -237,7 +243,9 @@ def main() -> int:
     parser.add_argument("--data", type=Path, help="where inputs are kept (default: bench/data/SCALE)")
     parser.add_argument("--babeltrace", default="babeltrace2")
     parser.add_argument("--other-babeltrace", metavar="PROGRAM", help="a second version to time")
-    parser.add_argument("--kernel", type=Path, metavar="TRACE", help="a real kernel trace to time")
+    parser.add_argument(
+        "--kernel", type=Path, action="append", default=[], metavar="TRACE", help="a real kernel trace to time"
+    )
     parser.add_argument("--no-build", action="store_true")
     options = parser.parse_args()
     if not options.no_build:

@@ -3,6 +3,7 @@ import io
 import os
 import random
 import resource
+import struct
 import subprocess
 
 import make_shapes
@@ -78,6 +79,22 @@ def test_selection(flags, wanted):
 def test_a_time_range_has_exactly_its_events(name, tmp_path):
     whole = events(path := traces.make(name, tmp_path).path)
     assert events(path, f"--begin={whole[9]['ts']}ns", f"--end={whole[17]['ts']}ns") == whole[9:18]
+
+
+@pytest.mark.parametrize("kept", [range(0, 2), range(20, 22), range(39, 40)])
+def test_packets_that_an_index_passes_over_are_not_lost(kept, tmp_path):
+    context = f"packet.context := struct {{ {traces.CONTEXT} uint64_t packet_seq_num; }};"
+    stream, index = b"", struct.pack(">4I", 0xC1F1DCC1, 1, 0, 56)
+    for n in range(40):
+        begin, end, bits = 1000 * n + 1000, 1000 * n + 1900, 8 * 45
+        index += struct.pack(">7Q", len(stream), bits, bits, begin, end, 0, 0)
+        stream += struct.pack("<IIQQQQBI", bits, bits, begin, end, n, begin + 1, 16, n)
+    traces.ctf(tmp_path, traces.TRACE % "" + f"stream {{ {traces.HEADER} {context} }};" + traces.EVENTS, stream)
+    (tmp_path / "index").mkdir()
+    (tmp_path / "index/stream.idx").write_bytes(index)
+    window = f"--begin={1000 * kept.start + 1000}ns", f"--end={1000 * kept.stop + 500}ns"
+    assert [event["fields"]["n"] for event in events(tmp_path, *window)] == list(kept)
+    assert summary("check", tmp_path, *window)["lost_packets"] == 0
 
 
 def test_wrong_usage_says_what_was_meant(tmp_path):

@@ -91,7 +91,11 @@ impl Walker {
 
     /// Jumps over packets that the index puts outside the scan's range, if the packets at both ends agree with it.
     fn jump(&mut self, packet: Packet) -> Packet {
-        let scale = self.parser.schema.streams[packet.stream].scale;
+        let plan = &self.parser.schema.streams[packet.stream];
+        if !plan.has_independent_packets() {
+            return packet;
+        }
+        let scale = plan.scale;
         let agrees = |packet: &Packet, entry: &Entry| {
             (packet.size, packet.begin, packet.end) == (entry.size, Some(entry.begin), Some(entry.end))
         };
@@ -105,7 +109,11 @@ impl Walker {
         };
         let target = self.index[at + ahead];
         match self.parser.parse(target.offset) {
-            Ok(found) if agrees(&packet, &self.index[at]) && agrees(&found, &target) => found,
+            Ok(found) if agrees(&packet, &self.index[at]) && agrees(&found, &target) => {
+                // It must count as outside the range, or the packets that were passed over would seem lost.
+                (self.last_begin, self.last_end) = (target.begin, None);
+                found
+            }
             _ => {
                 self.index.clear();
                 packet
