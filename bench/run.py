@@ -97,7 +97,8 @@ class Bench:
         trace = self.data / "ust-mixed"
         about = json.loads(output([OURS, "stats", "--json", trace]))
         middle = (about["begin"] + about["end"]) // 2
-        window, whole = in_turns(self.ours(trace, f"--begin={middle}ns", f"--end={middle + 10**6}ns"), self.ours(trace))
+        part = self.ours(trace, f"--begin={middle}ns", f"--end={middle + 10**6}ns", runs=11)
+        window, whole = in_turns(part, self.ours(trace), rounds=7)
         self.table.add("print 1 ms of ust-mixed", window, "all of it", whole, 33.4)
 
     def shapes(self) -> None:
@@ -154,7 +155,7 @@ class Bench:
             )
             agree("ovni's counts", json.loads(output([OURS, "stats", "--json", ovni]))["names"], counts)
         share = heph.stat().st_size / sum(file.stat().st_size for file in mixed.iterdir())
-        ours, whole = in_turns(self.ours("check", heph), self.ours("check", mixed))
+        ours, whole = in_turns(self.ours("check", heph), self.ours("check", mixed), rounds=7)
         self.table.add("check Heph", ours, "as many bytes of ust-mixed", Cost(whole.seconds * share), 1)
         convert = self.writing("heph.json", "convert_trace", heph)
         compare("Heph to chrome", self.convert(heph, "chrome"), "convert_trace", convert, 30, 1)

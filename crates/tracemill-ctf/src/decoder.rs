@@ -21,6 +21,9 @@ pub const MAX_PATTERNS: usize = 1 << 16;
 /// A batch ends early once it has this many slots.
 pub const BATCH_SLOTS: usize = 1 << 20;
 
+/// The runs among this many of a class's steps are read four fields at a time.
+const GATHERED_STEPS: usize = 32;
+
 /// A class's index, and which of its fields are missing.
 type Pattern = (usize, Vec<bool>);
 
@@ -202,7 +205,7 @@ impl Decoder {
     fn run(&self, body: &Body, machine: &mut Machine<'_>) -> Stepped<(ClassId, bool, u64)> {
         let cycles = machine.clock;
         machine.run(&body.first)?;
-        machine.steps(&body.rest)?;
+        machine.steps(None, &body.rest)?;
         Ok((body.class, body.wanted, if self.late_clock { machine.clock } else { cycles }))
     }
 
@@ -271,7 +274,12 @@ impl Decoder {
 impl Body {
     fn new(class: ClassId, wanted: bool, mut steps: Vec<Step>, header: Option<&FastHeader>) -> Self {
         let first = if let Some(Step::Run(run)) = steps.first_mut() { Some(std::mem::take(run)) } else { None };
-        let (rest, first) = (steps.split_off(first.is_some().into()), first.unwrap_or_default());
+        let (mut rest, first) = (steps.split_off(first.is_some().into()), first.unwrap_or_default());
+        for step in rest.iter_mut().take(GATHERED_STEPS) {
+            if let Step::Run(run) = step {
+                run.groups = Group::all(run);
+            }
+        }
         let mut groups = Group::all(&first);
         let (offset, stride) = header
             .filter(|header| rest.is_empty() && first.mask <= header.mask)

@@ -1,6 +1,8 @@
 //! Runs compiled steps over the bytes of a packet.
 
+use tracemill_core::cpu::Avx2;
 use tracemill_core::{Batch, ByteOrder, Extra, Type};
+use wide::{CmpEq, i8x16};
 
 use crate::model::{Encoding, Register, Scalar};
 use crate::plan::{Count, Load, Run, RunBytes, RunExtra, Step};
@@ -130,9 +132,16 @@ impl<'a> Machine<'a> {
     }
 
     #[inline(always)]
-    pub fn steps(&mut self, steps: &[Step]) -> Stepped {
+    pub fn steps(&mut self, cpu: Option<Avx2>, steps: &[Step]) -> Stepped {
         for step in steps {
             match step {
+                Step::Run(run) if cpu.is_some() && !run.groups.is_empty() => {
+                    let (index, bytes) = self.take(run.mask, run.bits)?;
+                    for group in &run.groups {
+                        group.append(cpu, bytes, Batch::reference(index, 0), self.slots);
+                    }
+                    run.save(bytes, self.registers);
+                }
                 Step::Run(run) => self.run(run)?,
                 Step::Text { store } => self.text(*store)?,
                 Step::Bytes { count: Some(count), encoding: Encoding::Utf8, store }
@@ -151,7 +160,7 @@ impl<'a> Machine<'a> {
 
     #[inline(never)]
     pub fn nested(&mut self, steps: &[Step]) -> Stepped {
-        self.steps(steps)
+        self.steps(None, steps)
     }
 
     /// Takes up to 64 bits at any position.
@@ -173,7 +182,14 @@ impl<'a> Machine<'a> {
     #[inline(always)]
     fn text(&mut self, store: bool) -> Stepped {
         let (start, end) = (self.index(self.position), self.index(self.limit));
-        let len = self.bytes.get(start..end).and_then(|bytes| memchr::memchr(0, bytes)).ok_or(Fault::Short)?;
+        let bytes = self.bytes.get(start..end).ok_or(Fault::Short)?;
+        // Most strings are too short to repay a call.
+        let zeros = bytes.first_chunk::<32>().map_or(0, |chunk| {
+            let [low, high] = bytemuck::cast::<_, [i8x16; 2]>(*chunk).map(|half| half.cmp_eq(i8x16::ZERO).move_mask());
+            low | high << 16
+        });
+        let len =
+            if zeros != 0 { zeros.trailing_zeros() as usize } else { memchr::memchr(0, bytes).ok_or(Fault::Short)? };
         self.position += 8 * (len as u64 + 1);
         self.store(store, Batch::reference(start, len));
         Ok(())
@@ -233,7 +249,7 @@ impl<'a> Machine<'a> {
             Step::Bytes { count, encoding, store } => self.copied_text(count, encoding, store)?,
             Step::Array { count, least_bits, ref body, store } => {
                 for _ in 0..self.open_array(count, least_bits, store)? {
-                    self.steps(body)?;
+                    self.steps(None, body)?;
                 }
             }
             Step::Scalar { ref scalar, ref saves, store } => {

@@ -2,6 +2,7 @@
 
 use tracemill_core::{Batch, ByteOrder};
 
+use crate::gather::Group;
 use crate::links::Linked;
 use crate::model::{Encoding, Field, Length, Register, Role, Root, Scalar, Shape};
 
@@ -91,6 +92,8 @@ pub struct Run {
     /// One for each slot.
     pub loads: Vec<Load>,
     pub extras: Vec<RunExtra>,
+    /// The same slots four at a time, where that is worth the memory.
+    pub groups: Vec<Group>,
 }
 
 impl Run {

@@ -157,12 +157,27 @@ impl Recent {
     fn read(&self, packet: &[u8], base: usize, slots: &mut Vec<u64>) -> Option<()> {
         let (description, attributes) = self.pieces.split_first()?;
         let mut at = DESCRIPTION + description.len();
-        (packet.get(DESCRIPTION..at)? == description).then_some(())?;
+        is_same(packet.get(DESCRIPTION..at)?, description).then_some(())?;
         for piece in attributes {
-            (packet.get(at..at + piece.len())? == piece).then_some(())?;
+            is_same(packet.get(at..at + piece.len())?, piece).then_some(())?;
             at = value(packet, at + piece.len(), *piece.last()?, base, &mut |slot| slots.push(slot))?;
         }
         (at == packet.len()).then_some(())
+    }
+}
+
+/// Whether two pieces of one length are equal. Most are too short to repay a call.
+#[inline(always)]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn by_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+    }
+    match a.len() {
+        16..=32 => by_ends::<16>(a, b),
+        8..16 => by_ends::<8>(a, b),
+        4..8 => by_ends::<4>(a, b),
+        _ => a == b,
     }
 }
 

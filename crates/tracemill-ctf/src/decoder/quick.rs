@@ -46,7 +46,7 @@ impl Loops<'_> {
             if !body.rest.is_empty() {
                 body.first.save(fields, machine.registers);
                 machine.elements = 0;
-                if machine.steps(&body.rest).is_err() || machine.clock != cycles {
+                if machine.steps(cpu, &body.rest).is_err() || machine.clock != cycles {
                     (machine.position, machine.clock) = before;
                     return machine.slots.truncate(slot);
                 }

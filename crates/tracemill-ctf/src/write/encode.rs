@@ -1,6 +1,7 @@
 //! Turns an event's slots into bytes. Every field that we write is little-endian and starts on a byte.
 
 use tracemill_core::{Slots, Type};
+use wide::{CmpEq, i8x16};
 
 pub enum Put {
     /// The slot's low bytes.
@@ -46,14 +47,13 @@ pub struct Encoded {
 }
 
 /// A string of at most this many bytes is copied and searched with no branch on its length.
-const SHORT_TEXT: usize = 16;
+const SHORT_TEXT: usize = 32;
 
 /// The index of the first NUL, or the length.
 #[inline(always)]
 fn first_nul(chunk: &[u8; SHORT_TEXT]) -> usize {
-    const ONES: u128 = u128::from_le_bytes([1; SHORT_TEXT]);
-    let bytes = u128::from_le_bytes(*chunk);
-    (bytes.wrapping_sub(ONES) & !bytes & ONES << 7).trailing_zeros() as usize / 8
+    let [low, high] = bytemuck::cast::<_, [i8x16; 2]>(*chunk).map(|half| half.cmp_eq(i8x16::ZERO).move_mask());
+    (low | high << 16).trailing_zeros() as usize
 }
 
 impl Encoded {

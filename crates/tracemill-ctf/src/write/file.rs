@@ -11,6 +11,8 @@ use crate::model::Dialect;
 
 /// Finished packets wait until they come to this many bytes.
 const WRITE_BYTES: usize = 4 << 10;
+/// Events of this many bytes are written apart from their packet's head, which is quicker than joining the two.
+const UNCOPIED_BYTES: usize = 128 << 10;
 
 pub struct StreamFile {
     file: Appender,
@@ -176,8 +178,12 @@ impl StreamFile {
         let head_bytes = blueprint.head(&self.head).len();
         self.head.total_bits = 8 * (head_bytes + self.shared.bytes.len() + content.len()) as u64;
         self.head.content_bits = self.head.total_bits - spare;
-        for part in [&blueprint.head(&self.head), &self.shared.bytes, content] {
-            self.finished.extend_from_slice(part);
+        self.finished.extend(blueprint.head(&self.head).iter().chain(&self.shared.bytes));
+        if settings.outlet.is_none() && content.len() >= UNCOPIED_BYTES {
+            [&self.finished, content].into_iter().try_for_each(|part| self.file.append(part))?;
+            self.finished.clear();
+        } else {
+            self.finished.extend_from_slice(content);
         }
         self.events.clear();
         self.head.sequence = self.head.sequence.wrapping_add(1);

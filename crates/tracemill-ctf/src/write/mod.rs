@@ -50,10 +50,19 @@ pub struct Writer {
     traces: Vec<Trace>,
     /// By the address of the stream's description.
     streams: HashMap<usize, Stream>,
-    /// Each class's plan, and how many events used it.
-    plans: Vec<(EventPlan, String, u64)>,
+    plans: Vec<Planned>,
     by_id: Vec<Option<usize>>,
     omissions: Omissions,
+}
+
+/// A class of the output.
+struct Planned {
+    plan: EventPlan,
+    name: String,
+    /// Its group in the source.
+    group: u64,
+    /// How many events it has had.
+    count: u64,
 }
 
 /// Group, name, kind, layout and log level.
@@ -162,7 +171,8 @@ impl Writer {
             .id;
         let key = (class.group, class.name.clone(), class.kind, class.layout.clone(), class.log_level);
         let index = *trace.classes.entry(key).or_insert_with(|| {
-            self.plans.push((trace.blueprint.add_event(stream, class), class.name.clone(), 0));
+            let plan = trace.blueprint.add_event(stream, class);
+            self.plans.push(Planned { plan, name: class.name.clone(), group: class.group, count: 0 });
             self.plans.len() - 1
         });
         if !id.is_transient() {
@@ -179,15 +189,15 @@ impl Sink for Writer {
         let known = self.by_id.get(id.0 as usize).copied().flatten();
         let plan = known.unwrap_or_else(|| self.plan(self.streams[&address].trace, id, event.class()));
         let Some(stream) = self.streams.get_mut(&address) else { return Ok(()) };
-        let ((plan, _, count), trace) = (&mut self.plans[plan], &mut self.traces[stream.trace]);
+        let (Planned { plan, group, count, .. }, trace) = (&mut self.plans[plan], &mut self.traces[stream.trace]);
         *count += 1;
         let time = match stream.group.timing {
             Timing::None => 0,
             Timing::Cycles => event.record().cycles,
             Timing::Nanos(origin) => self.omissions.unsigned_time(event.ts().map(|time| time - origin)),
         };
-        let group =
-            if known.is_some() && trace.groups.len() == 1 { stream.group } else { trace.groups[&event.class().group] };
+        let is_own = known.is_some() && *group == event.batch().stream.group;
+        let group = if is_own { stream.group } else { trace.groups[&*group] };
         let mut index = stream.files.iter().position(|file| file.last <= time && file.head.stream_class == group.id);
         if index.is_none() {
             // babeltrace2 refuses a stream whose clock steps back, but merges several that do not.
@@ -221,7 +231,7 @@ impl Sink for Writer {
                 self.omissions.add("the rest of strings that hold a NUL", cut);
             }
         }
-        for (plan, name, count) in &self.plans {
+        for Planned { plan, name, count, .. } in &self.plans {
             let name = if self.plans.len() > 20 { String::new() } else { format!("in `{name}`, ") };
             plan.omitted.iter().for_each(|what| self.omissions.add(&format!("{name}{what}"), *count));
         }
