@@ -119,6 +119,35 @@ def test_random_classes_and_values_read_back(dialect, seed, tmp_path):
         assert [(e["ts"], e["name"], e["fields"]) for e in events(path, "--strict", env=env)] == want
 
 
+@pytest.mark.parametrize("dialect", ["ctf1", "ctf2", "ctf2-prop"])
+def test_text_of_a_fixed_width(dialect, tmp_path):
+    types = "typealias integer { size = 8; align = 1; encoding = UTF8; } := c;\n"
+    fields = """c name[4]; c names[2][3]; c long_name[40]; enum : uint8_t { one, two } tag;
+        variant <tag> { c one[2]; uint8_t two; } chosen;
+        integer { size = 4; } low; c askew[4]; integer { size = 4; } high;"""
+    metadata = traces.TRACE % "" + types + f"event {{ name = e; fields := struct {{ {fields} }}; }};"
+    askew = (5 | int.from_bytes(b"k\0zz", "little") << 4 | 9 << 36).to_bytes(5, "little")
+    record = b"full" + b"a\0xbcd" + b"far".ljust(40, b"\0") + b"\0y\0" + askew
+    source = traces.ctf(tmp_path / "in", metadata, record * 3).path
+    run("convert", source, "--to", dialect, "-o", tmp_path / "out", "--strict")
+    copy = [e["fields"] for e in events(tmp_path / "out", "--strict")]
+    assert copy == [e["fields"] for e in events(source)] and len(copy) == 3
+    assert [copy[2][name] for name in ("name", "names", "askew", "high")] == ["full", ["a", "bcd"], "k", 9]
+    if dialect == "ctf1":
+        assert subprocess.check_output([peer("babeltrace2"), tmp_path / "out"]) == run(tmp_path / "out").stdout
+
+
+def test_a_copy_is_the_same_for_any_number_of_threads(tmp_path):
+    def copy(threads):
+        run("convert", tmp_path / "in", "--to", "ctf1", "-o", tmp_path / str(threads), "--threads", threads)
+        return {file.name: file.read_bytes() for file in (tmp_path / str(threads)).iterdir()}
+
+    spans = (traces.heph_span("abc"[n % 3], 100 * n, 100 * n + 70, n // 5, stream=n % 5) for n in range(100_000))
+    traces.heph_file(tmp_path / "in", spans)
+    assert copy(1) == copy(4)
+    assert [e["ts"] for e in events(tmp_path / "4")] == list(range(0, 10**7, 100))
+
+
 @pytest.mark.parametrize("name", traces.MAKERS)
 def test_peers_read_what_we_write_from_every_format(name, tmp_path):
     source = traces.make(name, tmp_path)

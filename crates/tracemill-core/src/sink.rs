@@ -6,11 +6,21 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Catalog, Error, Event, Nanos, Note, Result, Source, StreamInfo};
+use crate::{Batch, Catalog, Error, Event, Nanos, Note, Result, Source, StreamInfo};
 
 /// A writer of some format. It gets the events of all streams, merged in time order.
 pub trait Sink: Send {
     fn event(&mut self, event: Event<'_>) -> Result<()>;
+
+    /// Whether it can as well take one stream after another, which spares the merge.
+    fn takes_streams(&self) -> bool {
+        false
+    }
+
+    /// All of a batch's events.
+    fn events(&mut self, batch: &Batch) -> Result<()> {
+        batch.records.iter().try_for_each(|record| self.event(batch.event(record)))
+    }
 
     /// The tracer lost data at this point of `stream`.
     fn loss(&mut self, stream: &Arc<StreamInfo>, note: &Note) -> Result<()>;

@@ -23,9 +23,10 @@ pub enum Type {
     Wide(Int),
     /// An IEEE 754 number of 16, 32 or 64 bits.
     Float(u32),
-    /// UTF-8, unchecked. `padded` text ends at its first NUL.
+    /// UTF-8, unchecked. `padded` text ends at its first NUL, and has a `width` if its field always has that many bytes.
     Text {
         padded: bool,
+        width: Option<u64>,
     },
     Blob,
     Struct(Arc<[Member]>),
@@ -163,7 +164,7 @@ impl Member {
 }
 
 impl Type {
-    pub const TEXT: Self = Self::Text { padded: false };
+    pub const TEXT: Self = Self::Text { padded: false, width: None };
 
     pub fn unsigned(bits: u32) -> Self {
         Self::Int(Int::new(bits, false))

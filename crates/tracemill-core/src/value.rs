@@ -46,7 +46,7 @@ impl<'a> Value<'a> {
             Type::Int(_) => Self::Unsigned(slots.take()),
             Type::Wide(int) => Self::Wide(WideInt { bytes: slots.bytes(), signed: int.signed }),
             Type::Float(bits) => Self::Float(Type::float(*bits, slots.take())),
-            Type::Text { padded } => Self::Text(slots.text(*padded)),
+            Type::Text { padded, .. } => Self::Text(slots.text(*padded)),
             Type::Blob => Self::Blob(slots.bytes()),
             Type::Struct(members) => Self::Struct(Fields::new(members, slots)),
             Type::Array(array) => {

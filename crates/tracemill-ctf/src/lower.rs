@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use tracemill_core::{Choice, Label, Member, Shown, Type, Variant};
 
 use crate::links::Linked;
-use crate::model::{Dialect, Field, IMPLIED, Length, Part, Root, Shape, WRAPPED};
+use crate::model::{Dialect, Encoding, Field, IMPLIED, Length, Part, Root, Shape, WRAPPED};
 
 impl Linked {
     /// Whether a member's value is kept. Those that only serve the decoder are not.
@@ -57,7 +57,8 @@ impl Linked {
         match &field.shape {
             Shape::Null | Shape::Unknown(_) => Type::Null,
             Shape::Scalar(scalar) => scalar.ty.clone(),
-            Shape::Text(length, _) => Type::Text { padded: length.is_some() },
+            &Shape::Text(Some(Length::Fixed(width)), Encoding::Utf8) => Type::Text { padded: true, width: Some(width) },
+            Shape::Text(length, _) => Type::Text { padded: length.is_some(), width: None },
             Shape::Blob(_) => Type::Blob,
             Shape::Struct(parts) | Shape::Union(parts) => match &self.members(parts, root)[..] {
                 [only] if only.name == WRAPPED => only.ty.clone(),

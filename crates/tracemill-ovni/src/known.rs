@@ -119,7 +119,7 @@ impl Scalar {
         match self {
             Self::U32 | Self::U64 => Type::unsigned(8 * self.size() as u32),
             Self::I32 | Self::I64 => Type::signed(8 * self.size() as u32),
-            Self::Text => Type::Text { padded: true },
+            Self::Text => Type::Text { padded: true, width: None },
         }
     }
 }

@@ -82,6 +82,10 @@ macro_rules! span {
 macro_rules! __record {
     ($kind:ident, $name:ident, $($field:ident: $ty:ty),*) => {
         $crate::is_enabled().then(|| {
+            // This keeps the recording out of the way of a program that is not traced.
+            #[cold]
+            fn unlikely() {}
+            unlikely();
             static CLASS: ::std::sync::OnceLock<$crate::Class> = ::std::sync::OnceLock::new();
             let class = *CLASS.get_or_init(|| $crate::Class::$kind(stringify!($name), &[$((stringify!($field), <$ty as $crate::Field>::TYPE)),*]));
             class.write(0 $(+ $crate::Field::size(&$field))*, |_room| { $($crate::Field::put(&$field, _room);)* });

@@ -16,6 +16,8 @@ pub enum Put {
     Text {
         padded: bool,
     },
+    /// Text padded to this many bytes, which are at most [`SHORT_TEXT`].
+    ShortText(usize),
     /// A 32-bit length, then the bytes.
     Blob,
     Constant(u8),
@@ -47,7 +49,7 @@ pub struct Encoded {
 }
 
 /// A string of at most this many bytes is copied and searched with no branch on its length.
-const SHORT_TEXT: usize = 32;
+pub const SHORT_TEXT: usize = 32;
 
 /// The index of the first NUL, or the length.
 #[inline(always)]
@@ -79,6 +81,14 @@ impl Encoded {
         for step in steps {
             match *step {
                 Put::Number(bytes) => self.number(slots.take(), bytes),
+                Put::ShortText(width) => {
+                    let ((tail, len), start) = (slots.bytes_and_beyond(), self.bytes.len());
+                    match tail.first_chunk::<SHORT_TEXT>() {
+                        Some(chunk) if len == width => self.bytes.extend_from_slice(chunk),
+                        _ => self.bytes.extend_from_slice(&tail[..len]),
+                    }
+                    self.bytes.resize(start + width, 0);
+                }
                 Put::Text { padded } => {
                     let (tail, len) = slots.bytes_and_beyond();
                     let start = self.bytes.len();
@@ -104,7 +114,7 @@ impl Encoded {
     #[inline(never)]
     fn unusual(&mut self, step: &Put, slots: &mut Slots<'_>) {
         match *step {
-            Put::Number(_) | Put::Text { .. } => self.put(std::slice::from_ref(step), slots),
+            Put::Number(_) | Put::ShortText(_) | Put::Text { .. } => self.put(std::slice::from_ref(step), slots),
             Put::Partial(bytes, spare) => {
                 self.number(slots.take(), bytes);
                 self.spare = (self.bytes.len(), spare);

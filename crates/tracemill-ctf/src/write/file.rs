@@ -54,7 +54,7 @@ impl StreamFile {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn event(
         &mut self,
         event: Event<'_>,

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use tracemill_core::{Choice, Form, Int, Label, Member, Shown, Type, Variant};
 
-use super::encode::Put;
+use super::encode::{Put, SHORT_TEXT};
 use crate::metadata::tsdl::is_keyword;
 use crate::model::{
     BLOB_LENGTH, Dialect, Encoding, Field, IMPLIED, Length, Location, Part, Role, Scalar, Shape, WRAPPED,
@@ -132,7 +132,13 @@ impl Lifter<'_> {
             }
             Type::Float(16) if is_tsdl => (byte_aligned(Type::Float(32), 32), Put::Half),
             Type::Float(bits) => (byte_aligned(ty.clone(), *bits), Put::Number(*bits as usize / 8)),
-            Type::Text { padded } => (Field::new(8, Shape::Text(None, Encoding::Utf8)), Put::Text { padded: *padded }),
+            // Such as a thread's name. With it as it was, events keep their fixed size and are quicker to read.
+            &Type::Text { width: Some(width @ 1..), .. } if width <= SHORT_TEXT as u64 && dialect != Dialect::Early => {
+                (Field::new(8, Shape::Text(Some(Length::Fixed(width)), Encoding::Utf8)), Put::ShortText(width as usize))
+            }
+            Type::Text { padded, .. } => {
+                (Field::new(8, Shape::Text(None, Encoding::Utf8)), Put::Text { padded: *padded })
+            }
             Type::Blob if dialect == Dialect::Early => {
                 change("a BLOB becomes a sequence of bytes");
                 (Field::array(prefix(), Field::unsigned(8)), Put::Blob)

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use tracemill_core::{
-    Appender, ClassId, Clock, Event, EventClass, Kind, Layout, Material, Nanos, Note, Omissions, Result, Rounding,
-    Sink, Source, StreamInfo,
+    Appender, Batch, ClassId, Clock, Event, EventClass, Kind, Layout, Material, Nanos, Note, Omissions, Result,
+    Rounding, Sink, Source, StreamInfo,
 };
 
 pub use self::blueprint::{Blueprint, EventPlan, Head};
@@ -48,8 +48,9 @@ pub struct Writer {
     settings: Settings,
     packet_bytes: usize,
     traces: Vec<Trace>,
-    /// By the address of the stream's description.
-    streams: HashMap<usize, Stream>,
+    streams: Vec<Stream>,
+    /// Indices of `streams`, by the address of the stream's description.
+    places: HashMap<usize, usize>,
     plans: Vec<Planned>,
     by_id: Vec<Option<usize>>,
     omissions: Omissions,
@@ -105,8 +106,8 @@ impl Writer {
     pub fn new(folder: &Path, settings: Settings, material: &Material<'_>) -> Self {
         let count: usize = material.sources.iter().map(|(source, _)| source.streams.len()).sum();
         let packet_bytes = settings.packet_bytes.unwrap_or((PACKET_BUDGET / count.max(1)).clamp(4 << 10, 256 << 10));
-        let (traces, streams, plans, by_id, omissions) = Default::default();
-        let mut writer = Self { settings, packet_bytes, traces, streams, plans, by_id, omissions };
+        let (traces, streams, places, plans, by_id, omissions) = Default::default();
+        let mut writer = Self { settings, packet_bytes, traces, streams, places, plans, by_id, omissions };
         if writer.settings.dialect == Dialect::Early {
             writer.omissions.add_environments(material, "");
         }
@@ -156,7 +157,8 @@ impl Writer {
             };
             let mut stream = Stream { trace: self.traces.len(), group, name: name.into(), files: Vec::new() };
             stream.files.push(trace.new_file(&stream));
-            self.streams.insert(Arc::as_ptr(info).addr(), stream);
+            self.places.insert(Arc::as_ptr(info).addr(), self.streams.len());
+            self.streams.push(stream);
         }
         self.traces.push(trace);
     }
@@ -181,14 +183,18 @@ impl Writer {
         }
         index
     }
-}
 
-impl Sink for Writer {
-    fn event(&mut self, event: Event<'_>) -> Result<()> {
-        let (address, id) = (Arc::as_ptr(&event.batch().stream).addr(), event.record().class);
+    fn place(&self, stream: &Arc<StreamInfo>) -> Option<usize> {
+        self.places.get(&Arc::as_ptr(stream).addr()).copied()
+    }
+
+    /// Adds an event to the stream at `place`.
+    #[inline(always)]
+    fn add(&mut self, place: usize, event: Event<'_>) -> Result<()> {
+        let id = event.record().class;
         let known = self.by_id.get(id.0 as usize).copied().flatten();
-        let plan = known.unwrap_or_else(|| self.plan(self.streams[&address].trace, id, event.class()));
-        let Some(stream) = self.streams.get_mut(&address) else { return Ok(()) };
+        let plan = known.unwrap_or_else(|| self.plan(self.streams[place].trace, id, event.class()));
+        let stream = &mut self.streams[place];
         let (Planned { plan, group, count, .. }, trace) = (&mut self.plans[plan], &mut self.traces[stream.trace]);
         *count += 1;
         let time = match stream.group.timing {
@@ -217,15 +223,31 @@ impl Sink for Writer {
         });
         stream.files[index].event(event, plan, time, self.packet_bytes, &trace.blueprint, &self.settings)
     }
+}
+
+impl Sink for Writer {
+    fn event(&mut self, event: Event<'_>) -> Result<()> {
+        self.place(&event.batch().stream).map_or(Ok(()), |place| self.add(place, event))
+    }
+
+    fn events(&mut self, batch: &Batch) -> Result<()> {
+        let Some(place) = self.place(&batch.stream) else { return Ok(()) };
+        batch.records.iter().try_for_each(|record| self.add(place, batch.event(record)))
+    }
+
+    /// Whoever is at the other end of an outlet may be watching, and wants the packets in time order.
+    fn takes_streams(&self) -> bool {
+        self.settings.outlet.is_none()
+    }
 
     fn loss(&mut self, stream: &Arc<StreamInfo>, note: &Note) -> Result<()> {
-        let Some(stream) = self.streams.get_mut(&Arc::as_ptr(stream).addr()) else { return Ok(()) };
-        stream.files[0].lose(note.lost_events, note.lost_packets);
+        let Some(place) = self.place(stream) else { return Ok(()) };
+        self.streams[place].files[0].lose(note.lost_events, note.lost_packets);
         Ok(())
     }
 
     fn finish(mut self: Box<Self>) -> Result<Omissions> {
-        for stream in self.streams.values_mut() {
+        for stream in &mut self.streams {
             for file in &mut stream.files {
                 let cut = file.finish(&self.traces[stream.trace].blueprint, &self.settings, &mut self.omissions)?;
                 self.omissions.add("the rest of strings that hold a NUL", cut);

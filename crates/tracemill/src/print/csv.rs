@@ -23,7 +23,7 @@ pub fn line(class: &EventClass, has_time: bool) -> Template {
         for (name, locator) in json::keys(class) {
             line.text(",");
             match locator.map(|locator| (locator, &locator.ty)) {
-                Some((locator, &Type::Text { padded })) => {
+                Some((locator, &Type::Text { padded, .. })) => {
                     line.seek(locator);
                     line.op(built(&|cell| _ = cell.op(Op::Text { padded, quoting: Quoting::Json })));
                 }

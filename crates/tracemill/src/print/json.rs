@@ -112,7 +112,9 @@ pub fn value(line: &mut Builder, ty: &Type) {
         Type::Int(int) => line.op(Op::decimal(int)),
         Type::Wide(_) => line.op(Op::displayed(ty)),
         Type::Float(bits) => line.op(Op::Shortest(*bits)),
-        Type::Text { padded } => line.text("\"").op(Op::Text { padded: *padded, quoting: Quoting::Json }).text("\""),
+        Type::Text { padded, .. } => {
+            line.text("\"").op(Op::Text { padded: *padded, quoting: Quoting::Json }).text("\"")
+        }
         Type::Blob => line.text("\"").op(Op::Blob { spaced: false }).text("\""),
         Type::Struct(members) => {
             object(line, members);

@@ -202,7 +202,7 @@ impl Style {
             Type::Wide(int) if int.base == 16 => line.text(bold).op(Op::Rendered(Box::new(wide_hex))).text(reset),
             Type::Wide(_) => line.text(bold).op(Op::displayed(ty)).text(reset),
             Type::Float(bits) => line.text(bold).op(Op::General(*bits)).text(reset),
-            Type::Text { padded } => line
+            Type::Text { padded, .. } => line
                 .text(bold)
                 .text("\"")
                 .op(Op::Text { padded: *padded, quoting: self.quoting })

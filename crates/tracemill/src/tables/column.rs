@@ -215,7 +215,7 @@ impl Column {
     pub fn members<'a>(&mut self, ty: &Type, all: impl ExactSizeIterator<Item = Slots<'a>>) {
         match ty {
             Type::Int(_) | Type::Bool | Type::Float(32 | 64) => self.words(all.map(|mut slots| slots.take())),
-            Type::Text { padded } => {
+            Type::Text { padded, .. } => {
                 self.nulls.append_n_non_nulls(all.len());
                 all.for_each(|slots| self.text(slots, *padded));
             }
@@ -275,7 +275,7 @@ impl Column {
     fn member(&mut self, ty: &Type, slots: &mut Slots<'_>) {
         match ty {
             Type::Int(_) | Type::Bool | Type::Float(32 | 64) => self.word(slots.take()),
-            Type::Text { padded } => self.bytes(slots.text(*padded)),
+            Type::Text { padded, .. } => self.bytes(slots.text(*padded)),
             _ => self.compound(ty, slots),
         }
     }

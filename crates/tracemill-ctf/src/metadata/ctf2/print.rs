@@ -71,7 +71,8 @@ fn field(field: &Field) -> Value {
     });
     let mut value = match &field.shape {
         Shape::Scalar(scalar) => self::scalar(scalar),
-        Shape::Text(..) => json!({"type": "null-terminated-string"}),
+        Shape::Text(None, _) => json!({"type": "null-terminated-string"}),
+        Shape::Text(Some(length), _) => sized("string", length),
         Shape::Blob(length) => sized("blob", length),
         Shape::Array(length, element) => {
             let mut array = sized("array", length);

@@ -82,6 +82,9 @@ fn field(field: &Field) -> Value {
     match &field.shape {
         Shape::Null => json!({"field-type": "null"}),
         Shape::Scalar(scalar) => self::scalar(scalar),
+        Shape::Text(Some(Length::Fixed(length)), _) => {
+            json!({"field-type": "textarray", "alignment": 8, "length": length})
+        }
         Shape::Text(..) => json!({"field-type": "string"}),
         Shape::Array(length, _) | Shape::Blob(length) => {
             let (kind, length) = match length {

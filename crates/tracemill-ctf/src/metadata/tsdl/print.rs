@@ -93,7 +93,9 @@ impl Printer {
         put!(self, "{{\n");
         for Part { name, field, .. } in parts {
             let (mut base, mut lengths) = (field, String::new());
-            while let (false, Shape::Array(length, _) | Shape::Blob(length)) = (self.early, &base.shape) {
+            while let (false, Shape::Array(length, _) | Shape::Blob(length) | Shape::Text(Some(length), _)) =
+                (self.early, &base.shape)
+            {
                 lengths += &match length {
                     Length::Fixed(count) => format!("[{count}]"),
                     Length::Field(at) => format!("[{}]", at.path.join(".")),
@@ -112,7 +114,8 @@ impl Printer {
     fn field(&mut self, field: &Field, depth: usize) {
         match &field.shape {
             Shape::Scalar(scalar) => self.scalar(field, &scalar.ty),
-            Shape::Text(..) => put!(self, "string"),
+            Shape::Text(None, _) => put!(self, "string"),
+            Shape::Text(..) => put!(self, "integer {{ size = 8; align = 8; encoding = UTF8; }}"),
             Shape::Blob(_) => put!(self, "integer {{ size = 8; align = 8; base = 16; }}"),
             Shape::Variant(selector, options) => {
                 put!(self, "variant <{}> ", selector.path.join("."));
