@@ -142,10 +142,16 @@ def test_a_copy_is_the_same_for_any_number_of_threads(tmp_path):
         run("convert", tmp_path / "in", "--to", "ctf1", "-o", tmp_path / str(threads), "--threads", threads)
         return {file.name: file.read_bytes() for file in (tmp_path / str(threads)).iterdir()}
 
-    spans = (traces.heph_span("abc"[n % 3], 100 * n, 100 * n + 70, n // 5, stream=n % 5) for n in range(100_000))
-    traces.heph_file(tmp_path / "in", spans)
-    assert copy(1) == copy(4)
-    assert [e["ts"] for e in events(tmp_path / "4")] == list(range(0, 10**7, 100))
+    metadata = traces.TRACE % "" + f"stream {{ {traces.HEADER} }};\n" + traces.EVENTS
+    traces.ctf(tmp_path / "in", metadata).file.unlink()
+    for seed in range(5):
+        records = b"".join(record for _, record in traces.ctf_events(random.Random(seed), 10_000))
+        # The clock steps back in the middle, so the copy splits each stream.
+        (tmp_path / f"in/cpu{seed}").write_bytes(records * 2)
+    alone = copy(1)
+    assert alone == copy(4) and len(alone) == 11
+    assert subprocess.check_output([peer("babeltrace2"), tmp_path / "4"]).count(b"\n") == 100_000
+    assert summary("check", tmp_path / "4", "--strict")["events"] == 100_000
 
 
 @pytest.mark.parametrize("name", traces.MAKERS)

@@ -29,7 +29,7 @@ pub use input::{ByteOrder, Input, Window};
 pub use layout::{Keys, Layout, Locator, Scope};
 pub use note::{Note, NoteKind};
 pub use pairing::{Lane, Pairing, SpanName};
-pub use sink::{Appender, Material, Omissions, Sink, ThreadIds, summary};
+pub use sink::{Appender, Material, Omissions, Sink, StreamSink, ThreadIds, summary};
 pub use sorter::{SortKey, Sorter};
 pub use source::{Format, Found, Mark, Marks, Opening, Scan, Segment, Segments, Source, Stream, StreamInfo};
 pub use types::{Array, Choice, Form, Int, Label, Member, Shown, Type, Variant};

@@ -12,14 +12,9 @@ use crate::{Batch, Catalog, Error, Event, Nanos, Note, Result, Source, StreamInf
 pub trait Sink: Send {
     fn event(&mut self, event: Event<'_>) -> Result<()>;
 
-    /// Whether it can as well take one stream after another, which spares the merge.
-    fn takes_streams(&self) -> bool {
-        false
-    }
-
-    /// All of a batch's events.
-    fn events(&mut self, batch: &Batch) -> Result<()> {
-        batch.records.iter().try_for_each(|record| self.event(batch.event(record)))
+    /// The same sink, if it can as well take streams side by side, which spares the merge.
+    fn by_stream(&self) -> Option<&dyn StreamSink> {
+        None
     }
 
     /// The tracer lost data at this point of `stream`.
@@ -30,6 +25,12 @@ pub trait Sink: Send {
 
     /// Completes the output, and says what it could not hold.
     fn finish(self: Box<Self>) -> Result<Omissions>;
+}
+
+/// A sink that several threads feed at once, each with other streams.
+pub trait StreamSink: Sync {
+    /// A stream's next events, and the notes around them.
+    fn batch(&self, batch: &Batch) -> Result<()>;
 }
 
 /// What a sink is about to be given.

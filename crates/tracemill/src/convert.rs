@@ -1,10 +1,9 @@
 //! Writing a trace in another format. The output appears whole or not at all.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use tracemill_core::text::grouped;
-use tracemill_core::{ByteOrder, Error, Material, Note, NoteKind, Result, Sink, StreamInfo};
+use tracemill_core::{ByteOrder, Error, Material, Note, NoteKind, Result, Sink};
 use tracemill_ctf::write::Settings;
 use tracemill_ctf::{Checksum, Compression, Dialect};
 
@@ -123,14 +122,6 @@ impl ConvertOptions {
     }
 }
 
-/// Passes on a note that concerns a sink.
-fn tell(sink: &mut dyn Sink, stream: &Arc<StreamInfo>, note: &Note) -> Result<()> {
-    if note.kind == NoteKind::Damage {
-        sink.damage(stream, note);
-    }
-    if note.kind == NoteKind::Loss { sink.loss(stream, note) } else { Ok(()) }
-}
-
 impl Trace {
     /// Writes the selected events to `output`. What the format cannot hold is counted in a warning; under
     /// [strict reading](crate::Options::strict) it is an error, and nothing is written.
@@ -149,15 +140,16 @@ impl Trace {
     /// Gives a sink the selected events, and reports what it could not keep.
     pub(crate) fn feed(&self, mut sink: Box<dyn Sink>, shown: &Path) -> Result<Outcome> {
         let job = Job::new(self, Needs::ORDERED);
-        let mut outcome = if sink.takes_streams() && self.criteria.limit.is_none() {
-            job.sweep(|batch| {
-                batch.before.iter().try_for_each(|note| tell(&mut *sink, &batch.stream, note))?;
-                sink.events(batch)?;
-                batch.after.iter().try_for_each(|note| tell(&mut *sink, &batch.stream, note))
-            })?
+        let mut outcome = if let Some(sink) = sink.by_stream().filter(|_| self.criteria.limit.is_none()) {
+            job.fold(|| (), |(), batch, _| sink.batch(batch))?.1
         } else {
             let mut events = Events::new(job);
-            while let Some(event) = events.next_with(&mut |stream, note| tell(&mut *sink, stream, note))? {
+            while let Some(event) = events.next_with(&mut |stream, note| {
+                if note.kind == NoteKind::Damage {
+                    sink.damage(stream, note);
+                }
+                if note.kind == NoteKind::Loss { sink.loss(stream, note) } else { Ok(()) }
+            })? {
                 sink.event(event)?;
             }
             events.outcome().clone()

@@ -1,5 +1,7 @@
 //! The metadata of a trace that is being written, and the layout of its packets.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use tracemill_core::{Clock, EnvValue, EventClass, Kind, Layout, Scope, Type};
 
 use super::encode::Put;
@@ -20,7 +22,7 @@ pub struct Blueprint {
     /// Whether proposal 1.6's packets have a digest of this many bytes, or a 32-bit checksum.
     digest: Option<usize>,
     /// Whether the metadata has changed since it was last printed.
-    pub(super) has_changed: std::cell::Cell<bool>,
+    pub(super) has_changed: AtomicBool,
 }
 
 /// How to write the events of one class.
@@ -127,7 +129,7 @@ impl Blueprint {
         let stream = &mut self.class.streams[stream as usize];
         (stream.packet_context, stream.event_context) = (Some(Field::structure(8, shared.parts)), common);
         let id = stream.events.len() as u32;
-        self.has_changed.set(true);
+        self.has_changed.store(true, Ordering::Relaxed);
         stream.events.push(EventRecordClass {
             id: id.into(),
             name: Some(class.name.clone()),
@@ -141,7 +143,7 @@ impl Blueprint {
 
     /// The content of the `metadata` file.
     pub fn metadata(&self) -> Vec<u8> {
-        self.has_changed.set(false);
+        self.has_changed.store(false, Ordering::Relaxed);
         match self.class.dialect {
             Dialect::Ctf1 => tsdl::print::print(&self.class).into(),
             Dialect::Ctf2 => ctf2::print::print(&self.class).into(),

@@ -1,6 +1,7 @@
 //! Cuts one stream's events into packets.
 
 use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 
 use tracemill_core::{Appender, Error, Event, Omissions, Result};
 
@@ -189,7 +190,7 @@ impl StreamFile {
         self.head.sequence = self.head.sequence.wrapping_add(1);
         let count = std::mem::take(&mut self.count);
         if let Some(outlet) = &settings.outlet {
-            if blueprint.has_changed.get() {
+            if blueprint.has_changed.load(Ordering::Relaxed) {
                 outlet.metadata(self.trace, blueprint.metadata())?;
             }
             outlet.packet(self.trace, self.head.stream, &self.finished, count, head_bytes - 8)?;

@@ -4,25 +4,25 @@ mod blueprint;
 mod encode;
 mod file;
 mod lift;
+mod stream;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, LockResult, Mutex, PoisonError, RwLock};
 
 use foldhash::{HashMap, HashSet};
 use tracemill_core::{
     Appender, Batch, ClassId, Clock, Event, EventClass, Kind, Layout, Material, Nanos, Note, Omissions, Result,
-    Rounding, Sink, Source, StreamInfo,
+    Rounding, Sink, Source, StreamInfo, StreamSink,
 };
 
 pub use self::blueprint::{Blueprint, EventPlan, Head};
-use self::file::StreamFile;
+use self::stream::Stream;
 use crate::codec::{Checksum, Compression};
 use crate::model::Dialect;
 
 /// The packets that are being filled take about this much memory together.
 const PACKET_BUDGET: usize = 16 << 20;
-/// How many files a stream whose clock steps back is split into, at most.
-const MAX_SPLITS: usize = 64;
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -46,14 +46,21 @@ pub trait Outlet: Send + Sync {
 
 pub struct Writer {
     settings: Settings,
-    packet_bytes: usize,
-    traces: Vec<Trace>,
-    streams: Vec<Stream>,
+    classes: RwLock<Classes>,
+    streams: Vec<Mutex<Stream>>,
     /// Indices of `streams`, by the address of the stream's description.
     places: HashMap<usize, usize>,
+    /// Whether all classes are known from the start, so that their ids do not depend on the order of events.
+    is_declared: bool,
+    omissions: Omissions,
+}
+
+/// What the streams share.
+#[derive(Default)]
+struct Classes {
+    traces: Vec<Trace>,
     plans: Vec<Planned>,
     by_id: Vec<Option<usize>>,
-    omissions: Omissions,
 }
 
 /// A class of the output.
@@ -62,8 +69,8 @@ struct Planned {
     name: String,
     /// Its group in the source.
     group: u64,
-    /// How many events it has had.
-    count: u64,
+    /// How many events it has had, if the plan omits anything.
+    count: AtomicU64,
 }
 
 /// Group, name, kind, layout and log level.
@@ -75,8 +82,6 @@ struct Trace {
     /// By the source's group.
     groups: HashMap<u64, Group>,
     classes: HashMap<ClassKey, usize>,
-    names: HashSet<String>,
-    next_stream: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -94,73 +99,70 @@ enum Timing {
     Nanos(Nanos),
 }
 
-struct Stream {
-    trace: usize,
-    group: Group,
-    name: String,
-    /// More than one if the clock steps back.
-    files: Vec<StreamFile>,
-}
-
 impl Writer {
     pub fn new(folder: &Path, settings: Settings, material: &Material<'_>) -> Self {
         let count: usize = material.sources.iter().map(|(source, _)| source.streams.len()).sum();
         let packet_bytes = settings.packet_bytes.unwrap_or((PACKET_BUDGET / count.max(1)).clamp(4 << 10, 256 << 10));
-        let (traces, streams, places, plans, by_id, omissions) = Default::default();
-        let mut writer = Self { settings, packet_bytes, traces, streams, places, plans, by_id, omissions };
-        if writer.settings.dialect == Dialect::Early {
-            writer.omissions.add_environments(material, "");
-        }
+        let (mut classes, mut streams, mut places) = (Classes::default(), Vec::new(), HashMap::default());
         let (mut folders, is_one_of_many) = (HashSet::default(), material.sources.len() > 1);
         for (index, &(source, shift)) in material.sources.iter().enumerate() {
             let name = unique(&mut folders, &source.info.path.file_name().unwrap_or_default().to_string_lossy());
             let name = format!("{index:0width$}-{name}", width = material.sources.len().ilog10() as usize + 1);
-            writer.add_trace(
-                if is_one_of_many { folder.join(name) } else { folder.into() },
-                source,
-                shift,
-                is_one_of_many,
-            );
-            for &id in source
-                .classes
-                .iter()
-                .flatten()
-                .filter(|&&id| writer.traces[index].groups.contains_key(&material.catalog.get(id).group))
-                .collect::<Vec<_>>()
-            {
-                writer.plan(index, id, material.catalog.get(id));
+            let folder = if is_one_of_many { folder.join(name) } else { folder.into() };
+            let (trace, mut names) = (Trace::new(folder, &settings, source, shift, is_one_of_many), HashSet::default());
+            for (id, info) in (0..).zip(source.streams.iter().map(|stream| stream.info())) {
+                let is_path = info.trace.format.starts_with("ctf");
+                let name = if is_path { info.name.rsplit('/').next().unwrap_or_default() } else { &info.name };
+                let path = trace.folder.join(unique(&mut names, name));
+                places.insert(Arc::as_ptr(info).addr(), streams.len());
+                streams.push(Mutex::new(Stream::new(path, index, id, trace.groups[&info.group], packet_bytes)));
+            }
+            classes.traces.push(trace);
+            for &id in source.classes.iter().flatten() {
+                let class = material.catalog.get(id);
+                if classes.traces[index].groups.contains_key(&class.group) {
+                    classes.plan(index, id, class);
+                }
             }
         }
-        writer
+        let mut omissions = Omissions::default();
+        if settings.dialect == Dialect::Early {
+            omissions.add_environments(material, "");
+        }
+        let is_declared = material.sources.iter().all(|(source, _)| source.classes.is_some());
+        Self { settings, classes: classes.into(), streams, places, is_declared, omissions }
     }
 
-    fn add_trace(&mut self, folder: PathBuf, source: &Source, shift: Nanos, is_one_of_many: bool) {
+    fn place(&self, stream: &Arc<StreamInfo>) -> Option<usize> {
+        self.places.get(&Arc::as_ptr(stream).addr()).copied()
+    }
+}
+
+impl Trace {
+    fn new(folder: PathBuf, settings: &Settings, source: &Source, shift: Nanos, is_one_of_many: bool) -> Self {
         let digest =
-            self.settings.checksum.and_then(|sum| [Some(16), Some(blueprint::DIGEST_BYTES), None][sum as usize - 1]);
-        let blueprint = Blueprint::new(self.settings.dialect, source.info.uuid, &source.info.env, digest);
-        let (groups, classes, names) = Default::default();
-        let mut trace = Trace { folder, blueprint, groups, classes, names, next_stream: 0 };
-        trace.names.insert("metadata".into());
+            settings.checksum.and_then(|sum| [Some(16), Some(blueprint::DIGEST_BYTES), None][sum as usize - 1]);
+        let mut blueprint = Blueprint::new(settings.dialect, source.info.uuid, &source.info.env, digest);
+        let mut groups = HashMap::default();
         for info in source.streams.iter().map(|stream| stream.info()) {
-            let group = *trace.groups.entry(info.group).or_insert_with(|| {
+            groups.entry(info.group).or_insert_with(|| {
                 let clocks = source.streams.iter().map(|s| s.info()).filter(|other| other.group == info.group);
                 let (clock, timing) =
-                    timing(self.settings.dialect, &clocks.filter_map(|s| s.clock.as_ref()).collect::<Vec<_>>(), shift);
+                    timing(settings.dialect, &clocks.filter_map(|s| s.clock.as_ref()).collect::<Vec<_>>(), shift);
                 // babeltrace2 merges only traces whose clocks say that they can be compared.
                 let clock = clock.map(|clock| Clock { unix_epoch: clock.unix_epoch || is_one_of_many, ..clock });
-                Group { id: trace.blueprint.add_stream(clock), timing }
+                Group { id: blueprint.add_stream(clock), timing }
             });
-            let name = if info.trace.format.starts_with("ctf") {
-                info.name.rsplit('/').next().unwrap_or_default()
-            } else {
-                &info.name
-            };
-            let mut stream = Stream { trace: self.traces.len(), group, name: name.into(), files: Vec::new() };
-            stream.files.push(trace.new_file(&stream));
-            self.places.insert(Arc::as_ptr(info).addr(), self.streams.len());
-            self.streams.push(stream);
         }
-        self.traces.push(trace);
+        Self { folder, blueprint, groups, classes: HashMap::default() }
+    }
+}
+
+impl Classes {
+    /// The index of a class's plan, if the id has led to it before.
+    #[inline(always)]
+    fn known(&self, id: ClassId) -> Option<usize> {
+        self.by_id.get(id.0 as usize).copied().flatten()
     }
 
     /// The index of a class's plan, which is made if there is none.
@@ -174,7 +176,7 @@ impl Writer {
         let key = (class.group, class.name.clone(), class.kind, class.layout.clone(), class.log_level);
         let index = *trace.classes.entry(key).or_insert_with(|| {
             let plan = trace.blueprint.add_event(stream, class);
-            self.plans.push(Planned { plan, name: class.name.clone(), group: class.group, count: 0 });
+            self.plans.push(Planned { plan, name: class.name.clone(), group: class.group, count: 0.into() });
             self.plans.len() - 1
         });
         if !id.is_transient() {
@@ -183,97 +185,73 @@ impl Writer {
         }
         index
     }
-
-    fn place(&self, stream: &Arc<StreamInfo>) -> Option<usize> {
-        self.places.get(&Arc::as_ptr(stream).addr()).copied()
-    }
-
-    /// Adds an event to the stream at `place`.
-    #[inline(always)]
-    fn add(&mut self, place: usize, event: Event<'_>) -> Result<()> {
-        let id = event.record().class;
-        let known = self.by_id.get(id.0 as usize).copied().flatten();
-        let plan = known.unwrap_or_else(|| self.plan(self.streams[place].trace, id, event.class()));
-        let stream = &mut self.streams[place];
-        let (Planned { plan, group, count, .. }, trace) = (&mut self.plans[plan], &mut self.traces[stream.trace]);
-        *count += 1;
-        let time = match stream.group.timing {
-            Timing::None => 0,
-            Timing::Cycles => event.record().cycles,
-            Timing::Nanos(origin) => self.omissions.unsigned_time(event.ts().map(|time| time - origin)),
-        };
-        let is_own = known.is_some() && *group == event.batch().stream.group;
-        let group = if is_own { stream.group } else { trace.groups[&*group] };
-        let mut index = stream.files.iter().position(|file| file.last <= time && file.head.stream_class == group.id);
-        if index.is_none() {
-            // babeltrace2 refuses a stream whose clock steps back, but merges several that do not.
-            let may_split =
-                matches!(self.settings.dialect, Dialect::Ctf1 | Dialect::Ctf2) && stream.files.len() < MAX_SPLITS;
-            index = stream.files.iter().position(|file| !may_split && file.head.stream_class == group.id);
-        }
-        let index = index.unwrap_or_else(|| {
-            self.omissions.add("a stream's own order where its clock steps back, for it is split there", 1);
-            stream.files.push(trace.new_file(&Stream {
-                group,
-                name: stream.name.clone(),
-                files: Vec::new(),
-                ..*stream
-            }));
-            stream.files.len() - 1
-        });
-        stream.files[index].event(event, plan, time, self.packet_bytes, &trace.blueprint, &self.settings)
-    }
 }
 
 impl Sink for Writer {
     fn event(&mut self, event: Event<'_>) -> Result<()> {
-        self.place(&event.batch().stream).map_or(Ok(()), |place| self.add(place, event))
-    }
-
-    fn events(&mut self, batch: &Batch) -> Result<()> {
-        let Some(place) = self.place(&batch.stream) else { return Ok(()) };
-        batch.records.iter().try_for_each(|record| self.add(place, batch.event(record)))
+        let (Some(place), id) = (self.place(&event.batch().stream), event.record().class) else { return Ok(()) };
+        let (stream, classes) = (held(self.streams[place].get_mut()), held(self.classes.get_mut()));
+        let plan = classes.known(id).unwrap_or_else(|| classes.plan(stream.trace, id, event.class()));
+        stream.event(event, plan, classes, &self.settings)
     }
 
     /// Whoever is at the other end of an outlet may be watching, and wants the packets in time order.
-    fn takes_streams(&self) -> bool {
-        self.settings.outlet.is_none()
+    fn by_stream(&self) -> Option<&dyn StreamSink> {
+        (self.is_declared && self.settings.outlet.is_none()).then_some(self)
     }
 
     fn loss(&mut self, stream: &Arc<StreamInfo>, note: &Note) -> Result<()> {
-        let Some(place) = self.place(stream) else { return Ok(()) };
-        self.streams[place].files[0].lose(note.lost_events, note.lost_packets);
+        if let Some(place) = self.place(stream) {
+            held(self.streams[place].get_mut()).note(note);
+        }
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>) -> Result<Omissions> {
-        for stream in &mut self.streams {
-            for file in &mut stream.files {
-                let cut = file.finish(&self.traces[stream.trace].blueprint, &self.settings, &mut self.omissions)?;
-                self.omissions.add("the rest of strings that hold a NUL", cut);
-            }
+    fn finish(self: Box<Self>) -> Result<Omissions> {
+        let (classes, mut omissions) = (held(self.classes.into_inner()), self.omissions);
+        for stream in self.streams {
+            held(stream.into_inner()).finish(&classes, &self.settings, &mut omissions)?;
         }
-        for Planned { plan, name, count, .. } in &self.plans {
-            let name = if self.plans.len() > 20 { String::new() } else { format!("in `{name}`, ") };
-            plan.omitted.iter().for_each(|what| self.omissions.add(&format!("{name}{what}"), *count));
+        let is_named = classes.plans.len() <= 20;
+        for Planned { plan, name, count, .. } in classes.plans {
+            let (name, count) = (if is_named { format!("in `{name}`, ") } else { String::new() }, count.into_inner());
+            plan.omitted.iter().for_each(|what| omissions.add(&format!("{name}{what}"), count));
         }
-        for (index, trace) in self.traces.iter().enumerate() {
+        for (index, trace) in classes.traces.iter().enumerate() {
             match &self.settings.outlet {
                 Some(outlet) => outlet.metadata(index, trace.blueprint.metadata()),
                 None => Appender(trace.folder.join("metadata")).append(&trace.blueprint.metadata()),
             }?;
         }
-        Ok(self.omissions)
+        Ok(omissions)
     }
 }
 
-impl Trace {
-    fn new_file(&mut self, stream: &Stream) -> StreamFile {
-        let times = (stream.group.timing != Timing::None).then_some((0, 0));
-        self.next_stream += 1;
-        let head = Head { stream_class: stream.group.id, stream: self.next_stream - 1, times, ..Head::default() };
-        StreamFile::new(self.folder.join(unique(&mut self.names, &stream.name)), stream.trace, head)
+impl StreamSink for Writer {
+    fn batch(&self, batch: &Batch) -> Result<()> {
+        let Some(place) = self.place(&batch.stream) else { return Ok(()) };
+        let (mut stream, mut classes) = (held(self.streams[place].lock()), held(self.classes.read()));
+        batch.before.iter().for_each(|note| stream.note(note));
+        for record in &batch.records {
+            let event = batch.event(record);
+            let plan = if let Some(plan) = classes.known(record.class) {
+                plan
+            } else {
+                drop(classes);
+                let plan = held(self.classes.write()).plan(stream.trace, record.class, event.class());
+                classes = held(self.classes.read());
+                plan
+            };
+            stream.event(event, plan, &classes, &self.settings)?;
+        }
+        batch.after.iter().for_each(|note| stream.note(note));
+        Ok(())
     }
+}
+
+/// What a lock guards. A panic that poisoned it ends the conversion anyway.
+fn held<T>(locked: LockResult<T>) -> T {
+    locked.unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A file name made from a name in the trace, which may be anything.

@@ -1,12 +1,10 @@
-//! One reading of a trace. [`Job::fold`] takes batches in any order and [`Job::sweep`] stream by stream;
-//! [`Job::map_runs`] and [`Events`] merge by time.
+//! One reading of a trace. [`Job::fold`] takes batches in any order; [`Job::map_runs`] and [`Events`] merge by time.
 
 mod ahead;
 mod events;
 mod fold;
 mod merge;
 mod pipeline;
-mod sweep;
 mod tournament;
 
 use std::ops::{Deref, Range};

@@ -1,14 +1,8 @@
-//! TSDL's tokens, and a cursor over them.
-
-use winnow::ascii::multispace1;
-use winnow::combinator::{alt, delimited, repeat};
-use winnow::error::EmptyError;
-use winnow::prelude::*;
-use winnow::token::{any, none_of, one_of, take_till, take_until, take_while};
+//! TSDL's tokens, and a cursor over them. A lexer of combinators would double the time to open a kernel trace.
 
 use crate::metadata::{Flaw, Ledger, Parsed};
 
-type Lexed<T> = Result<T, EmptyError>;
+const MEANINGLESS: &str = "this character has no meaning in TSDL";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Token<'a> {
@@ -22,65 +16,68 @@ pub enum Token<'a> {
     End,
 }
 
+/// A cursor that stays at the end or at a bad token.
+#[derive(Clone, Copy)]
 pub struct Tokens<'a> {
-    tokens: Vec<(usize, Token<'a>)>,
-    next: usize,
+    text: &'a str,
+    next: Token<'a>,
+    /// The extent of `next`.
+    start: usize,
+    end: usize,
 }
 
 impl<'a> Tokens<'a> {
     pub fn new(text: &'a str, ledger: &mut Ledger) -> Self {
-        if let Some(at) = text.find('\0') {
+        if let Some(at) = memchr::memchr(0, text.as_bytes()) {
             ledger.quirk(at, "the metadata holds a NUL character");
         }
-        let (mut rest, mut tokens) = (text, Vec::new());
-        loop {
-            let _ = blank(&mut rest);
-            let (at, before) = (text.len() - rest.len(), rest);
-            let found = token(&mut rest).unwrap_or_else(|_| match before.bytes().next() {
-                None => Token::End,
-                Some(b'"') => Token::Bad("this string never ends"),
-                Some(_) if before.starts_with("/*") => Token::Bad("this comment never ends"),
-                Some(_) => Token::Bad("this character has no meaning in TSDL"),
-            });
-            tokens.push((at, found));
-            if matches!(found, Token::End | Token::Bad(_)) {
-                return Self { tokens, next: 0 };
-            }
-        }
+        let mut tokens = Self { text, next: Token::End, start: 0, end: 0 };
+        tokens.advance();
+        tokens
     }
 
     pub fn peek_at(&self, ahead: usize) -> Token<'a> {
-        self.tokens[(self.next + ahead).min(self.tokens.len() - 1)].1
+        let mut further = *self;
+        (0..ahead).for_each(|_| further.advance());
+        further.next
     }
 
     pub fn peek(&self) -> Token<'a> {
-        self.peek_at(0)
+        self.next
     }
 
     /// The offset of the next token.
     pub fn at(&self) -> usize {
-        self.tokens[self.next].0
+        self.start
     }
 
     pub fn advance(&mut self) {
-        self.next = (self.next + 1).min(self.tokens.len() - 1);
+        self.start = self.end + blank(&self.text.as_bytes()[self.end..]);
+        let (next, len) = token(&self.text[self.start..]);
+        (self.next, self.end) = (next, self.start + len);
     }
 
     /// Whether at most one token is left, as when a file was cut.
     pub fn is_near_end(&self) -> bool {
-        self.next + 2 >= self.tokens.len()
-            && self.tokens.last().is_some_and(|(_, last)| match last {
-                Token::Bad(cause) => cause.ends_with("never ends"),
-                _ => true,
-            })
+        match self.peek_at(1) {
+            Token::Bad(cause) => cause.ends_with("never ends"),
+            second => second == Token::End,
+        }
     }
 
-    /// Whether the tokens hold this sequence anywhere.
-    pub fn contains(&self, sequence: &[Token<'_>]) -> bool {
-        self.tokens.windows(sequence.len()).any(|window| window.iter().map(|(_, token)| token).eq(sequence))
+    /// Whether the tokens from here on hold this sequence anywhere.
+    pub fn contains(mut self, sequence: &[Token<'_>]) -> bool {
+        while !sequence.iter().enumerate().all(|(ahead, token)| self.peek_at(ahead) == *token) {
+            if matches!(self.next, Token::End | Token::Bad(_)) {
+                return false;
+            }
+            self.advance();
+        }
+        true
     }
 
     /// Takes the next token if it is this mark or word.
+    #[inline]
     pub fn eat(&mut self, text: &str) -> bool {
         let found = matches!(self.peek(), Token::Mark(next) | Token::Word(next) if next == text);
         if found {
@@ -89,6 +86,7 @@ impl<'a> Tokens<'a> {
         found
     }
 
+    #[inline]
     pub fn expect(&mut self, text: &str) -> Parsed<()> {
         if self.eat(text) { Ok(()) } else { Err(self.expected(&format!("`{text}`"))) }
     }
@@ -161,28 +159,50 @@ pub fn unescape(quoted: &str) -> String {
     String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
 }
 
-fn blank(rest: &mut &str) -> Lexed<()> {
-    let comment = alt((("/*", take_until(0.., "*/"), "*/").void(), ("//", take_till(0.., ['\n', '\r'])).void()));
-    // Editors leave no-break spaces, stray byte-order marks and DOS's end-of-file character.
-    let space = one_of(['\0', '\x0b', '\x0c', '\x1a', '\u{a0}', '\u{feff}']);
-    repeat(0.., alt((multispace1.void(), space.void(), comment))).parse_next(rest)
+/// The length of the spaces and comments that `text` starts with.
+fn blank(text: &[u8]) -> usize {
+    let mut rest = text;
+    loop {
+        rest = match rest {
+            [b' ' | b'\t'..=b'\r' | 0, after @ ..] => after,
+            // Editors leave DOS's end-of-file character, no-break spaces and stray byte-order marks.
+            [0x1A, after @ ..] | [0xC2, 0xA0, after @ ..] | [0xEF, 0xBB, 0xBF, after @ ..] => after,
+            [b'/', b'/', after @ ..] => &after[memchr::memchr2(b'\n', b'\r', after).unwrap_or(after.len())..],
+            [b'/', b'*', after @ ..] => match memchr::memmem::find(after, b"*/") {
+                Some(end) => &after[end + 2..],
+                None => break,
+            },
+            _ => break,
+        };
+    }
+    text.len() - rest.len()
 }
 
-fn token<'a>(rest: &mut &'a str) -> Lexed<Token<'a>> {
-    let letter = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let quoted = |quote: char| {
-        let character = alt((('\\', any).void(), none_of(['\\', quote]).void()));
-        delimited(quote, repeat::<_, _, (), _, _>(0.., character).take(), quote).map(Token::Quoted)
-    };
-    alt((
-        take_while(1.., letter).map(|text: &str| {
-            if text.as_bytes()[0].is_ascii_digit() { Token::Number(text) } else { Token::Word(text) }
-        }),
-        alt((":=", "...", "->", one_of(|c| "{}[]()<>;,.:=+-*".contains(c)).take())).map(Token::Mark),
-        quoted('"'),
-        quoted('\''),
-    ))
-    .parse_next(rest)
+/// The token that `text` starts with, and its length.
+fn token(text: &str) -> (Token<'_>, usize) {
+    let bytes = text.as_bytes();
+    let word = || bytes.iter().position(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_').unwrap_or(bytes.len());
+    let take = |len: usize, kind: fn(_) -> _| (kind(&text[..len]), len);
+    match bytes {
+        [] => (Token::End, 0),
+        [b'0'..=b'9', ..] => take(word(), Token::Number),
+        [b'a'..=b'z' | b'A'..=b'Z' | b'_', ..] => take(word(), Token::Word),
+        [b'.', b'.', b'.', ..] => take(3, Token::Mark),
+        [b':', b'=', ..] | [b'-', b'>', ..] => take(2, Token::Mark),
+        [b'{' | b'}' | b'[' | b']' | b'('..=b'.' | b':'..=b'>', ..] => take(1, Token::Mark),
+        &[quote @ (b'"' | b'\''), ..] => {
+            let mut end = 1;
+            while let Some(&byte) = bytes.get(end) {
+                if byte == quote {
+                    return (Token::Quoted(&text[1..end]), end + 1);
+                }
+                end += 1 + usize::from(byte == b'\\');
+            }
+            (Token::Bad(if quote == b'"' { "this string never ends" } else { MEANINGLESS }), 0)
+        }
+        [b'/', b'*', ..] => (Token::Bad("this comment never ends"), 0),
+        _ => (Token::Bad(MEANINGLESS), 0),
+    }
 }
 
 #[cfg(test)]

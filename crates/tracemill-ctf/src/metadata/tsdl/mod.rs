@@ -33,8 +33,8 @@ struct Parser<'a, 'l> {
 
 pub fn parse(source: &Text, ledger: &mut Ledger) -> Parsed<TraceClass> {
     let tokens = Tokens::new(&source.text, ledger);
-    let early = tokens.contains(&[Token::Word("minor"), Token::Mark("="), Token::Number("6"), Token::Mark(";")])
-        && !tokens.contains(&[Token::Word("typealias")]);
+    let early = !tokens.contains(&[Token::Word("typealias")])
+        && tokens.contains(&[Token::Word("minor"), Token::Mark("="), Token::Number("6"), Token::Mark(";")]);
     let signed =
         source.text.strip_prefix("/* CTF 1.8").is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()));
     if !signed && !early && source.packets.is_none() {
