@@ -2,7 +2,11 @@
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::mpsc::{Receiver, sync_channel};
 
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use foldhash::HashMap;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::metadata::KeyValue;
@@ -10,7 +14,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use tracemill_core::{Appender, Error, Note, Result};
 
 use super::column::Namer;
-use super::{EVENTS, SPANS, Tables};
+use super::{EVENTS, Reader, SPANS, Tables};
 use crate::{Outcome, SpanOptions, Trace};
 
 /// A file that is open only while it is written to, since there may be thousands.
@@ -27,8 +31,8 @@ pub fn write(trace: &Trace, folder: &Path, spans: &SpanOptions) -> Result<Outcom
         .iter()
         .map(|name| folder.join(namer.name(plain(name).trim_start_matches('_'), "table") + ".parquet"))
         .collect();
-    let (mut reader, mut writers) = (tables.reader(&names, spans, None)?, Vec::from_iter(names.iter().map(|_| None)));
-    // Each batch is a row group. Encoding is the slower half, so further threads would only take memory.
+    let mut reader = tables.reader(&names, spans, None)?;
+    // Each batch is a row group. Encoding is the slower part, so further readers would only take memory.
     (reader.least_rows, reader.threads) = (1 << 16, 1);
     let start = |index: usize, schema| {
         let name = KeyValue::new("tracemill.table".into(), names[index].clone());
@@ -39,16 +43,19 @@ pub fn write(trace: &Trace, folder: &Path, spans: &SpanOptions) -> Result<Outcom
             properties.set_dictionary_page_size_limit(32 << 10).set_key_value_metadata(Some(vec![name])).build();
         ArrowWriter::try_new(File(Appender(paths[index].clone())), schema, Some(properties)).map_err(Error::new)
     };
-    while let Some((index, batch)) = reader.next_batch()? {
-        let mut writer = writers[index].take().map_or_else(|| start(index, batch.schema()), Ok)?;
-        writer.write(&batch).and_then(|()| writer.flush()).map_err(Error::new)?;
-        writers[index] = Some(writer);
-    }
-    for (index, writer) in writers.into_iter().enumerate() {
-        // `events` and `spans` are always there; a name with no events has no file.
-        let writer = writer.map(Ok).or_else(|| (index < 2).then(|| start(index, reader.schema(index))));
-        writer.transpose()?.map(ArrowWriter::close).transpose().map_err(Error::new)?;
-    }
+    std::thread::scope(|scope| {
+        let (mut queues, mut encoders) = (Vec::new(), Vec::new());
+        for _ in 0..2 {
+            let (queue, batches) = sync_channel(1);
+            queues.push(queue);
+            encoders.push(std::thread::Builder::new().spawn_scoped(scope, || encode(batches, &start))?);
+        }
+        // The table of all events takes as long as the others together. An encoder only stops early on an error.
+        let dealt = deal(&mut reader, |index, batch| queues[index.min(1)].send((index, batch)).is_ok());
+        drop(queues);
+        let mut results = encoders.into_iter().map(|encoder| encoder.join());
+        dealt.and(results.try_for_each(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+    })?;
     let mut outcome = reader.outcome().clone();
     if outcome.lost_events > 0 || outcome.lost_packets > 0 {
         outcome.record(
@@ -57,6 +64,30 @@ pub fn write(trace: &Trace, folder: &Path, spans: &SpanOptions) -> Result<Outcom
         )?;
     }
     Ok(outcome)
+}
+
+/// Gives out the reader's batches for as long as they are taken.
+fn deal(reader: &mut Reader, give: impl Fn(usize, RecordBatch) -> bool) -> Result<()> {
+    // `events` and `spans` are always there; a name with no events has no file.
+    let mut is_taken = (0..2).all(|index| give(index, RecordBatch::new_empty(reader.schema(index))));
+    while is_taken && let Some((index, batch)) = reader.next_batch()? {
+        is_taken = give(index, batch);
+    }
+    Ok(())
+}
+
+/// Writes batches to their tables' files, which `start` begins.
+fn encode(
+    batches: Receiver<(usize, RecordBatch)>,
+    start: impl Fn(usize, SchemaRef) -> Result<ArrowWriter<File>>,
+) -> Result<()> {
+    let mut writers = HashMap::default();
+    for (index, batch) in batches {
+        let mut writer = writers.remove(&index).map_or_else(|| start(index, batch.schema()), Ok)?;
+        writer.write(&batch).and_then(|()| writer.flush()).map_err(Error::new)?;
+        writers.insert(index, writer);
+    }
+    writers.into_values().try_for_each(|writer| writer.close().map(drop).map_err(Error::new))
 }
 
 impl Write for File {
