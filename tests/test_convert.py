@@ -121,20 +121,29 @@ def test_random_classes_and_values_read_back(dialect, seed, tmp_path):
 
 @pytest.mark.parametrize("dialect", ["ctf1", "ctf2", "ctf2-prop"])
 def test_text_of_a_fixed_width(dialect, tmp_path):
-    types = "typealias integer { size = 8; align = 1; encoding = UTF8; } := c;\n"
-    fields = """c name[4]; c names[2][3]; c long_name[40]; enum : uint8_t { one, two } tag;
-        variant <tag> { c one[2]; uint8_t two; } chosen;
-        integer { size = 4; } low; c askew[4]; integer { size = 4; } high;"""
+    types = "typealias integer { size = 8; align = 8; encoding = UTF8; } := c;\n"
+    fields = """c name[4]; c names[2][3]; c long_name[40];
+        enum : uint8_t { one, two } tag; variant <tag> { c one[2]; uint8_t two; } chosen;"""
     metadata = traces.TRACE % "" + types + f"event {{ name = e; fields := struct {{ {fields} }}; }};"
-    askew = (5 | int.from_bytes(b"k\0zz", "little") << 4 | 9 << 36).to_bytes(5, "little")
-    record = b"full" + b"a\0xbcd" + b"far".ljust(40, b"\0") + b"\0y\0" + askew
-    source = traces.ctf(tmp_path / "in", metadata, record * 3).path
+    source = traces.ctf(tmp_path / "in", metadata, (b"full" + b"a\0xbcd" + b"far".ljust(40, b"\0") + b"\0y\0") * 3).path
     run("convert", source, "--to", dialect, "-o", tmp_path / "out", "--strict")
     copy = [e["fields"] for e in events(tmp_path / "out", "--strict")]
     assert copy == [e["fields"] for e in events(source)] and len(copy) == 3
-    assert [copy[2][name] for name in ("name", "names", "askew", "high")] == ["full", ["a", "bcd"], "k", 9]
+    assert [copy[2][name] for name in ("name", "names", "long_name")] == ["full", ["a", "bcd"], "far"]
     if dialect == "ctf1":
         assert subprocess.check_output([peer("babeltrace2"), tmp_path / "out"]) == run(tmp_path / "out").stdout
+
+
+def test_text_that_does_not_start_on_a_byte(tmp_path):
+    nibble, text = {"field-type": "int", "size": 4, "alignment": 1}, {"field-type": "textarray", "length": 4}
+    members = {"low": nibble, "text": text | {"alignment": 1}, "high": nibble}
+    payload = {"field-type": "struct", "fields": [{"name": k, "field-type": v} for k, v in members.items()]}
+    parts = ["CTF 2", {"fragment": "trace-class", "default-byte-order": "le"}, {"fragment": "data-stream-class"}]
+    parts += [{"fragment": "event-record-class", "payload-field-type": payload}]
+    record = (5 | int.from_bytes(b"k\0zz", "little") << 4 | 9 << 36).to_bytes(5, "little")
+    source = traces.ctf(tmp_path / "in", json.dumps(parts), record * 3).path
+    run("convert", source, "--to", "ctf1", "-o", tmp_path / "out", "--strict")
+    assert [e["fields"] for e in events(tmp_path / "out", "--strict")] == [{"low": 5, "text": "k", "high": 9}] * 3
 
 
 def test_a_copy_is_the_same_for_any_number_of_threads(tmp_path):

@@ -48,7 +48,7 @@ pub fn write(trace: &Trace, folder: &Path, spans: &SpanOptions) -> Result<Outcom
         for _ in 0..2 {
             let (queue, batches) = sync_channel(1);
             queues.push(queue);
-            encoders.push(std::thread::Builder::new().spawn_scoped(scope, || encode(batches, &start))?);
+            encoders.push(std::thread::Builder::new().spawn_scoped(scope, || encode(batches, start))?);
         }
         // The table of all events takes as long as the others together. An encoder only stops early on an error.
         let dealt = deal(&mut reader, |index, batch| queues[index.min(1)].send((index, batch)).is_ok());
