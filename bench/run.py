@@ -121,7 +121,7 @@ class Bench:
             self.convert(trace, form)()
             agree(form, digest([OURS, self.scratch / form]), digest([OURS, trace]))
             subprocess.run(["sync"], check=True)
-            copy, original = in_turns(self.ours(self.scratch / form, runs=1), self.ours(trace, runs=1), rounds=11)
+            copy, original = in_turns(self.ours(self.scratch / form, runs=1), self.ours(trace, runs=1), rounds=41)
             add(f"print ust-mixed as {form}", copy, "the original", original, 0.91)
         add("ust-mixed to parquet", self.convert(trace, "parquet")(), "", None, memory=256)
 
