@@ -123,7 +123,10 @@ class Bench:
             subprocess.run(["sync"], check=True)
             copy, original = in_turns(self.ours(self.scratch / form, runs=1), self.ours(trace, runs=1), rounds=41)
             add(f"print ust-mixed as {form}", copy, "the original", original, 0.91)
-        add("ust-mixed to parquet", self.convert(trace, "parquet")(), "", None, memory=256)
+        self.parquet()
+
+    def parquet(self) -> None:
+        self.table.add("ust-mixed to parquet", self.convert(self.data / "ust-mixed", "parquet")(), "", None, memory=256)
 
     def xray(self) -> None:
         log, names, add = self.data / "fdr/trace", ["--instr-map", str(self.data / "fdr/instr-map")], self.table.add
@@ -213,6 +216,9 @@ class Bench:
         agree("the first events' fields", results["iterate"], results["bt2"])
         self.table.add("iterate in Python, an event", iterate, "python3-bt2", theirs, 20)
         self.table.add("load into pyarrow, an event", load, "python3-bt2", theirs, 300)
+        self.sql()
+
+    def sql(self) -> None:
         query = 'select status, count(*), avg(bytes) from "bench:req_end" group by status'
         grouped = measure([PYTHON, "-m", "tracemill", "sql", query, self.data / "ust-mixed"], 3)
         self.table.add("SQL group-by of ust-mixed", grouped, "", None, memory=512)
@@ -223,6 +229,8 @@ class Bench:
             for job in ("print", "check"):
                 cost = self.ours(job, self.data / name, runs=2)()
                 self.table.add(f"{job} {name}", cost, "", None, memory=128 if name in WORKLOADS else 256)
+        self.parquet()
+        self.sql()
 
 
 def make_inputs(data: Path, scale: float) -> None:
