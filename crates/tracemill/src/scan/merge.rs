@@ -11,6 +11,9 @@ use super::{Job, Loan, Worker, lock};
 /// A run ends at this many events, or once it has taken batches that weigh this much.
 const RUN_EVENTS: usize = 4096;
 const RUN_BYTES: usize = 1 << 20;
+/// The first runs are shorter and grow by this much, for a small job's time goes into touching fresh memory.
+const FIRST_RUN_EVENTS: usize = 512;
+const RUN_GROWTH: usize = 48;
 /// Further segments are read ahead only if there are at most this many streams.
 const FEW_LANES: usize = 16;
 
@@ -179,7 +182,8 @@ impl Merger {
         }
         self.runs += 1;
         let scale = self.job.needs.run_scale;
-        let most = self.left.min((scale * RUN_EVENTS) as u64) as usize;
+        let usual = RUN_EVENTS.min(FIRST_RUN_EVENTS + RUN_GROWTH * self.runs.min(RUN_EVENTS as u64) as usize);
+        let most = self.left.min(if scale > 1 { scale * RUN_EVENTS } else { usual } as u64) as usize;
         let mut run = Run { order: Vec::with_capacity(most), previous: self.previous, ..Run::default() };
         if self.tree.is_empty() {
             self.start(&mut run, worker)?;
@@ -193,7 +197,7 @@ impl Merger {
                 self.pack_anew();
                 continue;
             };
-            if run.len() > 0 && most - run.len() < RUN_EVENTS / 2 {
+            if run.len() > 0 && most - run.len() < usual / 2 {
                 self.spent = Some(lane);
                 break;
             }

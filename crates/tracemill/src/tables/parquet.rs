@@ -9,6 +9,7 @@ use arrow_schema::SchemaRef;
 use foldhash::HashMap;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
+use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use tracemill_core::{Appender, Error, Note, Result};
@@ -41,7 +42,7 @@ pub fn write(trace: &Trace, folder: &Path, spans: &SpanOptions) -> Result<Outcom
             .set_statistics_enabled(EnabledStatistics::Chunk);
         let properties =
             properties.set_dictionary_page_size_limit(32 << 10).set_key_value_metadata(Some(vec![name])).build();
-        ArrowWriter::try_new(File(Appender(paths[index].clone())), schema, Some(properties)).map_err(Error::new)
+        ArrowWriter::try_new(File(Appender(paths[index].clone())), schema, Some(properties)).map_err(plainly)
     };
     std::thread::scope(|scope| {
         let (mut queues, mut encoders) = (Vec::new(), Vec::new());
@@ -84,10 +85,15 @@ fn encode(
     let mut writers = HashMap::default();
     for (index, batch) in batches {
         let mut writer = writers.remove(&index).map_or_else(|| start(index, batch.schema()), Ok)?;
-        writer.write(&batch).and_then(|()| writer.flush()).map_err(Error::new)?;
+        writer.write(&batch).and_then(|()| writer.flush()).map_err(plainly)?;
         writers.insert(index, writer);
     }
-    writers.into_values().try_for_each(|writer| writer.close().map(drop).map_err(Error::new))
+    writers.into_values().try_for_each(|writer| writer.close().map(drop).map_err(plainly))
+}
+
+/// A failed write's own error, without the wrapping.
+fn plainly(error: ParquetError) -> Error {
+    if let ParquetError::External(cause) = error { Error::new(cause) } else { Error::new(error) }
 }
 
 impl Write for File {
