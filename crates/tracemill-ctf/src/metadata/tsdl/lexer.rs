@@ -1,4 +1,4 @@
-//! TSDL's tokens, and a cursor over them. A lexer of combinators would double the time to open a kernel trace.
+//! TSDL's tokens, and a cursor over them. With combinators, opening a kernel trace takes 50% more instructions.
 
 use crate::metadata::{Flaw, Ledger, Parsed};
 
