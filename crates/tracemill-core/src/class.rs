@@ -7,7 +7,7 @@ use std::sync::{Arc, RwLock};
 
 use foldhash::HashMap;
 
-use crate::{Batch, Event, Lane, Layout, Pairing, SpanName};
+use crate::{Batch, Event, Lane, Layout, Pairing, SpanName, held};
 
 /// What an event says about time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -175,10 +175,10 @@ impl<K: Hash + Eq> ClassMap<K> {
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        if let Some(&id) = self.known.read().unwrap_or_else(|e| e.into_inner()).get(key) {
+        if let Some(&id) = held(self.known.read()).get(key) {
             return id;
         }
-        let mut known = self.known.write().unwrap_or_else(|e| e.into_inner());
+        let mut known = held(self.known.write());
         if known.len() >= self.limit && !known.contains_key(key) {
             drop(known);
             return batch.add_transient(make());

@@ -17,6 +17,7 @@ mod pairing;
 mod sink;
 mod sorter;
 mod source;
+mod sync;
 pub mod text;
 mod types;
 mod value;
@@ -32,6 +33,7 @@ pub use pairing::{Lane, Pairing, SpanName};
 pub use sink::{Appender, Material, Omissions, Sink, StreamSink, ThreadIds, summary};
 pub use sorter::{SortKey, Sorter};
 pub use source::{Format, Found, Mark, Marks, Opening, Scan, Segment, Segments, Source, Stream, StreamInfo};
+pub use sync::held;
 pub use types::{Array, Choice, Form, Int, Label, Member, Shown, Type, Variant};
 pub use value::{Enumerated, Fields, Items, Value, WideInt};
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use foldhash::HashMap;
 use tracemill_core::cpu::accelerated;
-use tracemill_core::{ClassId, EventClass, Layout, Member, Record, Scan, Scope, Type};
+use tracemill_core::{ClassId, EventClass, Layout, Member, Record, Scan, Scope, Type, held};
 
 use crate::gather::Group;
 use crate::machine::{Fault, Machine, Stepped};
@@ -235,7 +235,7 @@ impl Decoder {
         if !missing.contains(&true) {
             return Ok(None);
         }
-        let mut patterns = self.patterns.lock().unwrap_or_else(|e| e.into_inner());
+        let mut patterns = held(self.patterns.lock());
         if patterns.len() >= MAX_PATTERNS && !patterns.contains_key(&(index, missing.clone())) {
             return Err(Fault::TooManyPatterns);
         }

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use tracemill_core::{
     Catalog, ClassId, Clock, EventClass, Kind, Lane, Layout, Member, Pairing, Scale, Scan, SpanName, TraceInfo, Type,
+    held,
 };
 
 use crate::decoder::Decoder;
@@ -88,7 +89,7 @@ impl Schema {
 
     /// One decoder for each stream class.
     pub fn decoders(self: &Arc<Self>, scan: &Arc<Scan>) -> Arc<[Decoder]> {
-        let mut latest = self.decoders.lock().unwrap_or_else(|e| e.into_inner());
+        let mut latest = held(self.decoders.lock());
         latest.1.upgrade().filter(|_| latest.0.ptr_eq(&Arc::downgrade(scan))).unwrap_or_else(|| {
             let decoders: Arc<[_]> = (0..self.streams.len()).map(|index| Decoder::new(self, index, scan)).collect();
             *latest = (Arc::downgrade(scan), Arc::downgrade(&decoders));

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
 use tracemill_core::text::counted;
-use tracemill_core::{Error, Result};
+use tracemill_core::{Error, Result, held};
 
 use crate::store::Store;
 use crate::{Endpoint, tcp, udp};
@@ -71,7 +71,7 @@ impl Collector {
             Socket::Udp(socket) => udp::serve(socket, &self.store, stop),
         };
         served.map_err(|error| self.endpoint.failed(error))?;
-        Ok(self.store.counts.into_inner().unwrap_or_else(|error| error.into_inner()))
+        Ok(held(self.store.counts.into_inner()))
     }
 }
 

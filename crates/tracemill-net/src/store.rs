@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use tracemill_core::held;
+
 use crate::Collected;
 
 /// What a file costs of the quota beside its bytes.
@@ -26,7 +28,8 @@ impl Store {
     }
 
     pub fn count(&self, change: impl FnOnce(&mut Collected)) {
-        change(&mut self.counts.lock().unwrap_or_else(|error| error.into_inner()));
+        let mut counts = held(self.counts.lock());
+        change(&mut counts);
     }
 
     /// A new folder for a CTF trace, or a new file for a Heph trace.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock};
 use std::thread::{JoinHandle, Thread};
 use std::time::{Duration, Instant, SystemTime};
 
-use tracemill_core::{Error, Result};
+use tracemill_core::{Error, Result, held};
 
 use crate::config::Destination;
 use crate::drain::Drain;
@@ -58,7 +58,7 @@ pub struct Shared {
 
 /// A panic elsewhere must not stop the recording that may explain it.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(|error| error.into_inner())
+    held(mutex.lock())
 }
 
 pub fn active() -> Option<Arc<Shared>> {

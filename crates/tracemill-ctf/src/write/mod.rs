@@ -8,12 +8,12 @@ mod stream;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, LockResult, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, RwLock};
 
 use foldhash::{HashMap, HashSet};
 use tracemill_core::{
     Appender, Batch, ClassId, Clock, Event, EventClass, Kind, Layout, Material, Nanos, Note, Omissions, Result,
-    Rounding, Sink, Source, StreamInfo, StreamSink,
+    Rounding, Sink, Source, StreamInfo, StreamSink, held,
 };
 
 pub use self::blueprint::{Blueprint, EventPlan, Head};
@@ -247,11 +247,6 @@ impl StreamSink for Writer {
         batch.after.iter().for_each(|note| stream.note(note));
         Ok(())
     }
-}
-
-/// What a lock guards. A panic that poisoned it ends the conversion anyway.
-fn held<T>(locked: LockResult<T>) -> T {
-    locked.unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A file name made from a name in the trace, which may be anything.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use tracemill_core::{Batch, Error, ErrorKind, Note, Record, Result, Segments};
+use tracemill_core::{Batch, Error, ErrorKind, Note, Record, Result, Segments, held};
 
 use super::{Events, Job, Worker, lock};
 use crate::Outcome;
@@ -54,7 +54,7 @@ impl Job {
             }
             state
         });
-        let ledger = ledger.into_inner().unwrap_or_else(|error| error.into_inner());
+        let ledger = held(ledger.into_inner());
         ledger.error.map_or(Ok((states, ledger.outcome)), Err)
     }
 

@@ -11,7 +11,7 @@ use std::ops::{Deref, Range};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use tracemill_core::{Batch, Error, Marks, Note, Result, Scan, Segment, Segments, TimeRange};
+use tracemill_core::{Batch, Error, Marks, Note, Result, Scan, Segment, Segments, TimeRange, held};
 
 pub use self::ahead::Ahead;
 pub use self::events::Events;
@@ -73,9 +73,8 @@ pub struct Loan {
     pool: Arc<Mutex<Vec<Batch>>>,
 }
 
-/// No invariant here can be broken by a panic elsewhere, so a poisoned lock is as good as any.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(|error| error.into_inner())
+    held(mutex.lock())
 }
 
 impl Job {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use tracemill_core::{Error, Result};
+use tracemill_core::{Error, Result, held};
 
 use super::merge::{Merger, Run};
 use super::{Job, Worker, lock};
@@ -87,7 +87,7 @@ impl Job {
                 }
                 let is_full =
                     |queue: &mut Queue<T>| queue.waiting.len() > threads && queue.error.is_none() && !queue.abandoned;
-                let shared = room.wait_while(shared, is_full).unwrap_or_else(|error| error.into_inner());
+                let shared = held(room.wait_while(shared, is_full));
                 if shared.error.is_some() || shared.abandoned {
                     return self.stop();
                 }
