@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use tracemill_core::{Batch, Error, ErrorKind, Note, Record, Result, Segments, held};
 
+use super::threads::on_threads;
 use super::{Events, Job, Worker, lock};
 use crate::Outcome;
 
@@ -41,7 +42,7 @@ impl Job {
         }
         let dealer = Mutex::new(Dealer { next_lane: 0, segments: Box::new(std::iter::empty()), dealt: 0 });
         let ledger = Mutex::new(Ledger { outcome: self.begin()?, waiting: BTreeMap::new(), next: 0, error: None });
-        let states = Self::on_threads(self.threads(), || {
+        let states = on_threads(self.threads(), || {
             let (mut state, mut worker) = (start(), Worker::new());
             let deal = || super::pipeline::lock_briefly(&dealer).deal(&self);
             while let Some((number, lane, segments)) = deal() {

@@ -5,6 +5,7 @@ mod events;
 mod fold;
 mod merge;
 mod pipeline;
+mod threads;
 mod tournament;
 
 use std::ops::{Deref, Range};
@@ -181,20 +182,6 @@ impl Job {
 
     pub fn stop(&self) {
         self.stopped.store(true, Ordering::Relaxed);
-    }
-
-    /// Runs `work` on this thread and on `threads - 1` others, as far as they can be started.
-    fn on_threads<T: Send>(threads: usize, work: impl Fn() -> T + Sync) -> Vec<T> {
-        std::thread::scope(|scope| {
-            let others: Vec<_> =
-                (1..threads).filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, &work).ok()).collect();
-            let own = work();
-            others
-                .into_iter()
-                .map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .chain([own])
-                .collect()
-        })
     }
 
     /// As many threads as the options ask for, unless the trace is too small to gain from them.

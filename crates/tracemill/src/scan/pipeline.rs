@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use tracemill_core::{Error, Result, held};
 
 use super::merge::{Merger, Run};
+use super::threads::on_threads;
 use super::{Job, Worker, lock};
 
 /// Waking a sleeping thread costs more than most waits here last.
@@ -61,7 +62,7 @@ impl Job {
         let (ahead, merger, commit) = (merger.ahead.clone(), Mutex::new((merger, 0u64)), Mutex::new(commit));
         let queue = Mutex::new(Queue { waiting: BTreeMap::new(), next: 0, busy: false, error: None, abandoned: false });
         let (room, threads) = (Condvar::new(), threads.min(self.threads()));
-        Self::on_threads(threads, || {
+        on_threads(threads, || {
             let (mut state, mut worker, _watch) = (start(), Worker::new(), Watch(&queue, &room));
             loop {
                 let mut turn = lock_or(&merger, || ahead.help(self, &mut worker));
