@@ -285,6 +285,12 @@ impl<'a> Slots<'a> {
         self.batch.slots[self.at - 1]
     }
 
+    #[inline(always)]
+    pub fn take_many(&mut self, count: usize) -> &'a [u64] {
+        self.at += count;
+        &self.batch.slots[self.at - count..self.at]
+    }
+
     /// Takes a reference to bytes.
     #[inline(always)]
     pub fn bytes(&mut self) -> &'a [u8] {

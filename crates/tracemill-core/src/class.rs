@@ -200,13 +200,18 @@ impl<T> Default for PerClass<T> {
 }
 
 impl<T> PerClass<T> {
+    /// What was compiled for an earlier event of this one's class.
+    #[inline(always)]
+    pub fn known(&mut self, event: Event<'_>) -> Option<&mut T> {
+        self.compiled.get_mut(event.record().class.0 as usize)?.as_mut()
+    }
+
     #[inline(always)]
     pub fn get(&mut self, event: Event<'_>, compile: impl FnOnce(&EventClass) -> T) -> &mut T {
-        let index = event.record().class.0 as usize;
-        if !matches!(self.compiled.get(index), Some(Some(_))) {
+        if self.known(event).is_none() {
             return self.insert(event, compile);
         }
-        self.compiled[index].as_mut().expect("just checked")
+        self.known(event).expect("just checked")
     }
 
     #[cold]

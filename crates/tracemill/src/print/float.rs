@@ -17,8 +17,8 @@ impl Out {
             });
         }
         let (mantissa, exponent) = rounded(size);
-        let values = eight_digits(mantissa) >> 16;
-        let (digits, count) = (values + ZEROS, 8 - values.leading_zeros() as usize / 8);
+        let digits = eight_digits([mantissa as u32, 0])[0] >> 16;
+        let count = 8 - (digits ^ ZEROS >> 16).leading_zeros() as usize / 8;
         let is_plain = (-4..6).contains(&exponent);
         if is_plain && exponent < 0 {
             self.put(b"0.000", (1 - exponent) as usize);

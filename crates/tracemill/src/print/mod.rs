@@ -13,13 +13,14 @@ mod text;
 use std::io::Write;
 use std::sync::{Arc, Mutex};
 
+use tracemill_core::cpu::accelerated;
 use tracemill_core::{Event, Nanos, PerClass, Result};
 
 use self::out::Out;
 use self::stamp::Stamper;
 use self::template::Template;
 use self::text::Style;
-use crate::scan::{Job, Needs, lock};
+use crate::scan::{Job, Needs, Run, lock};
 use crate::{Outcome, Trace};
 
 /// What [`Trace::print`] writes.
@@ -152,14 +153,7 @@ fn print_job(
         |(printer, spare), mut run| {
             let mut out = lock(spare).pop().unwrap_or_default();
             printer.stamper.resume_after(run.previous);
-            tracemill_core::cpu::accelerated(
-                #[inline(always)]
-                |_| {
-                    for event in run.events() {
-                        printer.write(&mut out, event);
-                    }
-                },
-            );
+            printer.write_run(&mut out, &run);
             (out, spare.clone(), run.len(), std::mem::take(&mut run.notes))
         },
         |(mut out, spare, events, notes)| {
@@ -180,13 +174,49 @@ impl Printer {
         Self { stamper: Stamper::new(options, &style), lines }
     }
 
-    #[inline(always)]
-    pub fn write(&mut self, out: &mut Out, event: Event<'_>) {
-        let (is_stamped, template) = self.lines.get(event);
-        if *is_stamped {
-            self.stamper.write(out, event.time(), event.record().cycles);
+    fn write_run(&mut self, out: &mut Out, run: &Run) {
+        let (mut events, is_text) = (run.events(), self.lines.options.format == PrintFormat::Text);
+        while let Some(event) =
+            if is_text { self.write_usual::<true>(out, &mut events) } else { self.write_usual::<false>(out, &mut events) }
+        {
+            let (is_stamped, template) = self.lines.get(event);
+            if *is_stamped {
+                self.stamper.write(out, event.time(), event.record().cycles);
+            }
+            template.write(out, event);
         }
-        template.write(out, event);
+    }
+
+    /// Writes events until one needs a new template, or `STAMPED` is wrong for it or its stamp is unusual. Gives that one.
+    fn write_usual<'a, const STAMPED: bool>(
+        &mut self,
+        out: &mut Out,
+        all: &mut (impl Iterator<Item = Event<'a>> + Clone),
+    ) -> Option<Event<'a>> {
+        accelerated(
+            #[inline(always)]
+            |_| {
+                let mut events = all.clone();
+                let unusual = loop {
+                    let event = events.next()?;
+                    let Some((is_stamped, template)) = self.lines.templates.known(event) else { break event };
+                    if !STAMPED {
+                        template.write(out, event);
+                    } else if *is_stamped && let Some(stamp) = self.stamper.usual(event.time()) {
+                        template.write_after(
+                            out,
+                            event,
+                            #[inline(always)]
+                            |pen| self.stamper.write_usual(pen, stamp),
+                        );
+                    } else {
+                        break event;
+                    }
+                };
+                *all = events;
+                Some(unusual)
+            },
+        )
     }
 
     /// The start of a line of text; the other formats have their time in the body.

@@ -2,6 +2,9 @@
 //!
 //! Each method stores a fixed number of bytes and then advances by as many as count, so that lengths never branch.
 
+use bytemuck::cast;
+use wide::{CmpGt, i8x16, u8x16, u16x8, u32x4, u64x2};
+
 pub const ZEROS: u64 = u64::from_ne_bytes([b'0'; 8]);
 const ONES: u64 = u64::from_ne_bytes([1; 8]);
 const E8: u64 = 100_000_000;
@@ -15,29 +18,32 @@ pub struct Out {
 
 /// Room in an [`Out`] that needs no further checks.
 pub struct Pen<'a> {
-    room: &'a mut [u8; Pen::ROOM + 2 * Literal::SHORT],
+    room: &'a mut [u8; Pen::BYTES],
+    /// Always taken modulo [`Pen::ROOM`], which it never reaches, so that the compiler needs no bounds checks.
     len: usize,
 }
 
-/// For each number below 1,000: its three digits, and a zero byte.
-static THREES: [[u8; 4]; 1024] = {
-    let (mut threes, mut n) = ([[0; 4]; 1024], 0);
-    while n < 1000 {
-        threes[n] = [b'0' + (n / 100) as u8, b'0' + (n / 10 % 10) as u8, b'0' + (n % 10) as u8, 0];
-        n += 1;
-    }
-    threes
-};
+/// The digits of each number below 1,000, in one place so that one register finds them all.
+struct Digits {
+    /// With no leading zeros, and in the last byte how many they are.
+    counted: [[u8; 4]; 1000],
+    /// Three, and a zero byte.
+    padded: [[u8; 4]; 1024],
+    /// The values of three, as the first and the second half of six. The sixth has a bit of [`ZEROS`], so it is never 0.
+    halves: [[u64; 2]; 1000],
+}
 
-/// For each number below 1,000: its digits, and in the last byte how many they are.
-static SMALL: [[u8; 4]; 1000] = {
-    let (mut small, mut n) = ([[0; 4]; 1000], 0);
+static DIGITS: Digits = {
+    let (mut digits, mut n) = (Digits { counted: [[0; 4]; 1000], padded: [[0; 4]; 1024], halves: [[0; 2]; 1000] }, 0);
     while n < 1000 {
-        let count = 1 + (n > 9) as u32 + (n > 99) as u32;
-        small[n] = (u32::from_le_bytes(THREES[n]) >> (24 - 8 * count) | count << 24).to_le_bytes();
+        let values = u32::from_le_bytes([(n / 100) as u8, (n / 10 % 10) as u8, (n % 10) as u8, 0]);
+        let (text, count) = (values | ZEROS as u32 >> 8, 1 + (n > 9) as u32 + (n > 99) as u32);
+        digits.counted[n] = (text >> (24 - 8 * count) | count << 24).to_le_bytes();
+        digits.padded[n] = text.to_le_bytes();
+        digits.halves[n] = [values as u64, (values as u64) << 24 | 0x10 << 40];
         n += 1;
     }
-    small
+    digits
 };
 
 /// Text that is copied often.
@@ -64,51 +70,47 @@ impl Literal {
     }
 }
 
-/// The eight digits of `number`, as values, the first in the lowest byte.
+/// The eight digits of two numbers below 10^8, the first in the lowest byte.
 #[inline(always)]
-pub fn eight_digits(number: u64) -> u64 {
-    let fours = (number / 10_000) | ((number % 10_000) << 32);
-    let hundreds = ((fours * 10_486) >> 20) & 0x7F_0000_007F;
-    let pairs = hundreds | ((fours - hundreds * 100) << 16);
-    let tens = ((pairs * 103) >> 10) & 0x000F_000F_000F_000F;
-    tens | ((pairs - tens * 10) << 8)
+pub fn eight_digits(numbers: [u32; 2]) -> [u64; 2] {
+    let numbers = u32x4::from([numbers[0], 0, numbers[1], 0]);
+    let high: u64x2 = cast::<u32x4, _>(numbers.mul_keep_high(u32x4::splat(0xD1B7_1759)) >> 13);
+    let fours: u16x8 = cast(high | (cast::<_, u64x2>(numbers) - high * u64x2::splat(10_000)) << 32);
+    let hundreds: u16x8 = fours.mul_keep_high(u16x8::splat(5243)) >> 3;
+    let pairs: u16x8 = hundreds | cast::<_, u16x8>(cast::<_, u64x2>(fours - hundreds * u16x8::splat(100)) << 16);
+    let tens = pairs.mul_keep_high(u16x8::splat(6554));
+    cast((pairs << 8) - tens * u16x8::splat(10 * 256 - 1) + u16x8::splat(0x3030))
 }
 
-/// Writes a number below 10^9, with leading zeros.
+/// The three groups of three digits of a number below 10^9.
 #[inline(always)]
-pub fn nine_digits(number: u32, digits: &mut [u8; 9]) {
-    let (high, thousands) = (number / 1_000_000, number / 1000);
-    let three = |index: u32| &THREES[index as usize % 1024];
-    digits[..4].copy_from_slice(three(high));
-    digits[3..7].copy_from_slice(three(thousands - high * 1000));
-    digits[6..].copy_from_slice(&three(number - thousands * 1000)[..3]);
+fn thousands(number: u64) -> [usize; 3] {
+    // In fixed point, each group in turn is the ten bits before the point.
+    const POINT: u32 = 54;
+    let mut scaled = number * (1u64 << POINT).div_ceil(1_000_000);
+    std::array::from_fn(|_| {
+        let group = scaled >> POINT;
+        scaled = scaled % (1 << POINT) * 1000;
+        group as usize
+    })
 }
 
-/// Writes a number below 10^6, with leading zeros.
+/// The two hex digits of each byte, with letters that start at `a`.
 #[inline(always)]
-pub fn six_digits(number: u32, digits: &mut [u8; 6]) {
-    digits[..4].copy_from_slice(&THREES[(number / 1000) as usize % 1024]);
-    digits[3..].copy_from_slice(&THREES[(number % 1000) as usize][..3]);
-}
-
-/// The eight hex digits of `number`, as values, the first in the lowest byte.
-#[inline(always)]
-fn eight_nibbles(number: u32) -> u64 {
-    let halves = (u64::from(number) | u64::from(number) << 16) & 0x0000_FFFF_0000_FFFF;
-    let bytes = (halves | halves << 8) & 0x00FF_00FF_00FF_00FF;
-    ((bytes | bytes << 4) & (0x0F * ONES)).swap_bytes()
-}
-
-/// Hex digits' values as text whose letters start at `a`.
-#[inline(always)]
-fn hex_text(nibbles: u64, a: u8) -> u64 {
-    nibbles + ZEROS + (((nibbles + 6 * ONES) >> 4) & ONES) * u64::from(a - b'9' - 1)
+fn hex_text(bytes: [u8; 8], a: u8) -> [u8; 16] {
+    let bytes: u64x2 = [u64::from_ne_bytes(bytes), 0].into();
+    let nibbles: i8x16 = cast(u8x16::unpack_low(cast(bytes >> 4), cast(bytes)) & u8x16::splat(15));
+    let letters = nibbles.cmp_gt(i8x16::splat(9)) & i8x16::splat((a - b'9' - 1) as i8);
+    cast(nibbles + letters + i8x16::splat(b'0' as i8))
 }
 
 /// A place that takes bytes.
 pub trait Put {
     /// Stores `bytes`, of which the first `count` are kept.
     fn put<const N: usize>(&mut self, bytes: &[u8; N], count: usize);
+
+    /// Calls `write` out of line, which leaves the caller's registers to its usual work.
+    fn apart(&mut self, write: impl FnOnce(&mut Pen<'_>));
 
     /// A literal of at most [`Literal::SHORT`] bytes.
     #[inline(always)]
@@ -131,64 +133,67 @@ pub trait Put {
         self.put(text, N);
     }
 
-    /// Eight digits less their leading zeros, given their values and their text.
-    #[inline(always)]
-    fn trimmed(&mut self, values: u64, text: u64) {
-        let zeros = (values | 1 << 56).trailing_zeros() & !7;
-        self.put(&(text >> zeros).to_le_bytes(), 8 - zeros as usize / 8);
-    }
-
-    #[inline(always)]
-    fn short(&mut self, number: u64) {
-        let digits = eight_digits(number);
-        self.trimmed(digits, digits + ZEROS);
-    }
-
     /// The last `count` of a number's eight digits.
     #[inline(always)]
     fn padded(&mut self, number: u64, count: usize) {
-        self.put(&((eight_digits(number) + ZEROS) >> (64 - 8 * count)).to_le_bytes(), count);
+        self.put(&(eight_digits([number as u32, 0])[0] >> (64 - 8 * count)).to_le_bytes(), count);
+    }
+
+    /// Eight digits less their leading zeros.
+    #[inline(always)]
+    fn trimmed(&mut self, digits: u64) {
+        let zeros = ((digits ^ ZEROS) | 1 << 56).trailing_zeros() & !7;
+        self.put(&(digits >> zeros).to_le_bytes(), 8 - zeros as usize / 8);
     }
 
     /// Exactly nine digits.
     #[inline(always)]
     fn nine(&mut self, number: u32) {
-        let mut digits = [0; 9];
-        nine_digits(number, &mut digits);
-        self.text(&digits);
+        thousands(number.into()).into_iter().for_each(|group| self.three(group));
+    }
+
+    /// Exactly three digits.
+    #[inline(always)]
+    fn three(&mut self, number: usize) {
+        self.put(&DIGITS.padded[number], 3);
+    }
+
+    /// Up to three bytes, of which the fourth has the count.
+    #[inline(always)]
+    fn counted(&mut self, text: &[u8; 4]) {
+        self.put(text, text[3].into());
     }
 
     /// A number that is most likely below 1,000.
     #[inline(always)]
     fn small(&mut self, number: u64) {
-        match SMALL.get(number as usize) {
-            Some(text) => self.put(text, text[3].into()),
-            None => self.unsigned(number),
-        }
+        if number < 1000 { self.counted(&DIGITS.counted[number as usize]) } else { self.unsigned(number) }
     }
 
     #[inline(always)]
     fn unsigned(&mut self, number: u64) {
-        let three = |index: u32| u64::from(u32::from_le_bytes(THREES[index as usize % 1024]));
         if number < 1_000_000 {
-            let digits = three(number as u32 / 1000) | three(number as u32 % 1000) << 24;
-            let zeros = ((digits ^ ZEROS) | 1 << 40).trailing_zeros() & !7;
-            return self.put(&(digits >> zeros).to_le_bytes(), 6 - zeros as usize / 8);
+            let [high, low] = [number as u32 / 1000, number as u32 % 1000].map(|half| &DIGITS.halves[half as usize]);
+            let values = high[0] | low[1];
+            let zeros = values.trailing_zeros() & 56;
+            return self.put(&((values | ZEROS) >> zeros).to_le_bytes(), 6 - zeros as usize / 8);
         }
         if number < 1_000_000_000 {
-            let (millions, thousands) = (number as u32 / 1_000_000, number as u32 / 1000);
-            let first = &SMALL[millions as usize];
-            let six = three(thousands - millions * 1000) | three(number as u32 - thousands * 1000) << 24;
-            self.put(first, first[3].into());
-            return self.put(&six.to_le_bytes(), 6);
+            let [_, middle, low] = thousands(number);
+            self.counted(&DIGITS.counted[number as usize / 1_000_000]);
+            self.three(middle);
+            return self.three(low);
         }
-        if number < E8 * E8 {
-            self.short(number / E8);
-        } else {
-            self.short(number / (E8 * E8));
-            self.padded(number / E8 % E8, 8);
-        }
-        self.padded(number % E8, 8);
+        self.apart(move |place| {
+            let [high, low] = eight_digits([number / E8 % E8, number % E8].map(|half| half as u32));
+            if number < E8 * E8 {
+                place.trimmed(high);
+            } else {
+                place.trimmed(eight_digits([(number / (E8 * E8)) as u32, 0])[0]);
+                place.text(&high.to_le_bytes());
+            }
+            place.text(&low.to_le_bytes());
+        });
     }
 
     #[inline(always)]
@@ -200,13 +205,8 @@ pub trait Put {
     /// In capitals, with no leading zeros.
     #[inline(always)]
     fn hex(&mut self, number: u64) {
-        let low = eight_nibbles(number as u32);
-        if number >> 32 == 0 {
-            return self.trimmed(low, hex_text(low, b'A'));
-        }
-        let high = eight_nibbles((number >> 32) as u32);
-        self.trimmed(high, hex_text(high, b'A'));
-        self.text(&hex_text(low, b'A').to_le_bytes());
+        let zeros = (number | 1).leading_zeros() & !3;
+        self.put(&hex_text((number << zeros).to_be_bytes(), b'A'), 16 - zeros as usize / 4);
     }
 
     #[inline(always)]
@@ -219,8 +219,7 @@ pub trait Put {
             }
             bytes
         };
-        let text = &BYTES[usize::from(byte)];
-        self.put(text, text[3].into());
+        self.counted(&BYTES[usize::from(byte)]);
     }
 
     /// The low `bits` bits.
@@ -236,16 +235,16 @@ pub trait Put {
     /// Nanoseconds as a JSON number of microseconds.
     #[inline(always)]
     fn micros(&mut self, nanos: u64) {
-        let (seconds, rest) = (nanos / 1_000_000_000, (nanos % 1_000_000_000) as u32);
-        let three = |number: u32| &THREES[(number % 1000) as usize];
+        let (seconds, rest) = (nanos / 1_000_000_000, nanos % 1_000_000_000);
+        let [millis, micros, nanos] = thousands(rest);
         if seconds > 0 {
             self.small(seconds);
-            self.put(three(rest / 1_000_000), 3);
-            self.put(three(rest / 1000), 3);
+            self.three(millis);
+            self.three(micros);
         } else {
-            self.unsigned((rest / 1000).into());
+            self.unsigned(rest / 1000);
         }
-        self.text(&(u32::from_le_bytes(*three(rest)) << 8 | u32::from(b'.')).to_le_bytes());
+        self.text(&(u32::from_le_bytes(DIGITS.padded[nanos]) << 8 | u32::from(b'.')).to_le_bytes());
     }
 }
 
@@ -257,24 +256,32 @@ impl Put for Out {
             |pen| pen.put(bytes, count),
         );
     }
+
+    #[inline(always)]
+    fn apart(&mut self, write: impl FnOnce(&mut Pen<'_>)) {
+        self.with_pen(write);
+    }
 }
 
 impl Pen<'_> {
     pub const ROOM: usize = 4096;
+    const BYTES: usize = Self::ROOM + 2 * Literal::SHORT;
 
     pub fn len(&self) -> usize {
         self.len
     }
 
+    #[inline(always)]
     pub fn truncate(&mut self, len: usize) {
-        self.len = len;
+        debug_assert!(len < Self::ROOM);
+        self.len = len % Self::ROOM;
     }
 
     /// The next bytes, to be written in any order; the first `count` are kept.
     #[inline(always)]
     pub fn claim(&mut self, count: usize) -> &mut [u8] {
-        let start = self.len % Self::ROOM;
-        self.len += count;
+        let start = self.len;
+        self.truncate(start + count);
         &mut self.room[start..][..2 * Literal::SHORT]
     }
 }
@@ -282,9 +289,20 @@ impl Pen<'_> {
 impl Put for Pen<'_> {
     #[inline(always)]
     fn put<const N: usize>(&mut self, bytes: &[u8; N], count: usize) {
-        debug_assert!(self.len < Self::ROOM);
-        self.room[self.len % Self::ROOM..][..N].copy_from_slice(bytes);
-        self.len += count;
+        self.claim(count)[..N].copy_from_slice(bytes);
+    }
+
+    #[inline(always)]
+    fn apart(&mut self, write: impl FnOnce(&mut Pen<'_>)) {
+        #[cold]
+        #[inline(never)]
+        fn call(mut pen: Pen<'_>, write: impl FnOnce(&mut Pen<'_>)) -> usize {
+            pen.truncate(pen.len);
+            write(&mut pen);
+            pen.len
+        }
+        let len = call(Pen { room: self.room, len: self.len }, write);
+        self.truncate(len);
     }
 }
 
@@ -304,15 +322,15 @@ impl Out {
     /// Lets `write` add at most [`Pen::ROOM`] bytes, with one check for room.
     #[inline(always)]
     pub fn with_pen<T>(&mut self, write: impl FnOnce(&mut Pen<'_>) -> T) -> T {
-        loop {
-            if let Some(room) = self.bytes.get_mut(self.len..).and_then(<[u8]>::first_chunk_mut) {
-                let mut pen = Pen { room, len: 0 };
-                let result = write(&mut pen);
-                self.len += pen.len;
-                return result;
-            }
+        // The mask changes no length, and shows that the sum cannot wrap.
+        let start = self.len & isize::MAX as usize;
+        while self.bytes.len() < start + Pen::BYTES {
             self.grow(0);
         }
+        let mut pen = Pen { room: self.bytes[start..start + Pen::BYTES].first_chunk_mut().expect("just made"), len: 0 };
+        let result = write(&mut pen);
+        self.len = start + pen.len;
+        result
     }
 
     #[cold]
@@ -348,7 +366,7 @@ impl Out {
     pub fn hex_bytes(&mut self, bytes: &[u8], spaced: bool) {
         let (words, rest) = if spaced { (&[][..], bytes) } else { bytes.as_chunks() };
         for word in words {
-            self.text(&hex_text(eight_nibbles(u32::from_be_bytes(*word)), b'a').to_le_bytes());
+            self.text(&hex_text(*word, b'a'));
         }
         for byte in rest {
             self.put(b" ", spaced.into());

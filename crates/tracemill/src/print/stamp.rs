@@ -4,11 +4,13 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tracemill_core::Nanos;
 
-use super::out::{Literal, Out, Pen, Put, nine_digits, six_digits};
+use super::out::{Literal, Out, Pen, Put, eight_digits};
 use super::text::{Palette, Style};
 use super::{PrintOptions, TimeStyle};
 
 const SECOND: Nanos = 1_000_000_000;
+/// Within this time, stamps differ only in eight digits.
+const TENTH: u32 = 100_000_000;
 const NEVER: u32 = u32::MAX;
 
 #[derive(Clone)]
@@ -25,13 +27,15 @@ pub struct Stamper {
     second: Nanos,
     prefix: String,
     pattern: Pattern,
-    /// The last event's nanoseconds, if it was in that second and the pattern holds; otherwise [`NEVER`].
+    /// The start of the tenth of a second for which `pattern` holds.
+    tenth: Nanos,
+    /// The last event's nanoseconds from there, if the pattern holds for it; otherwise [`NEVER`].
     within: u32,
     /// The last event's time and cycles, unless `within` tells.
     previous: Option<(Nanos, u64)>,
 }
 
-/// All the text for an event in the same second as the last, and the places of its two sets of nine digits.
+/// All the text for an event in the same tenth of a second as the last, and the places of its two sets of digits.
 #[derive(Clone)]
 struct Pattern {
     text: [u8; Literal::SHORT],
@@ -41,19 +45,20 @@ struct Pattern {
     delta_at: u8,
 }
 
+/// A stamp that fits the pattern.
+#[derive(Clone, Copy)]
+pub struct Usual {
+    nanos: u32,
+    delta: u32,
+}
+
 impl Pattern {
     #[inline(always)]
-    fn write(&self, pen: &mut Pen<'_>, nanos: u32, delta: u32) {
+    fn write(&self, pen: &mut Pen<'_>, Usual { nanos, delta }: Usual) {
         let text = pen.claim(self.len.into());
         text[..Literal::SHORT].copy_from_slice(&self.text);
-        if let Some(digits) = text[usize::from(self.time_at) % Literal::SHORT..].first_chunk_mut() {
-            nine_digits(nanos, digits);
-        }
-        match text[usize::from(self.delta_at) % Literal::SHORT..].first_chunk_mut::<9>() {
-            // The pattern has the first three zeros already.
-            Some([_, _, _, digits @ ..]) if delta < 1_000_000 => six_digits(delta, digits),
-            Some(digits) => nine_digits(delta, digits),
-            None => {}
+        for (digits, at) in eight_digits([nanos, delta]).into_iter().zip([self.time_at, self.delta_at]) {
+            text[usize::from(at) % Literal::SHORT..][..8].copy_from_slice(&digits.to_le_bytes());
         }
     }
 }
@@ -75,6 +80,7 @@ impl Stamper {
             second: Nanos::MIN / 2,
             prefix: String::new(),
             pattern: Pattern { text: [0; Literal::SHORT], len: 0, time_at: 0, delta_at: 0 },
+            tenth: 0,
             within: NEVER,
             previous: None,
         }
@@ -85,23 +91,26 @@ impl Stamper {
         (self.previous, self.within) = (previous, NEVER);
     }
 
+    /// Takes in the next event's time if its stamp is for [`Stamper::write_usual`].
     #[inline(always)]
-    pub fn write(&mut self, out: &mut Out, time: Nanos, cycles: u64) {
-        let nanos = (time - self.second) as u128;
-        if nanos >= SECOND as u128 || (nanos as u32) < self.within {
-            return self.write_unusual(out, time, cycles);
-        }
-        let delta = nanos as u32 - std::mem::replace(&mut self.within, nanos as u32);
-        out.with_pen(
-            #[inline(always)]
-            |pen| self.pattern.write(pen, nanos as u32, delta),
-        );
+    pub fn usual(&mut self, time: Nanos) -> Option<Usual> {
+        let nanos = (time - self.tenth) as u128;
+        (nanos < TENTH.into() && nanos as u32 >= self.within).then(|| {
+            let delta = nanos as u32 - std::mem::replace(&mut self.within, nanos as u32);
+            Usual { nanos: nanos as u32, delta }
+        })
     }
 
+    #[inline(always)]
+    pub fn write_usual(&self, pen: &mut Pen<'_>, usual: Usual) {
+        self.pattern.write(pen, usual);
+    }
+
+    /// Writes any stamp.
     #[inline(never)]
-    fn write_unusual(&mut self, out: &mut Out, time: Nanos, cycles: u64) {
+    pub fn write(&mut self, out: &mut Out, time: Nanos, cycles: u64) {
         if self.within != NEVER {
-            self.previous = Some((self.second + Nanos::from(self.within), 0));
+            self.previous = Some((self.tenth + Nanos::from(self.within), 0));
         }
         self.write_time(out, time, cycles);
         if self.delta {
@@ -110,7 +119,9 @@ impl Stamper {
         out.bytes(self.close.as_bytes());
         self.resume_after(Some((time, cycles)));
         if self.pattern.len > 0 && (0..SECOND).contains(&(time - self.second)) {
-            self.within = (time - self.second) as u32;
+            let nanos = (time - self.second) as u32;
+            (self.tenth, self.within) = (time - Nanos::from(nanos % TENTH), nanos % TENTH);
+            self.pattern.text[self.prefix.len()] = b'0' + (nanos / TENTH) as u8;
         }
     }
 
@@ -146,8 +157,8 @@ impl Stamper {
         self.pattern.len = 0;
         if text.len() < Literal::SHORT {
             self.pattern.text[..text.len()].copy_from_slice(text.as_bytes());
-            (self.pattern.len, self.pattern.time_at) = (text.len() as u8, self.prefix.len() as u8);
-            self.pattern.delta_at = if self.delta { self.prefix.len() + delta.len() } else { text.len() } as u8;
+            (self.pattern.len, self.pattern.time_at) = (text.len() as u8, self.prefix.len() as u8 + 1);
+            self.pattern.delta_at = if self.delta { self.prefix.len() + delta.len() + 1 } else { text.len() } as u8;
         }
     }
 

@@ -1,6 +1,6 @@
 //! An event class compiled to literal pieces and the values between them. Text, JSON and CSV all run these.
 
-use std::ops::Range;
+use std::slice::IterMut;
 
 use tracemill_core::cpu::accelerated;
 use tracemill_core::{Array, Event, Int, Locator, Slots, Type, Value};
@@ -12,10 +12,12 @@ use super::out::{Literal, Out, Pen, Put};
 /// The most text in one step, and with the value that follows it.
 const PIECE: usize = 32;
 const STEP_BYTES: usize = PIECE + Literal::SHORT;
+/// Arrays of up to this many numbers are written out, so that they need no indexes.
+const UNROLLED: u64 = 16;
 
 /// It starts at an event's own slots.
 pub struct Template {
-    steps: Vec<Step>,
+    steps: Box<[Step]>,
     end: Piece,
 }
 
@@ -75,10 +77,9 @@ pub enum Op {
 
 pub struct List {
     length: Option<u64>,
-    /// The first elements written out, and for each count of them how many steps they take.
-    start: Template,
-    ends: Vec<usize>,
-    /// For the others: the text before each, whether its index follows that, and the rest.
+    /// The text before each element of a short array, if one integer is all that an element has.
+    pieces: Vec<Piece>,
+    /// For other arrays: the text before each element, whether its index follows that, and the rest.
     first: Literal,
     between: Literal,
     indexed: bool,
@@ -89,13 +90,15 @@ pub struct List {
 pub struct Builder {
     steps: Vec<Step>,
     pending: Vec<u8>,
+    /// The most that the steps since the last [`Op::Room`] write.
+    bytes: usize,
 }
 
 impl Builder {
     pub fn build(fill: impl FnOnce(&mut Self)) -> Template {
         let mut builder = Self::default();
         fill(&mut builder);
-        Template { end: builder.take_pending(), steps: builder.steps }
+        Template { end: builder.take_pending(), steps: builder.steps.into() }
     }
 
     pub fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
@@ -128,34 +131,33 @@ impl Builder {
         indexed: bool,
         element: impl Fn(&mut Self),
     ) -> &mut Self {
-        // Numbers that are written out need no loop and no indexes.
-        let unrolled = if matches!(array.element, Type::Int(_) | Type::Float(_)) { 16 } else { 0 };
         let nth = |builder: &mut Self, index: u64| {
             builder.text(if index == 0 { first } else { between });
             element(builder.text(if indexed { index.to_string() } else { String::new() }));
         };
-        if let Some(length) = array.length.filter(|&length| length <= unrolled) {
+        let is_number = matches!(array.element, Type::Int(_) | Type::Float(_));
+        if let Some(length) = array.length.filter(|&length| is_number && length <= UNROLLED) {
             (0..length).for_each(|index| nth(self, index));
             return self;
         }
-        let mut ends = vec![0];
-        let start = Self::build(|builder| {
-            for index in 0..unrolled {
-                nth(builder, index);
-                if !builder.pending.is_empty() {
-                    builder.op(Op::Nothing);
-                }
-                ends.push(builder.steps.len());
-            }
-        });
+        let alone = |index| {
+            let Template { steps, end } = Self::build(|builder| nth(builder, index));
+            let [Step(piece, op)] = *Box::<[_; 1]>::try_from(steps).ok()?;
+            (end.1 == 0 && op.is_integer()).then_some(piece)
+        };
+        let pieces = (0..UNROLLED).take_while(|_| is_number).map_while(alone).collect();
         let ([first, between], element) = ([first, between].map(Literal::new), Self::build(&element));
-        self.op(Op::List(Box::new(List { length: array.length, start, ends, first, between, indexed, element })))
+        self.op(Op::List(Box::new(List { length: array.length, pieces, first, between, indexed, element })))
     }
 
     fn push(&mut self, piece: Piece, op: Op) {
-        if (self.steps.len() + 2).is_multiple_of(Pen::ROOM / STEP_BYTES) {
+        let bytes = STEP_BYTES * if let Op::List(list) = &op { 1 + list.pieces.len() } else { 1 };
+        // A line's stamp and its end take a step's worth each.
+        if self.bytes + bytes > Pen::ROOM - 2 * STEP_BYTES {
             self.steps.push(Step(Piece::new(b""), Op::Room));
+            self.bytes = 0;
         }
+        self.bytes += bytes;
         self.steps.push(Step(piece, op));
     }
 
@@ -208,42 +210,74 @@ impl Op {
 impl Template {
     #[inline(always)]
     pub fn write(&mut self, out: &mut Out, event: Event<'_>) {
-        run(&mut self.steps, &self.end, out, event, event.slots());
+        self.write_after(out, event, |_| {});
+    }
+
+    /// Lets `start` write at most [`Literal::SHORT`] bytes first.
+    #[inline(always)]
+    pub fn write_after(&mut self, out: &mut Out, event: Event<'_>, start: impl FnOnce(&mut Pen<'_>)) {
+        let (mut steps, mut slots) = (self.steps.iter_mut(), event.slots());
+        let stopped = out.with_pen(
+            #[inline(always)]
+            |pen| {
+                start(pen);
+                run_short(&mut steps, &self.end, pen, event, &mut slots)
+            },
+        );
+        if stopped.is_some() {
+            run(stopped, steps, &self.end, out, event, slots);
+        }
     }
 
     #[inline(always)]
     fn nested<'a>(&mut self, out: &mut Out, event: Event<'a>, slots: Slots<'a>) -> Slots<'a> {
-        run_nested(&mut self.steps, &self.end, out, &event, slots)
+        run(None, self.steps.iter_mut(), &self.end, out, event, slots)
     }
 }
 
+/// Takes steps until one needs more than a pen can give, and gives its value's op.
 #[inline(always)]
-fn run<'a>(steps: &mut [Step], end: &Piece, out: &mut Out, event: Event<'a>, mut slots: Slots<'a>) -> Slots<'a> {
-    let mut steps = steps.iter_mut();
-    // The pen takes steps until one needs more than it can give.
-    while let Some(op) = out.with_pen(
-        #[inline(always)]
-        |pen| {
-            for Step(piece, op) in &mut steps {
-                pen.put(&piece.0, piece.1);
-                if !op.run_short(pen, event, &mut slots) {
-                    return Some(op);
-                }
-            }
-            pen.put(&end.0, end.1);
-            None
-        },
-    ) {
-        slots = op.run_long(out, event, slots);
+fn run_short<'a, 's>(
+    steps: &mut IterMut<'s, Step>,
+    end: &Piece,
+    pen: &mut Pen<'_>,
+    event: Event<'a>,
+    slots: &mut Slots<'a>,
+) -> Option<&'s mut Op> {
+    for Step(piece, op) in steps {
+        pen.put(&piece.0, piece.1);
+        if !op.run_short(pen, event, slots) {
+            return Some(op);
+        }
     }
-    slots
+    pen.put(&end.0, end.1);
+    None
 }
 
+/// Takes all the steps, after the op at which a pen has stopped.
 #[inline(never)]
-fn run_nested<'a>(steps: &mut [Step], end: &Piece, out: &mut Out, event: &Event<'a>, slots: Slots<'a>) -> Slots<'a> {
+fn run<'a, 's>(
+    mut stopped: Option<&'s mut Op>,
+    mut steps: IterMut<'s, Step>,
+    end: &Piece,
+    out: &mut Out,
+    event: Event<'a>,
+    mut slots: Slots<'a>,
+) -> Slots<'a> {
     accelerated(
         #[inline(always)]
-        |_| run(steps, end, out, *event, slots),
+        move |_| loop {
+            if let Some(op) = stopped {
+                slots = op.run_long(out, event, slots);
+            }
+            stopped = out.with_pen(
+                #[inline(always)]
+                |pen| run_short(&mut steps, end, pen, event, &mut slots),
+            );
+            if stopped.is_none() {
+                return slots;
+            }
+        },
     )
 }
 
@@ -253,7 +287,11 @@ fn slot_hash(slot: u64) -> u64 {
 }
 
 impl Op {
-    /// Writes the value if it is sure to take at most [`Literal::SHORT`] bytes, and says whether it did.
+    fn is_integer(&self) -> bool {
+        matches!(self, Self::Unsigned | Self::Small | Self::Signed | Self::Hex(_) | Self::HexByte)
+    }
+
+    /// Writes the value if it is sure to fit the room that its step counts on, and says whether it did.
     #[inline(always)]
     fn run_short<'a>(&self, pen: &mut Pen<'_>, event: Event<'a>, slots: &mut Slots<'a>) -> bool {
         let mut ahead = *slots;
@@ -264,13 +302,23 @@ impl Op {
             Self::Hex(mask) => pen.hex(ahead.take() & *mask),
             Self::HexByte => pen.hex_byte(ahead.take() as u8),
             Self::Binary(bits) => pen.binary(ahead.take(), *bits),
+            Self::List(list) => {
+                let length = list.length.unwrap_or_else(|| ahead.take()) as usize;
+                let Some(pieces) = list.pieces.get(..length) else { return false };
+                let (op, values) = (&list.element.steps, ahead.take_many(length));
+                pen.apart(move |pen| List::run_short(pen, pieces, op, values));
+            }
             Self::Text { padded, .. } => {
                 let (tail, len) = ahead.bytes_and_beyond();
                 if !pen.plain_text(tail, len, *padded) {
                     return false;
                 }
             }
-            Self::Blob { .. } if ahead.take() as u32 == 0 => {}
+            Self::Blob { .. } => {
+                if ahead.take() as u32 != 0 {
+                    return false;
+                }
+            }
             Self::Cached(cache) => {
                 let slot = ahead.take();
                 let Some(text) = cache.1.get(slot_hash(slot), slot).filter(|text| text.is_short()) else {
@@ -293,7 +341,17 @@ impl Op {
                 ahead.advance(*offset);
             }
             Self::Nothing => {}
-            _ => return false,
+            Self::General(_)
+            | Self::Shortest(_)
+            | Self::Rendered(_)
+            | Self::Choice(_)
+            | Self::Time
+            | Self::Cycles
+            | Self::Stream(_)
+            | Self::Cell(_)
+            | Self::Skip(_)
+            | Self::Seek(_)
+            | Self::Room => return false,
         }
         *slots = ahead;
         true
@@ -367,30 +425,38 @@ impl Op {
 
 impl List {
     #[inline(always)]
-    fn run<'a>(&mut self, out: &mut Out, event: Event<'a>, mut slots: Slots<'a>) -> Slots<'a> {
-        let length = self.length.unwrap_or_else(|| slots.take());
-        let unrolled = length.min(self.ends.len() as u64 - 1);
-        if unrolled > 0 {
-            let steps = &mut self.start.steps[..self.ends[unrolled as usize]];
-            slots = run_nested(steps, &self.start.end, out, &event, slots);
+    fn run_short(pen: &mut Pen<'_>, pieces: &[Piece], element: &[Step], values: &[u64]) {
+        #[inline(always)]
+        fn each(pen: &mut Pen<'_>, pieces: &[Piece], values: &[u64], write: impl Fn(&mut Pen<'_>, u64)) {
+            for (piece, &value) in pieces.iter().zip(values) {
+                pen.put(&piece.0, piece.1);
+                write(pen, value);
+            }
         }
-        if unrolled < length { self.run_further(unrolled..length, out, event, slots) } else { slots }
+        match element.first().map(|step| &step.1) {
+            Some(Op::Signed) => each(pen, pieces, values, |pen, value| pen.signed(value as i64)),
+            Some(Op::Hex(mask)) => each(pen, pieces, values, |pen, value| pen.hex(value & mask)),
+            Some(Op::HexByte) => each(pen, pieces, values, |pen, value| pen.hex_byte(value as u8)),
+            Some(Op::Small) => each(pen, pieces, values, |pen, value| pen.small(value)),
+            _ => each(pen, pieces, values, |pen, value| pen.unsigned(value)),
+        }
     }
 
     #[inline(never)]
-    fn run_further<'a>(
-        &mut self,
-        indexes: Range<u64>,
-        out: &mut Out,
-        event: Event<'a>,
-        mut slots: Slots<'a>,
-    ) -> Slots<'a> {
-        for index in indexes {
+    fn run<'a>(&mut self, out: &mut Out, event: Event<'a>, mut slots: Slots<'a>) -> Slots<'a> {
+        for index in 0..self.length.unwrap_or_else(|| slots.take()) {
             out.literal(if index == 0 { &self.first } else { &self.between });
             if self.indexed {
                 out.small(index);
             }
-            slots = run(&mut self.element.steps, &self.element.end, out, event, slots);
+            let (mut steps, end) = (self.element.steps.iter_mut(), &self.element.end);
+            let stopped = out.with_pen(
+                #[inline(always)]
+                |pen| run_short(&mut steps, end, pen, event, &mut slots),
+            );
+            if stopped.is_some() {
+                slots = run(stopped, steps, end, out, event, slots);
+            }
         }
         slots
     }

@@ -89,7 +89,7 @@ impl Run {
     }
 
     #[inline(always)]
-    pub fn events(&self) -> impl Iterator<Item = Event<'_>> {
+    pub fn events(&self) -> impl Iterator<Item = Event<'_>> + Clone {
         self.order.iter().map(|&place| self.locate(place))
     }
 }

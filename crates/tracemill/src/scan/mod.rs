@@ -16,7 +16,6 @@ use tracemill_core::{Batch, Error, Marks, Note, Result, Scan, Segment, Segments,
 
 pub use self::ahead::Ahead;
 pub use self::events::Events;
-#[cfg(feature = "arrow")]
 pub use self::merge::Run;
 
 use crate::select::Sieve;
