@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::cpu::prefetch_after;
 use crate::{Catalog, ClassId, EventClass, Fields, Kind, Locator, Nanos, Note, Scope, StreamInfo, Type, Value};
 
 /// Marks a reference into [`Batch::extra`] rather than [`Batch::bytes`].
@@ -223,6 +224,13 @@ impl<'a> Event<'a> {
     #[inline(always)]
     pub fn record(self) -> &'a Record {
         self.record
+    }
+
+    /// Starts loading the batch's next events. A merge reads too many batches at once for the processor to see that.
+    #[inline(always)]
+    pub fn prefetch_next(self) {
+        prefetch_after(self.record);
+        prefetch_after(self.batch.slots.as_ptr().wrapping_add(self.record.slot as usize));
     }
 
     /// The time, which is zero in a stream without a clock.

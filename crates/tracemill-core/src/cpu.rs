@@ -31,3 +31,15 @@ pub fn accelerated<T>(work: impl FnOnce(Option<Avx2>) -> T) -> T {
     }
     work(None)
 }
+
+/// Has the processor load the memory that lies a few cache lines past `place`, whatever that is.
+#[inline(always)]
+pub fn prefetch_after<T>(place: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has this instruction, which neither faults nor shows what is at the address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(place.cast::<i8>().wrapping_add(256));
+    }
+    let _ = place;
+}

@@ -1,5 +1,6 @@
 //! Strings between quotes, searched for special bytes sixteen at a time.
 
+use tracemill_core::cpu::prefetch_after;
 use wide::{CmpEq, CmpLt, i8x16};
 
 use super::out::{Literal, Out, Pen, Put};
@@ -30,6 +31,7 @@ impl Pen<'_> {
     pub fn plain_text(&mut self, tail: &[u8], len: usize, padded: bool) -> bool {
         let (Some(window), start) = (tail.first_chunk::<{ Literal::SHORT }>(), self.len()) else { return false };
         let mut left = len;
+        prefetch_after(window);
         for chunk in window.as_chunks().0 {
             let plain = plain_count(chunk);
             self.put(chunk, plain.min(left));

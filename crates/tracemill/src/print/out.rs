@@ -29,18 +29,15 @@ struct Digits {
     counted: [[u8; 4]; 1000],
     /// Three, and a zero byte.
     padded: [[u8; 4]; 1024],
-    /// The values of three, as the first and the second half of six. The sixth has a bit of [`ZEROS`], so it is never 0.
-    halves: [[u64; 2]; 1000],
 }
 
 static DIGITS: Digits = {
-    let (mut digits, mut n) = (Digits { counted: [[0; 4]; 1000], padded: [[0; 4]; 1024], halves: [[0; 2]; 1000] }, 0);
+    let (mut digits, mut n) = (Digits { counted: [[0; 4]; 1000], padded: [[0; 4]; 1024] }, 0);
     while n < 1000 {
         let values = u32::from_le_bytes([(n / 100) as u8, (n / 10 % 10) as u8, (n % 10) as u8, 0]);
         let (text, count) = (values | ZEROS as u32 >> 8, 1 + (n > 9) as u32 + (n > 99) as u32);
         digits.counted[n] = (text >> (24 - 8 * count) | count << 24).to_le_bytes();
         digits.padded[n] = text.to_le_bytes();
-        digits.halves[n] = [values as u64, (values as u64) << 24 | 0x10 << 40];
         n += 1;
     }
     digits
@@ -173,10 +170,11 @@ pub trait Put {
     #[inline(always)]
     fn unsigned(&mut self, number: u64) {
         if number < 1_000_000 {
-            let [high, low] = [number as u32 / 1000, number as u32 % 1000].map(|half| &DIGITS.halves[half as usize]);
-            let values = high[0] | low[1];
-            let zeros = values.trailing_zeros() & 56;
-            return self.put(&((values | ZEROS) >> zeros).to_le_bytes(), 6 - zeros as usize / 8);
+            let three = |half: u32| u64::from(u32::from_le_bytes(DIGITS.padded[half as usize]));
+            let digits = three(number as u32 / 1000) | three(number as u32 % 1000) << 24;
+            // The last digit is never zero after this.
+            let zeros = (digits ^ ZEROS >> 24).trailing_zeros() & 56;
+            return self.put(&(digits >> zeros).to_le_bytes(), 6 - zeros as usize / 8);
         }
         if number < 1_000_000_000 {
             let [_, middle, low] = thousands(number);

@@ -90,7 +90,7 @@ impl Run {
 
     #[inline(always)]
     pub fn events(&self) -> impl Iterator<Item = Event<'_>> + Clone {
-        self.order.iter().map(|&place| self.locate(place))
+        self.order.iter().map(|&place| self.locate(place)).inspect(|event| event.prefetch_next())
     }
 }
 
