@@ -21,6 +21,7 @@ BASELINE = Path(__file__).with_name("instructions.json")
 JOBS = [
     "print ctf",
     "print ctf --format jsonl",
+    "print ctf --begin +60ms --end +61ms",
     "check ctf",
     "print many",
     "convert ctf --to ctf1 -o out --force",

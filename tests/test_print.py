@@ -81,6 +81,22 @@ def test_a_time_range_has_exactly_its_events(name, tmp_path):
     assert events(path, f"--begin={whole[9]['ts']}ns", f"--end={whole[17]['ts']}ns") == whole[9:18]
 
 
+@pytest.mark.parametrize("frequency", [32_768, 10**9, 2_596_000_000])
+def test_a_time_range_may_begin_deep_in_a_packet(frequency, tmp_path):
+    rng, cycles, body = random.Random(1), 1, b""
+    for n in range(20_000):
+        cycles, text = cycles + rng.choice([0, 1, 2, 3001]), rng.choice([b"", b"", b"", b"idle\0"])
+        body += struct.pack("<HBI", cycles % 2**16, 17 if text else 16, n) + text
+    clock = f"clock {{ name = c; freq = {frequency}; offset_s = 1700000000; offset = 77; }};"
+    header = "event.header := struct { integer { size = 16; map = clock.c.value; } timestamp; uint8_t id; };"
+    stream = f"stream {{ {header} packet.context := struct {{ {traces.CONTEXT} }}; }};"
+    head = struct.pack("<IIQQ", *[8 * (24 + len(body))] * 2, 1, cycles)
+    whole = events(traces.ctf(tmp_path, traces.TRACE % "" + clock + stream + traces.EVENTS, head + body).path)
+    assert len(whole) == 20_000
+    for begin in (whole[n]["ts"] + late for n in (0, 1, 2047, 13_001, 19_999) for late in (0, 1)):
+        assert events(tmp_path, f"--begin={begin}ns", "--limit", 9) == [e for e in whole if e["ts"] >= begin][:9]
+
+
 @pytest.mark.parametrize("kept", [range(0, 2), range(20, 22), range(39, 40)])
 def test_packets_that_an_index_passes_over_are_not_lost(kept, tmp_path):
     context = f"packet.context := struct {{ {traces.CONTEXT} uint64_t packet_seq_num; }};"

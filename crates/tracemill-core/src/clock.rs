@@ -121,6 +121,14 @@ impl Scale {
     pub fn time(&self, cycles: u64) -> Nanos {
         self.base + Nanos::from(self.nanos(cycles))
     }
+
+    /// A count of cycles that, like all lesser ones, is before `time`, though only just.
+    pub fn cycles_before(&self, time: Nanos) -> Option<u64> {
+        let nanos = u128::try_from(time.saturating_sub(self.base)).ok()?.min(1 << 63);
+        let cycles = u64::try_from(nanos * u128::from(self.frequency) / u128::from(GIGA)).unwrap_or(u64::MAX);
+        // The margin is more than a float's rounding.
+        (cycles - (cycles >> 48)).checked_sub(self.carried)?.checked_sub(1)
+    }
 }
 
 /// An inclusive range of times.
@@ -162,6 +170,21 @@ impl TimeRange {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn cycles_before_a_time_are_just_before_it() {
+        for frequency in [1, 32_768, 999_999_999, GIGA, 2_596_000_000] {
+            for rounding in [Rounding::Exact, Rounding::Float] {
+                let scale = Clock { frequency, rounding, ..Clock::nanoseconds("") }.with_offset(-7, 12_345).scale();
+                assert_eq!([Nanos::MIN, scale.time(0)].map(|time| scale.cycles_before(time)), [None; 2]);
+                for n in 0..2000u64 {
+                    let time = scale.time(9) + Nanos::from(n.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (2 + n % 62));
+                    let cycles = scale.cycles_before(time).unwrap();
+                    assert!(scale.time(cycles) < time && scale.time(cycles + 3 + (cycles >> 47)) >= time, "{time}");
+                }
+            }
+        }
+    }
 
     #[test]
     fn the_reciprocal_is_exact() {

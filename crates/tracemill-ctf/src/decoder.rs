@@ -41,6 +41,8 @@ pub struct Decoder {
     patterns: Mutex<HashMap<Pattern, Arc<Body>>>,
     /// Whether fields after the header may still change an event's time.
     late_clock: bool,
+    /// A decoder that stores nothing, and the time up to which it may pass over events before the scan's range.
+    lead_in: Option<(Box<Self>, u64)>,
 }
 
 /// All of an event but its header.
@@ -89,7 +91,12 @@ impl Decoder {
         let cells = |count: usize| (0..count).map(|_| OnceLock::new()).collect();
         let limit = DENSE_IDS.min(256 + 16 * events.len() as u64);
         let dense = indexes.keys().filter(|&&id| id < limit).max().map_or(0, |&id| id + 1);
+        let lead_in = schema.streams[stream].scale.cycles_before(scan.range.begin).map(|before| {
+            let nothing = Arc::new(Scan { wants: Arc::new(|_| false), ..Scan::whole() });
+            (Box::new(Self::new(schema, stream, &nothing)), before)
+        });
         Self {
+            lead_in,
             schema: schema.clone(),
             stream,
             scan: scan.clone(),
@@ -108,6 +115,12 @@ impl Decoder {
 
     /// Decodes events until something stops it; the machine is then at the start of the event that did.
     pub fn events(&self, machine: &mut Machine<'_>, guard: &mut Guard, shared: u32, records: &mut Vec<Record>) -> Stop {
+        if let Some((lean, before)) = self.lead_in.as_ref().filter(|(_, before)| guard.last < *before) {
+            // Whatever stops it, this decoder meets next.
+            let mut early = Guard { ceiling: guard.ceiling.min(*before), cleared: u64::MAX, ..*guard };
+            lean.events(machine, &mut early, shared, records);
+            guard.last = early.last;
+        }
         accelerated(
             #[inline(always)]
             |cpu| {
