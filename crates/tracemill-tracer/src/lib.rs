@@ -40,6 +40,8 @@ pub use config::{Config, Format, WhenFull};
 #[cfg(feature = "tracing")]
 pub use layer::Layer;
 pub use session::{Session, Summary};
+#[doc(hidden)]
+pub use thread::if_enabled as __if_enabled;
 pub use thread::is_enabled;
 pub use tracemill_core::{Error, Result};
 
@@ -81,11 +83,7 @@ macro_rules! span {
 #[macro_export]
 macro_rules! __record {
     ($kind:ident, $name:ident, $($field:ident: $ty:ty),*) => {
-        $crate::is_enabled().then(|| {
-            // This keeps the recording out of the way of a program that is not traced.
-            #[cold]
-            fn unlikely() {}
-            unlikely();
+        $crate::__if_enabled(move || {
             static CLASS: ::std::sync::OnceLock<$crate::Class> = ::std::sync::OnceLock::new();
             let class = *CLASS.get_or_init(|| $crate::Class::$kind(stringify!($name), &[$((stringify!($field), <$ty as $crate::Field>::TYPE)),*]));
             class.write(0 $(+ $crate::Field::size(&$field))*, |_room| { $($crate::Field::put(&$field, _room);)* });

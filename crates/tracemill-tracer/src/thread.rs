@@ -33,6 +33,21 @@ pub fn is_enabled() -> bool {
     GENERATION.load(Relaxed) != 0
 }
 
+/// Calls `work` out of line, which keeps the recording out of the way of a program that is not traced.
+#[inline(always)]
+pub fn if_enabled<T>(work: impl FnOnce() -> T) -> Option<T> {
+    #[cold]
+    fn unlikely() {}
+    #[inline(never)]
+    fn call<T>(work: impl FnOnce() -> T) -> T {
+        work()
+    }
+    is_enabled().then(|| {
+        unlikely();
+        call(work)
+    })
+}
+
 #[inline(always)]
 pub fn record(id: u32, kind: Kind, size: usize, fill: impl FnOnce(&mut &mut [u8])) {
     let size = size.saturating_add(EVENT_HEAD);
