@@ -1,4 +1,4 @@
-//! Runs a hot loop with the vector and bit instructions of recent x86-64 processors, where they exist.
+//! What hot loops ask of an x86-64 processor: its vector and bit instructions, where they exist, and prefetching.
 #![allow(unsafe_code)]
 
 /// Proof that the processor has AVX2.

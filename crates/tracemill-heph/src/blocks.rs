@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::{Arc, Mutex};
 
+use tracemill_core::cpu::prefetch_after;
 use tracemill_core::{Input, Note, Scan, Window};
 
 use crate::decode::is_sound;
@@ -44,6 +45,7 @@ pub fn packets(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     let mut at = 0;
     std::iter::from_fn(move || {
         let rest = &bytes[at..];
+        prefetch_after(rest.as_ptr());
         let packet = rest.get(..u32::from_be_bytes(*rest.get(4..)?.first_chunk()?) as usize)?;
         at += packet.len();
         Some((at - packet.len(), packet))
@@ -87,15 +89,18 @@ impl Blocks {
         } else {
             0
         };
-        let (bytes, mut at, mut size) = (&block.bytes[..count], 0, first);
+        let (bytes, mut at, mut end) = (&block.bytes[..count], 0, first.unwrap_or(0));
         // A packet counts once the next one is seen to start where it ends.
-        while let Some(own) = size.and_then(|size| bytes.get(at..at + size)) {
-            size = packet::size(&bytes[at + own.len()..]);
-            if size.is_none() && (at > 0 || (start + (own.len() as u64) < input.size() && !is_sound(own))) {
-                break;
-            }
-            each(own);
-            at += own.len();
+        while let Some(size) = bytes.get(end..).and_then(packet::size) {
+            prefetch_after(&bytes[end]);
+            each(&bytes[at..end]);
+            (at, end) = (end, end + size);
+        }
+        if let Some(alone) = bytes.get(..end).filter(|_| at == 0 && end > 0)
+            && (start + end as u64 == input.size() || is_sound(alone))
+        {
+            each(alone);
+            at = end;
         }
         (block.len, self.offset) = (at, start + at as u64);
         if at == 0 {

@@ -101,7 +101,11 @@ impl Stream for File {
         }
         let (mut blocks, mut counters) = (Blocks::new(&self.input, &scan), Some(loss::Counters::default()));
         Box::new(std::iter::from_fn(move || -> Option<Box<dyn Segment>> {
-            match blocks.next_with(|packet| counters.iter_mut().for_each(|counters| counters.count(packet))) {
+            let open = counters.as_mut()?;
+            match blocks.next_with(
+                #[inline(always)]
+                |packet| open.count(packet),
+            ) {
                 Some(block) => Some(Box::new(decode::Reader { block, classes: self.classes.clone() })),
                 None => Some(Box::new(counters.take()?.notes(self.input.path()))),
             }

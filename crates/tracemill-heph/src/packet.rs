@@ -27,11 +27,7 @@ const EPOCH: &[u8] = b"\0\x05epoch";
 #[inline(always)]
 pub fn size(bytes: &[u8]) -> Option<usize> {
     let head = bytes.first_chunk::<8>()?;
-    let least = match *head.first_chunk()? {
-        EVENT => DESCRIPTION + 2,
-        METADATA => 10,
-        _ => return None,
-    };
+    let least = if is_event(head) { DESCRIPTION + 2 } else { head.starts_with(&METADATA).then_some(10)? };
     Some(Big.read::<4>(head, 4) as usize).filter(|size| (least..=tracemill_core::MAX_EVENT_BYTES).contains(size))
 }
 

@@ -35,10 +35,14 @@ impl Reader {
             (Blocks::new(&self.input, &self.scan), Counters::default(), Vec::new());
         loop {
             let mut least = u64::MAX;
-            let block = blocks.next_with(|packet| {
-                counters.count(packet);
-                least = if packet::is_event(packet) { least.min(Big.read::<8>(packet, packet::START)) } else { least };
-            });
+            let block = blocks.next_with(
+                #[inline(always)]
+                |packet| {
+                    counters.count(packet);
+                    least =
+                        if packet::is_event(packet) { least.min(Big.read::<8>(packet, packet::START)) } else { least };
+                },
+            );
             match block {
                 Some(_) => earliest.push(least),
                 None => break,

@@ -61,20 +61,17 @@ impl Trace {
 
 impl Tally {
     fn add(&mut self, batch: &Batch, records: &[Record]) -> Result<()> {
-        let (mut least, mut most) = (u64::MAX, 0);
-        for record in records {
-            (least, most) = (least.min(record.nanos), most.max(record.nanos));
-            match self.by_class.get_mut(record.class.0 as usize) {
-                Some(count) => *count += 1,
-                None if record.class.is_transient() => {
-                    *self.stats.names.entry(batch.event(record).name().into()).or_default() += 1
-                }
-                None => {
-                    self.by_class.resize(record.class.0 as usize, 0);
-                    self.by_class.push(1);
-                }
+        let (mut extremes, mut rest) = ((u64::MAX, 0), records);
+        while let [record, later @ ..] = count_known(&mut self.by_class, rest, &mut extremes) {
+            if record.class.is_transient() {
+                *self.stats.names.entry(batch.event(record).name().into()).or_default() += 1;
+            } else {
+                self.by_class.resize(record.class.0 as usize, 0);
+                self.by_class.push(1);
             }
+            rest = later;
         }
+        let (least, most) = extremes;
         *self.stats.streams.entry(batch.stream.name.clone()).or_default() += records.len() as u64;
         if batch.stream.clock.is_some() && !records.is_empty() {
             let times = &mut self.stats.times;
@@ -92,6 +89,18 @@ impl Tally {
         }
         Ok(())
     }
+}
+
+/// Counts events up to one whose class has no counter, and gives the rest. `extremes` takes in that one's time too.
+#[inline(never)]
+fn count_known<'a>(counts: &mut [u64], records: &'a [Record], extremes: &mut (u64, u64)) -> &'a [Record] {
+    let (mut least, mut most) = *extremes;
+    let unknown = records.iter().position(|record| {
+        (least, most) = (least.min(record.nanos), most.max(record.nanos));
+        counts.get_mut(record.class.0 as usize).map(|count| *count += 1).is_none()
+    });
+    *extremes = (least, most);
+    &records[unknown.unwrap_or(records.len())..]
 }
 
 impl Histogram {
