@@ -176,9 +176,11 @@ impl Printer {
 
     fn write_run(&mut self, out: &mut Out, run: &Run) {
         let (mut events, is_text) = (run.events(), self.lines.options.format == PrintFormat::Text);
-        while let Some(event) =
-            if is_text { self.write_usual::<true>(out, &mut events) } else { self.write_usual::<false>(out, &mut events) }
-        {
+        while let Some(event) = if is_text {
+            self.write_usual::<true>(out, &mut events)
+        } else {
+            self.write_usual::<false>(out, &mut events)
+        } {
             let (is_stamped, template) = self.lines.get(event);
             if *is_stamped {
                 self.stamper.write(out, event.time(), event.record().cycles);
@@ -187,7 +189,7 @@ impl Printer {
         }
     }
 
-    /// Writes events until one needs a new template, or `STAMPED` is wrong for it or its stamp is unusual. Gives that one.
+    /// The hot loop. It ends with the events, or gives the first that needs a new template or an unusual stamp.
     fn write_usual<'a, const STAMPED: bool>(
         &mut self,
         out: &mut Out,

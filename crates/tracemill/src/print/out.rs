@@ -172,7 +172,7 @@ pub trait Put {
         if number < 1_000_000 {
             let three = |half: u32| u64::from(u32::from_le_bytes(DIGITS.padded[half as usize]));
             let digits = three(number as u32 / 1000) | three(number as u32 % 1000) << 24;
-            // The last digit is never zero after this.
+            // The sixth digit keeps its high bits, so that zero has a digit too.
             let zeros = (digits ^ ZEROS >> 24).trailing_zeros() & 56;
             return self.put(&(digits >> zeros).to_le_bytes(), 6 - zeros as usize / 8);
         }
@@ -218,6 +218,18 @@ pub trait Put {
             bytes
         };
         self.counted(&BYTES[usize::from(byte)]);
+    }
+
+    /// The first `count` bytes in small hex digits, each after a space if `spaced`.
+    #[inline(always)]
+    fn hex_word(&mut self, bytes: &[u8; 8], count: usize, spaced: bool) {
+        let digits = hex_text(*bytes, b'a');
+        if spaced {
+            let text: [u8; 24] = std::array::from_fn(|at| if at % 3 == 0 { b' ' } else { digits[at - at / 3 - 1] });
+            self.put(&text, 3 * count);
+        } else {
+            self.put(&digits, 2 * count);
+        }
     }
 
     /// The low `bits` bits.
@@ -359,17 +371,12 @@ impl Out {
         }
     }
 
-    /// Bytes in small hex digits, each after a space if `spaced`.
     #[inline]
     pub fn hex_bytes(&mut self, bytes: &[u8], spaced: bool) {
-        let (words, rest) = if spaced { (&[][..], bytes) } else { bytes.as_chunks() };
-        for word in words {
-            self.text(&hex_text(*word, b'a'));
-        }
-        for byte in rest {
-            self.put(b" ", spaced.into());
-            self.text(&[byte >> 4, byte & 15].map(|nibble| b"0123456789abcdef"[usize::from(nibble)]));
-        }
+        let ((words, rest), mut last) = (bytes.as_chunks(), [0; 8]);
+        words.iter().for_each(|word| self.hex_word(word, 8, spaced));
+        last[..rest.len()].copy_from_slice(rest);
+        self.hex_word(&last, rest.len(), spaced);
     }
 
     #[cold]
@@ -405,6 +412,11 @@ pub mod tests {
             assert_eq!(written(|out| out.hex(n)), format!("{n:X}"));
             assert_eq!(written(|out| out.binary(n, 13)), format!("{:013b}", n & 0x1FFF));
             assert_eq!(written(|out| out.hex_bytes(&n.to_be_bytes()[1..], false)), format!("{:014x}", n << 8 >> 8));
+            let bytes = &n.to_be_bytes().repeat(3)[..n as usize % 25];
+            assert_eq!(
+                written(|out| out.hex_bytes(bytes, true)),
+                bytes.iter().map(|b| format!(" {b:02x}")).collect::<String>()
+            );
         }
     }
 }

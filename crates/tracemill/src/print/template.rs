@@ -314,9 +314,19 @@ impl Op {
                     return false;
                 }
             }
-            Self::Blob { .. } => {
-                if ahead.take() as u32 != 0 {
-                    return false;
+            Self::Blob { spaced } => {
+                let (tail, len) = ahead.bytes_and_beyond();
+                if len > 0 {
+                    let Some(words) = tail.first_chunk::<16>().filter(|words| len <= words.len()) else { return false };
+                    pen.apart(move |pen| {
+                        let counts = [len.min(8), len.saturating_sub(8)];
+                        words
+                            .as_chunks()
+                            .0
+                            .iter()
+                            .zip(counts)
+                            .for_each(|(word, count)| pen.hex_word(word, count, *spaced));
+                    });
                 }
             }
             Self::Cached(cache) => {
