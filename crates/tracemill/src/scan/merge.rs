@@ -85,12 +85,14 @@ impl Run {
     #[inline(always)]
     fn locate(&self, (part, index): (u32, u32)) -> Event<'_> {
         let batch = &self.parts[part as usize];
-        batch.event(&batch.records[index as usize])
+        let event = batch.event(&batch.records[index as usize]);
+        event.prefetch_next();
+        event
     }
 
     #[inline(always)]
     pub fn events(&self) -> impl Iterator<Item = Event<'_>> + Clone {
-        self.order.iter().map(|&place| self.locate(place)).inspect(|event| event.prefetch_next())
+        self.order.iter().map(|&place| self.locate(place))
     }
 }
 

@@ -31,10 +31,8 @@ impl Chrome {
             Some(_) => out.text(b",\n"),
             None => out.bytes(b"{\"traceEvents\":[\n"),
         }
-        let origin = *self.origin.get_or_insert(if (0..EXACT_NANOS).contains(&time) {
-            0
-        } else {
-            (time.div_euclid(1_000_000_000) - 1) * 1_000_000_000
+        let origin = *self.origin.get_or_insert_with(|| {
+            if (0..EXACT_NANOS).contains(&time) { 0 } else { (time.div_euclid(1_000_000_000) - 1) * 1_000_000_000 }
         });
         self.early += u64::from(time < origin);
         (time - origin).max(0) as u64
@@ -109,8 +107,12 @@ impl Encoding for Chrome {
             Slice::Unended => out.text(b",\"args\":{\"unmatched\":true}"),
             _ => {}
         }
-        name.into_iter().for_each(|name| self.name(out, scene, name));
-        event.into_iter().for_each(|event| self.arguments(out, event));
+        if let Some(name) = name {
+            self.name(out, scene, name);
+        }
+        if let Some(event) = event {
+            self.arguments(out, event);
+        }
         out.byte(b'}');
     }
 

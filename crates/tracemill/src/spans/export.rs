@@ -131,14 +131,18 @@ impl<E: Encoding> Slicer<E> {
 
     /// The first row of a track on which a whole span nests.
     fn row(&mut self, track: TrackId, start: Nanos, end: Nanos) -> Row {
-        self.ends.resize_with(self.ends.len().max(track as usize + 1), Vec::new);
+        if self.ends.len() <= track as usize {
+            self.ends.resize_with(track as usize + 1, Vec::new);
+        }
         let rows = &mut self.ends[track as usize];
         let nests = |ends: &mut Vec<Nanos>| {
             while ends.pop_if(|open| *open <= start).is_some() {}
             ends.last().is_none_or(|&open| end <= open)
         };
-        let index = rows.iter_mut().position(nests).unwrap_or(rows.len());
-        rows.resize_with(rows.len().max(index + 1), Vec::new);
+        let index = rows.iter_mut().position(nests).unwrap_or_else(|| {
+            rows.push(Vec::new());
+            rows.len() - 1
+        });
         rows[index].push(end);
         Row { track, index: index as u32 }
     }

@@ -102,11 +102,8 @@ impl Tracks {
 
     /// Follows `sched_switch`, so that later events on its CPU go to the right thread.
     pub fn switch(&mut self, rule: &Rule, event: Event<'_>) {
-        let (Some([previous, previous_name, next, next_name]), Some(cpu), None) =
-            (&rule.switch, event.cpu(), &rule.tid)
-        else {
-            return;
-        };
+        let (Some([previous, previous_name, next, next_name]), None) = (&rule.switch, &rule.tid) else { return };
+        let Some(cpu) = event.cpu() else { return };
         let (trace, running) = (Arc::as_ptr(&event.batch().stream.trace).addr(), self.thread(rule, event));
         // Each CPU has an idle thread of its own, and all have the id 0.
         let key = |tid: u64| Key::Thread(trace, if tid == 0 { cpu } else { 0 }, tid);
