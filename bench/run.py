@@ -165,21 +165,25 @@ class Bench:
 
     def record(self) -> None:
         def ours(mode: str, threads: int) -> Cost:
-            places = [self.scratch / f"ticks-{mode}-{threads}-{run}" for run in range(3)]
-            runs = [output([TICKS, mode, place, str(threads), "5000000"]).split() for place in places]
-            agree("dropped events", {dropped for _, dropped in runs}, {"0"})
-            return Cost(statistics.median(float(nanos) for nanos, _ in runs) * 1e-9)
+            with tempfile.TemporaryDirectory(dir=self.scratch) as place:
+                nanos, dropped = output([TICKS, mode, f"{place}/trace", str(threads), "5000000"]).split()
+            agree("dropped events", dropped, "0")
+            return Cost(float(nanos) * 1e-9)
+
+        def theirs(threads: int) -> Cost:
+            return Cost(daemons.ticks(threads, 5_000_000) * 1e-9)
 
         with lttng.daemons() as daemons:
             daemons.control("create", "cost", "--snapshot", f"--output={daemons.home}/cost")
             daemons.control("enable-event", "--userspace", "bench:tick")
             daemons.control("start")
             for threads in (1, 2):
-                theirs = Cost(statistics.median(daemons.ticks(threads, 5_000_000) for _ in range(3)) * 1e-9)
-                for mode, place in (("memory", "a ring"), ("block", "disk")):
+                jobs = partial(theirs, threads), partial(ours, "memory", threads), partial(ours, "block", threads)
+                their_ring, ring, disk = in_turns(*jobs, rounds=7)
+                for place, cost, target in (("a ring", ring, 2), ("disk", disk, 0)):
                     job = f"an event to {place}, {threads} thread{'s' * (threads > 1)}"
-                    self.table.add(job, ours(mode, threads), "LTTng-UST to a ring", theirs, 2 * (mode == "memory"))
-        self.table.add("a disabled event", ours("off", 1), "the limit", Cost(2e-9), 1)
+                    self.table.add(job, cost, "LTTng-UST to a ring", their_ring, target)
+        self.table.add("a disabled event", *in_turns(partial(ours, "off", 1), rounds=7), "the limit", Cost(2e-9), 1)
 
     def tcp(self) -> None:
         trace, folder = self.data / "ust-mixed", self.scratch / "collected"
