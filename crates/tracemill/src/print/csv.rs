@@ -14,7 +14,7 @@ pub fn line(class: &EventClass, has_time: bool) -> Template {
     let built = |fill: &dyn Fn(&mut Builder)| Op::Cell(Box::new(Builder::build(fill)));
     Builder::build(|line| {
         if has_time {
-            line.op(Op::Time).text(",").op(Op::Cycles)
+            line.op(Op::times(","))
         } else {
             line.text(",")
         };

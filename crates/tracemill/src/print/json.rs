@@ -11,7 +11,7 @@ pub fn line(class: &EventClass, has_time: bool) -> Template {
     Builder::build(|line| {
         line.text("{");
         if has_time {
-            line.text("\"ts\":").op(Op::Time).text(",\"cycles\":").op(Op::Cycles).text(",");
+            line.text("\"ts\":").op(Op::times(",\"cycles\":")).text(",");
         }
         line.text("\"name\":").json(&class.name).text(",\"stream\":\"").op(Op::Stream(Quoting::Json));
         line.text("\",\"kind\":").json(class.kind.as_str());

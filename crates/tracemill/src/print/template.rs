@@ -60,8 +60,8 @@ pub enum Op {
     Shared(Box<(Template, Memo<(u64, u32)>)>),
     /// The small number in this slot of the shared scope.
     SharedSmall(usize),
-    Time,
-    Cycles,
+    /// The time, this text, and the cycles.
+    Times(Box<Literal>),
     Stream(Quoting),
     /// Makes what the template writes a CSV cell, in quotes if it needs them.
     Cell(Box<Template>),
@@ -190,6 +190,10 @@ impl Op {
 
     pub fn cached(render: impl Fn(&mut Out, Slots<'_>) + Send + 'static) -> Self {
         Self::Cached(Box::new((Box::new(render), Memo::default())))
+    }
+
+    pub fn times(between: &str) -> Self {
+        Self::Times(Box::new(Literal::new(between)))
     }
 
     pub fn boolean() -> Self {
@@ -355,8 +359,7 @@ impl Op {
             | Self::Shortest(_)
             | Self::Rendered(_)
             | Self::Choice(_)
-            | Self::Time
-            | Self::Cycles
+            | Self::Times(_)
             | Self::Stream(_)
             | Self::Cell(_)
             | Self::Skip(_)
@@ -409,8 +412,11 @@ impl Op {
                     }
                 }
             }
-            Self::Time => out.wide(event.time()),
-            Self::Cycles => out.unsigned(event.record().cycles),
+            Self::Times(between) => {
+                out.wide(event.time());
+                out.literal(between);
+                out.unsigned(event.record().cycles);
+            }
             Self::Stream(quoting) => out.escaped(event.stream().as_bytes(), event.stream().len(), false, *quoting),
             Self::Cell(template) => {
                 slots = template.nested(out, event, slots);
