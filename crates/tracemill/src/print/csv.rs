@@ -5,7 +5,7 @@ use tracemill_core::{EventClass, Scope, Type};
 
 use super::escape::Quoting;
 use super::json;
-use super::out::{Out, Put};
+use super::out::{Out, Pen, Put};
 use super::template::{Builder, Op, Template};
 
 pub const HEADER: &str = "ts,cycles,name,stream,kind,host,pid,tid,cpu,dur,context,fields\n";
@@ -62,8 +62,8 @@ pub fn make_cell(out: &mut Out, start: usize) {
     let text = text.to_vec();
     out.truncate(start);
     out.put(b"\"'", 1 + usize::from(is_formula));
-    for &byte in &text {
-        out.put(&[byte, byte], 1 + usize::from(byte == b'"'));
+    for piece in text.chunks(Pen::ROOM / 4) {
+        out.with_pen(|pen| piece.iter().for_each(|&byte| pen.put(&[byte, byte], 1 + usize::from(byte == b'"'))));
     }
     out.byte(b'"');
 }
@@ -74,6 +74,7 @@ mod tests {
     fn no_cell_starts_a_formula() {
         assert_eq!(super::cell("plain"), "plain");
         assert_eq!(super::cell("=cmd(\"x\")"), r#""'=cmd(""x"")""#);
+        assert_eq!(super::cell(&"\"".repeat(5000)), "\"".repeat(10_002));
         assert_eq!(super::cell("\t@a"), "\\x09@a");
     }
 }

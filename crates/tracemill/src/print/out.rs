@@ -329,7 +329,7 @@ impl Out {
         self.len = len;
     }
 
-    /// Lets `write` add at most [`Pen::ROOM`] bytes, with one check for room.
+    /// Lets `write` add fewer than [`Pen::ROOM`] bytes, with one check for room.
     #[inline(always)]
     pub fn with_pen<T>(&mut self, write: impl FnOnce(&mut Pen<'_>) -> T) -> T {
         // The mask changes no length, and shows that the sum cannot wrap.
