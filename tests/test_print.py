@@ -23,6 +23,24 @@ def test_text_is_babeltraces(flags):
     ).removesuffix(b"\x1b[0m")
 
 
+def test_the_longest_values_in_a_very_wide_event(tmp_path):
+    bits, signed = "integer { size = 64; align = 8; base = 2; }", "integer { size = 64; align = 8; signed = true; }"
+    fields, event = "", b""
+    for n in range(150):
+        name, count = f"field_with_a_long_name_{n:03}", n % 19
+        fields += (
+            f"{bits} {name}; string t{name}; uint8_t n{n}; {signed} list{n}[n{n}];" if n > 90 else f"{bits} {name};"
+        )
+        event += b"\xff" * 8 + (b"x" * (n - 90) + b"\0" + bytes([count]) + struct.pack("<q", -(2**63)) * count) * (
+            n > 90
+        )
+    declared = f"stream {{ {traces.HEADER} }}; event {{ name = wide; id = 0; fields := struct {{ {fields} }}; }};"
+    stream = b"".join(struct.pack("<QB", 1000 + n, 0) + event for n in range(9))
+    path = traces.ctf(tmp_path, traces.TRACE % "" + declared, stream).path
+    text = run(path).stdout
+    assert text.count(b"\n") == 9 and text == subprocess.check_output([peer("babeltrace2"), path])
+
+
 def test_two_thousand_streams_with_few_descriptors_and_any_threads(tmp_path):
     make_shapes.write(tmp_path, 2000, 4, 16, 40_000)
     texts = {run(tmp_path, "--threads", n, limits=[(resource.RLIMIT_NOFILE, 256)]).out for n in (1, 2, 7)}
