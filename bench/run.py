@@ -183,7 +183,8 @@ class Bench:
                 for place, cost, target in (("a ring", ring, 2), ("disk", disk, 0)):
                     job = f"an event to {place}, {threads} thread{'s' * (threads > 1)}"
                     self.table.add(job, cost, "LTTng-UST to a ring", their_ring, target)
-        self.table.add("a disabled event", *in_turns(partial(ours, "off", 1), rounds=7), "the limit", Cost(2e-9), 1)
+        (disabled,) = in_turns(partial(ours, "off", 1), rounds=7)
+        self.table.add("a disabled event", disabled, "the limit", Cost(2e-9), 1)
 
     def tcp(self) -> None:
         trace, folder = self.data / "ust-mixed", self.scratch / "collected"
