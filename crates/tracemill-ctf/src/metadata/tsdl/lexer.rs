@@ -57,6 +57,19 @@ impl<'a> Tokens<'a> {
         (self.next, self.end) = (next, self.start + len);
     }
 
+    /// The text of the block that is next, if it has no inner block, comment or string.
+    pub fn flat_block(&self) -> Option<&'a str> {
+        let inside = self.text[self.start..].strip_prefix('{')?.as_bytes();
+        let len = inside.iter().position(|byte| matches!(byte, b'{' | b'}' | b'/' | b'"' | b'\''))?;
+        (inside[len] == b'}').then(|| &self.text[self.start..][..len + 2])
+    }
+
+    /// Passes over what [`Tokens::flat_block`] gave.
+    pub fn skip(&mut self, block: &str) {
+        self.end = self.start + block.len();
+        self.advance();
+    }
+
     /// Whether at most one token is left, as when a file was cut.
     pub fn is_near_end(&self) -> bool {
         match self.peek_at(1) {

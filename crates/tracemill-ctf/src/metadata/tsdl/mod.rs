@@ -21,6 +21,8 @@ struct Parser<'a, 'l> {
     ledger: &'l mut Ledger,
     /// The named types of each open block, outermost first.
     scopes: Vec<HashMap<String, Field>>,
+    /// The integer types so far, by their text.
+    integers: HashMap<&'a str, Field>,
     /// Whether this is proposal 1.6.
     early: bool,
     word_size: u32,
@@ -44,6 +46,7 @@ pub fn parse(source: &Text, ledger: &mut Ledger) -> Parsed<TraceClass> {
         tokens,
         ledger,
         scopes: vec![HashMap::default()],
+        integers: HashMap::default(),
         early,
         word_size: 64,
         packet_order: source.packets.map(|(order, _)| order),

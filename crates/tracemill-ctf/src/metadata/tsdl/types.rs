@@ -241,7 +241,22 @@ impl<'a> Parser<'a, '_> {
         Ok(Location::new(origin, path.into_iter().map(Into::into).collect(), at))
     }
 
+    /// LTTng spells the same few integers out thousands of times, so each is parsed once.
     fn integer(&mut self) -> Parsed<Field> {
+        let (text, before) = (self.tokens.flat_block(), (self.ledger.quirks.len(), self.ledger.fields));
+        if let Some((&text, field)) = text.and_then(|text| self.integers.get_key_value(text)) {
+            self.tokens.skip(text);
+            return Ok(field.clone());
+        }
+        let field = self.new_integer()?;
+        // One that has a quirk or names another type is not kept.
+        if before == (self.ledger.quirks.len(), self.ledger.fields) {
+            self.integers.extend(text.map(|text| (text, field.clone())));
+        }
+        Ok(field)
+    }
+
+    fn new_integer(&mut self) -> Parsed<Field> {
         let block = &mut self.attributes()?;
         let bits = self.need(block, "size", |size| {
             Some(size.positive()?).filter(|&bits| bits <= MAX_BITS).ok_or_else(|| size.wrong("at most 65,536"))
