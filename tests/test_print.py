@@ -41,6 +41,37 @@ def test_the_longest_values_in_a_very_wide_event(tmp_path):
     assert text.count(b"\n") == 9 and text == subprocess.check_output([peer("babeltrace2"), path])
 
 
+@pytest.mark.parametrize("order, time_bits", [("le", 32), ("be", 32), ("le", 64)])
+def test_a_header_with_padding_before_its_time(order, time_bits, tmp_path):
+    rng, data, want, cycles = random.Random(1), bytearray(), [], 1
+
+    def add(bits, number):
+        data.extend(bytes(-len(data) % (bits // 8)) + number.to_bytes(bits // 8, "big" if order == "be" else "little"))
+
+    for n in range(5000):
+        cycles, id, text = cycles + rng.randrange(9000), rng.randrange(2), "x" * rng.randrange(9)
+        add(16, 65535 if n % 100 == 0 else id)
+        if n % 100 == 0:
+            data.extend(bytes(-len(data) % 8))
+            add(32, id)
+        add(64 if n % 100 == 0 else time_bits, cycles)
+        add(8, n % 256)
+        data.extend((text.encode() + b"\0") * id)
+        want.append((cycles, {"n": n % 256} | ({"text": text} if id else {})))
+    time = "integer {{ size = {0}; align = {0}; map = clock.c.value; }} timestamp;".format
+    metadata = (
+        traces.TRACE.replace("= le", f"= {order}") % ""
+        + f"""clock {{ name = c; }};
+        stream {{ event.header := struct {{
+            enum : integer {{ size = 16; align = 16; }} {{ compact = 0 ... 65534, extended = 65535 }} id;
+            variant <id> {{ struct {{ {time(time_bits)} }} compact; struct {{ uint32_t id; {time(64)} }} extended; }} v;
+        }}; }};
+        event {{ name = a; id = 0; fields := struct {{ uint8_t n; }}; }};
+        event {{ name = b; id = 1; fields := struct {{ uint8_t n; string text; }}; }};"""
+    )
+    assert [(e["cycles"], e["fields"]) for e in events(traces.ctf(tmp_path, metadata, data).path)] == want
+
+
 def test_two_thousand_streams_with_few_descriptors_and_any_threads(tmp_path):
     make_shapes.write(tmp_path, 2000, 4, 16, 40_000)
     texts = {run(tmp_path, "--threads", n, limits=[(resource.RLIMIT_NOFILE, 256)]).out for n in (1, 2, 7)}

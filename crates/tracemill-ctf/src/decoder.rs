@@ -174,7 +174,7 @@ impl Decoder {
     pub fn event(&self, machine: &mut Machine<'_>) -> Stepped<(ClassId, bool, u64)> {
         let start = machine.position;
         machine.elements = 0;
-        if let Some(fast) = &self.fast_header
+        if let Some(fast @ FastHeader { gap: None, .. }) = &self.fast_header
             && let Ok((_, bytes)) = machine.take(fast.mask, fast.bits)
         {
             let id = fast.id.read(bytes);
@@ -295,7 +295,7 @@ impl Body {
         }
         let mut groups = Group::all(&first);
         let (offset, stride) = header
-            .filter(|header| rest.is_empty() && first.mask <= header.mask)
+            .filter(|header| rest.is_empty() && header.gap.is_none() && first.mask <= header.mask)
             .map(|header| ((header.bits + first.mask) & !first.mask, header.mask))
             .map(|(start, mask)| ((start / 8) as usize, (((start + first.bits + mask) & !mask) / 8) as usize))
             .filter(|&(offset, stride)| offset < RUN_BYTES && stride > 0)

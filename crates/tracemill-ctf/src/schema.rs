@@ -49,7 +49,7 @@ pub struct StreamPlan {
 #[derive(Default, Clone, Copy)]
 pub struct Widths([u32; Register::COUNT]);
 
-/// An event header, or its usual form, that is just an id and a time at constant offsets.
+/// An event header, or its usual form, that is just an id and a time at constant offsets, but for one gap.
 #[derive(Default, Clone, Copy)]
 pub struct FastHeader {
     pub mask: u64,
@@ -60,6 +60,23 @@ pub struct FastHeader {
     pub time_mask: u64,
     /// The header has this form when the id is at most this.
     pub last_id: u64,
+    pub gap: Option<Gap>,
+}
+
+/// Padding between the id and a time that is more strictly aligned than the header, as LTTng has it on ARM. The
+/// header's offsets and size leave it out.
+#[derive(Clone, Copy)]
+pub struct Gap {
+    at: u64,
+    mask: u64,
+}
+
+impl Gap {
+    /// Its bits in a header that starts at this one.
+    #[inline(always)]
+    pub fn bits(self, start: u64) -> u64 {
+        (start + self.at).wrapping_neg() & self.mask
+    }
 }
 
 impl Schema {
@@ -228,8 +245,12 @@ impl FastHeader {
         clock: Option<&String>,
         id: &mut Option<&'a Field>,
     ) -> Option<()> {
-        (field.align <= self.mask + 1 && !linked.is_used_by_later_root(field)).then_some(())?;
-        self.bits = self.bits.next_multiple_of(field.align);
+        if field.align > self.mask + 1 && id.is_some() && self.time_mask == 0 && self.bits.is_multiple_of(8) {
+            self.gap.get_or_insert(Gap { at: self.bits, mask: field.align - 1 });
+        }
+        let Gap { at, mask } = self.gap.unwrap_or(Gap { at: 0, mask: self.mask });
+        (field.align <= mask + 1 && !linked.is_used_by_later_root(field)).then_some(())?;
+        self.bits = at + (self.bits - at).next_multiple_of(field.align);
         match &field.shape {
             Shape::Struct(parts) => parts.iter().try_for_each(|part| self.add(linked, &part.field, clock, id)),
             Shape::Scalar(scalar) if scalar.unit.is_none() => {

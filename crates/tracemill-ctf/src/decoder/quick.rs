@@ -8,7 +8,7 @@ use tracemill_core::{Batch, Record};
 use super::{BATCH_SLOTS, Body, Guard};
 use crate::machine::Machine;
 use crate::plan::{RUN_BYTES, RunBytes};
-use crate::schema::FastHeader;
+use crate::schema::{FastHeader, Gap};
 
 /// After this many events of fixed size in a row, the loop for those is worth entering.
 const STREAK: u32 = 4;
@@ -23,11 +23,40 @@ pub struct Loops<'a> {
 impl Loops<'_> {
     #[inline(always)]
     pub fn run(&self, cpu: Option<Avx2>, machine: &mut Machine<'_>, guard: &mut Guard, records: &mut Vec<Record>) {
+        match self.header.gap {
+            None => self.any_events(None, cpu, machine, guard, records),
+            Some(gap) => self.gapped_events(gap, machine, guard, records),
+        }
+    }
+
+    /// A copy of the loop, so that other headers pay nothing for the gap.
+    #[inline(never)]
+    fn gapped_events(&self, gap: Gap, machine: &mut Machine<'_>, guard: &mut Guard, records: &mut Vec<Record>) {
+        accelerated(
+            #[inline(always)]
+            |cpu| self.any_events(Some(gap), cpu, machine, guard, records),
+        )
+    }
+
+    #[inline(always)]
+    fn any_events(
+        &self,
+        gap: Option<Gap>,
+        cpu: Option<Avx2>,
+        machine: &mut Machine<'_>,
+        guard: &mut Guard,
+        records: &mut Vec<Record>,
+    ) {
         let (header, mut streak, mut changes, mut last_id) = (self.header, 0, 0, 0);
         loop {
-            let start = (machine.position + header.mask) & !header.mask;
-            let Some((_, head)) = machine.peek(start) else { return };
+            let mut start = (machine.position + header.mask) & !header.mask;
+            let Some((_, mut head)) = machine.peek(start) else { return };
             let id = header.id.read_plain(head);
+            if let Some(gap) = gap {
+                start += gap.bits(start);
+                let Some((_, moved)) = machine.peek(start) else { return };
+                head = moved;
+            }
             let Some(body) = self.body(id) else { return };
             let cycles =
                 machine.clock.wrapping_add(header.time.read_plain(head).wrapping_sub(machine.clock) & header.time_mask);
