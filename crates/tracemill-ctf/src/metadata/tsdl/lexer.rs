@@ -1,4 +1,4 @@
-//! TSDL's tokens, and a cursor over them. With combinators, opening a kernel trace takes 50% more instructions.
+//! TSDL's tokens, and a cursor over them. Combinators are slower on a kernel trace's large metadata.
 
 use crate::metadata::{Flaw, Ledger, Parsed};
 
