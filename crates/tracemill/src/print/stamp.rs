@@ -107,8 +107,15 @@ impl Stamper {
     }
 
     /// Writes any stamp.
-    #[inline(never)]
     pub fn write(&mut self, out: &mut Out, time: Nanos, cycles: u64) {
+        match self.usual(time) {
+            Some(usual) => out.with_pen(|pen| self.write_usual(pen, usual)),
+            None => self.write_unusual(out, time, cycles),
+        }
+    }
+
+    #[inline(never)]
+    fn write_unusual(&mut self, out: &mut Out, time: Nanos, cycles: u64) {
         if self.within != NEVER {
             self.previous = Some((self.tenth + Nanos::from(self.within), 0));
         }
