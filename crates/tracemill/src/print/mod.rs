@@ -175,8 +175,8 @@ impl Printer {
     }
 
     fn write_run(&mut self, out: &mut Out, run: &Run) {
-        let (mut events, is_text) = (run.events(), self.lines.options.format == PrintFormat::Text);
-        while let Some(event) = if is_text {
+        let (mut events, mut was_stamped) = (run.events(), false);
+        while let Some(event) = if was_stamped {
             self.write_usual::<true>(out, &mut events)
         } else {
             self.write_usual::<false>(out, &mut events)
@@ -186,10 +186,12 @@ impl Printer {
                 self.stamper.write(out, event.time(), event.record().cycles);
             }
             template.write(out, event);
+            was_stamped = *is_stamped;
         }
     }
 
-    /// The hot loop. It ends with the events, or gives the first that needs a new template or an unusual stamp.
+    /// The hot loop, for lines with stamps or for lines without. It ends with the events, or gives the first that is of
+    /// the other sort, or needs a new template or an unusual stamp.
     fn write_usual<'a, const STAMPED: bool>(
         &mut self,
         out: &mut Out,
@@ -202,12 +204,15 @@ impl Printer {
                 let unusual = loop {
                     let event = events.next()?;
                     let Some((is_stamped, template)) = self.lines.templates.known(event) else { break event };
-                    if !STAMPED {
+                    if *is_stamped != STAMPED {
+                        break event;
+                    } else if !STAMPED {
                         template.write(out, event);
-                    } else if *is_stamped && let Some(stamp) = self.stamper.usual(event.time()) {
+                    } else if let Some(stamp) = self.stamper.usual(event.time()) {
                         template.write_after(
                             out,
                             event,
+                            event.slots(),
                             #[inline(always)]
                             |pen| self.stamper.write_usual(pen, stamp),
                         );

@@ -307,6 +307,7 @@ impl Put for Pen<'_> {
         #[cold]
         #[inline(never)]
         fn call(mut pen: Pen<'_>, write: impl FnOnce(&mut Pen<'_>)) -> usize {
+            // This changes no length, and shows the compiler its bound again.
             pen.truncate(pen.len);
             write(&mut pen);
             pen.len

@@ -214,13 +214,19 @@ impl Op {
 impl Template {
     #[inline(always)]
     pub fn write(&mut self, out: &mut Out, event: Event<'_>) {
-        self.write_after(out, event, |_| {});
+        self.write_after(out, event, event.slots(), |_| {});
     }
 
-    /// Lets `start` write at most [`Literal::SHORT`] bytes first.
+    /// Takes its values from `slots` and gives the rest. `start` may write at most [`Literal::SHORT`] bytes first.
     #[inline(always)]
-    pub fn write_after(&mut self, out: &mut Out, event: Event<'_>, start: impl FnOnce(&mut Pen<'_>)) {
-        let (mut steps, mut slots) = (self.steps.iter_mut(), event.slots());
+    pub fn write_after<'a>(
+        &mut self,
+        out: &mut Out,
+        event: Event<'a>,
+        mut slots: Slots<'a>,
+        start: impl FnOnce(&mut Pen<'_>),
+    ) -> Slots<'a> {
+        let mut steps = self.steps.iter_mut();
         let stopped = out.with_pen(
             #[inline(always)]
             |pen| {
@@ -228,9 +234,7 @@ impl Template {
                 run_short(&mut steps, &self.end, pen, event, &mut slots)
             },
         );
-        if stopped.is_some() {
-            run(stopped, steps, &self.end, out, event, slots);
-        }
+        if stopped.is_some() { run(stopped, steps, &self.end, out, event, slots) } else { slots }
     }
 
     #[inline(always)]
@@ -309,8 +313,8 @@ impl Op {
             Self::List(list) => {
                 let length = list.length.unwrap_or_else(|| ahead.take()) as usize;
                 let Some(pieces) = list.pieces.get(..length) else { return false };
-                let (op, values) = (&list.element.steps, ahead.take_many(length));
-                pen.apart(move |pen| List::run_short(pen, pieces, op, values));
+                let (element, values) = (&list.element.steps, ahead.take_many(length));
+                pen.apart(move |pen| List::run_short(pen, pieces, element, values));
             }
             Self::Text { padded, .. } => {
                 let (tail, len) = ahead.bytes_and_beyond();
@@ -465,14 +469,7 @@ impl List {
             if self.indexed {
                 out.small(index);
             }
-            let (mut steps, end) = (self.element.steps.iter_mut(), &self.element.end);
-            let stopped = out.with_pen(
-                #[inline(always)]
-                |pen| run_short(&mut steps, end, pen, event, &mut slots),
-            );
-            if stopped.is_some() {
-                slots = run(stopped, steps, end, out, event, slots);
-            }
+            slots = self.element.write_after(out, event, slots, |_| {});
         }
         slots
     }
