@@ -28,12 +28,11 @@ def test_the_longest_values_in_a_very_wide_event(tmp_path):
     fields, event = "", b""
     for n in range(150):
         name, count = f"field_with_a_long_name_{n:03}", n % 19
-        fields += (
-            f"{bits} {name}; string t{name}; uint8_t n{n}; {signed} list{n}[n{n}];" if n > 90 else f"{bits} {name};"
-        )
-        event += b"\xff" * 8 + (b"x" * (n - 90) + b"\0" + bytes([count]) + struct.pack("<q", -(2**63)) * count) * (
-            n > 90
-        )
+        fields += f"{bits} {name};"
+        event += b"\xff" * 8
+        if n > 90:
+            fields += f" string t{name}; uint8_t n{n}; {signed} list{n}[n{n}];"
+            event += b"x" * (n - 90) + b"\0" + bytes([count]) + struct.pack("<q", -(2**63)) * count
     declared = f"stream {{ {traces.HEADER} }}; event {{ name = wide; id = 0; fields := struct {{ {fields} }}; }};"
     stream = b"".join(struct.pack("<QB", 1000 + n, 0) + event for n in range(9))
     path = traces.ctf(tmp_path, traces.TRACE % "" + declared, stream).path
