@@ -6,7 +6,7 @@ use std::path::Path;
 use tracemill_core::ByteOrder::Big;
 use tracemill_core::Note;
 
-use crate::packet;
+use crate::packet::{self, Lost};
 
 /// The most streams that are followed, and the most gaps in all that a late packet can still fill.
 const MAX_STREAMS: usize = 1 << 18;
@@ -20,6 +20,8 @@ pub struct Counters {
     sparse: BTreeMap<u32, Option<Counter>>,
     /// For each stream and first missing count, the count after the gap.
     gaps: BTreeMap<(u32, i64), i64>,
+    /// What a collector found missing before a stream's first event or after its last.
+    declared: Lost,
 }
 
 /// Counts are unwrapped to 64 bits.
@@ -40,12 +42,26 @@ impl Counters {
                 Some(Some(counter)) if (counter.most + 1) as u32 == count => counter.most += 1,
                 _ => self.unusual(stream, count),
             }
+        } else {
+            self.option(packet);
         }
     }
 
     pub fn notes(self, path: &Path) -> Vec<Note> {
         let lost = self.dense.into_iter().chain(self.sparse.into_values()).flatten().map(|counter| counter.lost);
-        lost.filter(|&lost| lost > 0).map(|lost| Note::loss(path, lost, 0, None)).collect()
+        let mut notes: Vec<_> = lost.filter(|&lost| lost > 0).map(|lost| Note::loss(path, lost, 0, None)).collect();
+        if self.declared != Lost::default() {
+            notes.push(Note::loss(path, self.declared.events, self.declared.packets, None));
+        }
+        notes
+    }
+
+    #[cold]
+    fn option(&mut self, packet: &[u8]) {
+        if let Some(lost) = Lost::parse(packet) {
+            self.declared.events = self.declared.events.saturating_add(lost.events);
+            self.declared.packets = self.declared.packets.saturating_add(lost.packets);
+        }
     }
 
     fn unusual(&mut self, stream: u32, count: u32) {

@@ -22,6 +22,25 @@ pub const STRING: u8 = 4;
 pub const ARRAY: u8 = 0x80;
 
 const EPOCH: &[u8] = b"\0\x05epoch";
+const LOST: &str = "tracemill.lost";
+
+/// Loss that no gap in a counter shows. A collector writes it as an option.
+#[derive(Debug, Default, PartialEq)]
+pub struct Lost {
+    pub events: u64,
+    pub packets: u64,
+}
+
+impl Lost {
+    pub fn parse(packet: &[u8]) -> Option<Self> {
+        let value = option(packet, LOST).filter(|value| value.len() == 16)?;
+        Some(Self { events: Big.read::<8>(value, 0), packets: Big.read::<8>(value, 8) })
+    }
+
+    pub fn put(&self, out: &mut Vec<u8>) {
+        put_option(out, LOST, &[self.events.to_be_bytes(), self.packets.to_be_bytes()].concat());
+    }
+}
 
 /// The size of the packet that starts `bytes`, if its magic number and size are possible.
 #[inline(always)]
@@ -40,6 +59,19 @@ pub fn is_event(packet: &[u8]) -> bool {
 pub fn epoch(packet: &[u8]) -> Option<u64> {
     let value = packet.strip_prefix(&METADATA)?.get(4..)?.strip_prefix(EPOCH)?;
     Some(u64::from_be_bytes(value.try_into().ok()?))
+}
+
+/// The value of the option `name`, if this packet sets it.
+pub fn option<'a>(packet: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let text = packet.strip_prefix(&METADATA)?.get(4..)?;
+    text.strip_prefix(&(name.len() as u16).to_be_bytes())?.strip_prefix(name.as_bytes())
+}
+
+pub fn put_option(out: &mut Vec<u8>, name: &str, value: &[u8]) {
+    out.extend(METADATA);
+    Big.write::<4>(out, (10 + name.len() + value.len()) as u64);
+    put_text(out, name.as_bytes());
+    out.extend_from_slice(value);
 }
 
 pub fn put_epoch(out: &mut Vec<u8>, epoch: u64) {

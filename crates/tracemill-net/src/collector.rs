@@ -40,6 +40,10 @@ pub struct Collected {
     pub refused: u64,
     /// Why it first could not.
     pub cause: Option<String>,
+    /// Events that were sent over UDP and never came. The stored traces show them as loss.
+    pub lost_events: u64,
+    /// The same for CTF packets. An end that never came counts as one, for it is not known what went with it.
+    pub lost_packets: u64,
 }
 
 impl Collector {
@@ -84,6 +88,10 @@ impl std::fmt::Display for Collected {
             counted(self.noise, "piece"),
             counted(self.repeated, "repeated or late packet")
         )?;
+        if self.lost_events > 0 || self.lost_packets > 0 {
+            let (events, packets) = (counted(self.lost_events, "event"), counted(self.lost_packets, "packet"));
+            write!(f, "; lost {events} and {packets} on the way")?;
+        }
         if self.cut > 0 {
             write!(f, "; {} ended early", counted(self.cut, "connection"))?;
         }

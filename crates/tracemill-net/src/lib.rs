@@ -1,12 +1,15 @@
 //! Carries traces over TCP and UDP, for tracemill. Programs use the `tracemill` and `tracemill-tracer` crates instead.
 //!
 //! Heph packets travel bare. CTF travels in the frames of `wire`, which a [`Sender`] writes. A [`Collector`] reads
-//! both, in `tcp` or `udp`, and keeps them in a `store`. `live` is a client of LTTng's relay daemon.
+//! both, in `tcp` or `udp`, and keeps them in a `store`. Over UDP, a `tally` tells it what was sent, and it writes
+//! what is missing into a packet's `head`. `live` is a client of LTTng's relay daemon.
 
 mod collector;
+mod head;
 pub mod live;
 mod sender;
 mod store;
+mod tally;
 mod tcp;
 mod udp;
 mod wire;

@@ -93,8 +93,57 @@ impl Store {
         });
     }
 
+    /// Counts what was sent and never came.
+    pub fn lose(&self, events: u64, packets: u64) {
+        self.count(|counts| {
+            counts.lost_events = counts.lost_events.saturating_add(events);
+            counts.lost_packets = counts.lost_packets.saturating_add(packets);
+        });
+    }
+
     fn take(&self, bytes: u64) -> io::Result<()> {
         let taken = self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes));
         taken.map(drop).map_err(|_| io::Error::new(io::ErrorKind::QuotaExceeded, "the quota is used up"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_unit_past_the_quota_leaves_the_file_and_the_room_as_they_were() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::new(folder.path(), 2 * FILE_BYTES + 10).unwrap();
+        let path = Store::stream_path(&store.add_trace(false).unwrap(), 7);
+        store.append(&path, |write| write(b"first")).unwrap();
+        let error = store.append(&path, |write| write(b"too").and_then(|()| write(b" much"))).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::QuotaExceeded);
+        store.append(&path, |write| write(b" last")).unwrap();
+        assert_eq!(std::fs::read(folder.path().join("0001/stream_000007")).unwrap(), b"first last");
+        assert_eq!(store.counts.into_inner().unwrap().bytes, 10);
+    }
+
+    #[test]
+    fn what_the_folder_holds_already_is_never_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("0001")).unwrap();
+        std::fs::write(folder.path().join("0003.heph"), "earlier").unwrap();
+        let store = Store::new(folder.path(), 1 << 20).unwrap();
+        assert!(store.add_trace(false).unwrap().ends_with("0002"));
+        assert!(store.add_trace(true).unwrap().ends_with("0004.heph"));
+        assert_eq!(std::fs::read(folder.path().join("0003.heph")).unwrap(), b"earlier");
+    }
+
+    #[test]
+    fn metadata_is_replaced_whole_or_not_at_all() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::new(folder.path(), 1 << 20).unwrap();
+        let trace = store.add_trace(false).unwrap();
+        store.metadata(&trace, |write| write(b"first")).unwrap();
+        store.metadata(&trace, |write| write(b"second")).unwrap();
+        store.metadata(&trace, |write| write(b"thi").and(Err(io::ErrorKind::UnexpectedEof.into()))).unwrap_err();
+        assert_eq!(std::fs::read(trace.join("metadata")).unwrap(), b"second");
+        assert_eq!(trace.read_dir().unwrap().count(), 1);
     }
 }

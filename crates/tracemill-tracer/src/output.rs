@@ -120,7 +120,7 @@ impl Output {
     pub fn reconnect(&mut self) -> Result<bool> {
         let Self::Collector { endpoint, sender: sender @ None, tried } = self else { return Ok(false) };
         if tried.is_none_or(|tried| tried.elapsed() >= RETRY) {
-            let connected = Sender::connect(endpoint, UDP_RATE, PATIENCE);
+            let connected = Sender::connect(endpoint, UDP_RATE, PATIENCE, Arc::default());
             *tried = Some(Instant::now());
             *sender = Some(Box::new(connected?));
         }
@@ -139,11 +139,10 @@ impl Output {
         match self {
             Self::Folder(folder) => append(&folder.join(format!("thread_{stream}")), &[head, bytes]),
             _ => self.send(|sender| {
-                sender.packet(
-                    0,
-                    stream as u32,
-                    Packet { bytes: &[head, bytes].concat(), events, discarded_at: DISCARDED },
-                )
+                let bytes = &[head, bytes].concat();
+                let packet =
+                    Packet { bytes, events, discarded_at: DISCARDED, head_bits: 8 * HEAD as u64, is_timed: true };
+                sender.packet(0, stream as u32, packet)
             }),
         }
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use tracemill_core::{Appender, Error, Event, Omissions, Result};
 
 use super::encode::Encoded;
-use super::{Blueprint, EventPlan, Head, Settings};
+use super::{Blueprint, EventPlan, FinishedPacket, Head, Settings};
 use crate::codec;
 use crate::model::Dialect;
 
@@ -193,7 +193,14 @@ impl StreamFile {
             if blueprint.has_changed.load(Ordering::Relaxed) {
                 outlet.metadata(self.trace, blueprint.metadata())?;
             }
-            outlet.packet(self.trace, self.head.stream, &self.finished, count, head_bytes - 8)?;
+            let packet = FinishedPacket {
+                bytes: &self.finished,
+                events: count,
+                discarded_at: head_bytes - 8,
+                head_bits: 8 * head_bytes as u64 + self.shared.bits(),
+                is_timed: self.head.times.is_some(),
+            };
+            outlet.packet(self.trace, self.head.stream, packet)?;
             self.finished.clear();
         } else if self.finished.len() >= WRITE_BYTES {
             self.file.append(&self.finished)?;

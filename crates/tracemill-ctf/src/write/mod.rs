@@ -40,8 +40,19 @@ pub struct Settings {
 pub trait Outlet: Send + Sync {
     fn metadata(&self, trace: usize, bytes: Vec<u8>) -> Result<()>;
 
-    /// `discarded_at` is where the packet has its count of discarded events.
-    fn packet(&self, trace: usize, stream: u64, bytes: &[u8], events: u64, discarded_at: usize) -> Result<()>;
+    fn packet(&self, trace: usize, stream: u64, packet: FinishedPacket<'_>) -> Result<()>;
+}
+
+/// A whole packet, with what it takes to show loss in its head.
+pub struct FinishedPacket<'a> {
+    pub bytes: &'a [u8],
+    pub events: u64,
+    /// Where it has its count of discarded events.
+    pub discarded_at: usize,
+    /// The size of its header and context.
+    pub head_bits: u64,
+    /// Whether its context has the times at which it begins and ends.
+    pub is_timed: bool,
 }
 
 pub struct Writer {

@@ -1,4 +1,10 @@
-//! A viewer of LTTng's live protocol, version 2.4. It mirrors a session into a folder, as a trace that grows.
+//! A viewer of LTTng's live protocol, versions 2.4 to 2.15. It mirrors a session into a folder, as a trace that grows.
+//!
+//! Each side names the newest version that it knows, and the lower one holds. From 2.15 a relay describes sessions in
+//! another layout, and only then does it show those that are in CTF 2.
+
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
@@ -11,6 +17,10 @@ use tracemill_core::text::printable;
 use tracemill_core::{Appender, Error, Result};
 
 const DEFAULT_PORT: u16 = 5344;
+const MAJOR_VERSION: u64 = 2;
+const MINOR_VERSION: u64 = 15;
+/// The kind of connection on which a viewer gives commands.
+const COMMAND_CONNECTION: u64 = 1;
 const PATIENCE: Duration = Duration::from_secs(20);
 /// The most that is asked for, or taken, at once.
 const PIECE_BYTES: u64 = 1 << 20;
@@ -37,8 +47,15 @@ const INDEX_ERROR: u64 = 4;
 const NO_NEW_STREAMS: u64 = 2;
 const SEEK_BEGINNING: u64 = 1;
 
-/// The sizes of a session's and a stream's description.
-const SESSION_BYTES: usize = 20 + 64 + 255;
+/// A session's description starts with its id, timer, and counts of clients and streams. Before 2.15 its host and its
+/// name follow in fields of fixed size; since then, their lengths and the trace's format, and then the two texts.
+const SESSION_BYTES: usize = 20;
+const HOST_BYTES: usize = 64;
+const NAME_BYTES: usize = 255;
+/// Far more than a relay takes for a host or a session's name.
+const MAX_TEXT_BYTES: u64 = 4096;
+const MAX_SESSIONS: u64 = 1 << 16;
+/// The size of a stream's description.
 const STREAM_BYTES: usize = 20 + 4096 + 255;
 
 pub struct Viewer {
@@ -47,6 +64,8 @@ pub struct Viewer {
     relay: String,
     /// The host and session that the URL names.
     wanted: Option<(String, String)>,
+    /// The version that both sides speak.
+    minor_version: u64,
     sessions: Vec<u64>,
     streams: BTreeMap<u64, Stream>,
     /// How often the session's buffers are flushed.
@@ -91,14 +110,22 @@ impl Viewer {
             link.and_then(|link| link.set_read_timeout(Some(PATIENCE)).and(link.set_nodelay(true)).map(|()| link));
         let link = link
             .map_err(|error| Error::new(format_args!("{relay}: {error}")).advise("Is lttng-relayd running there?"))?;
-        let mut viewer =
-            Self { link, relay, wanted, sessions: Vec::new(), streams: BTreeMap::new(), timer: Duration::ZERO };
-        let hello = viewer.ask(command::CONNECT, &[u64::MAX], &[2, 4, 1], 20)?;
-        if Big.read::<4>(&hello, 8) != 2 {
-            Err(viewer.failed("this is no LTTng relay of version 2"))
-        } else {
-            Ok(viewer)
+        let mut viewer = Self {
+            link,
+            relay,
+            wanted,
+            minor_version: MINOR_VERSION,
+            sessions: Vec::new(),
+            streams: BTreeMap::new(),
+            timer: Duration::ZERO,
+        };
+        let hello =
+            viewer.ask(command::CONNECT, &[u64::MAX], &[MAJOR_VERSION, MINOR_VERSION, COMMAND_CONNECTION], 20)?;
+        if Big.read::<4>(&hello, 8) != MAJOR_VERSION {
+            return Err(viewer.failed("this is no LTTng relay of version 2"));
         }
+        viewer.minor_version = Big.read::<4>(&hello, 12).min(MINOR_VERSION);
+        Ok(viewer)
     }
 
     pub fn names_a_session(&self) -> bool {
@@ -233,21 +260,39 @@ impl Viewer {
 
     fn list(&mut self) -> Result<Vec<Session>> {
         let count = Big.read::<4>(&self.ask(command::LIST_SESSIONS, &[], &[], 4)?, 0);
-        let text = |bytes: &[u8]| {
-            String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
-        };
-        let session = |bytes: Vec<u8>| {
-            let [timer, clients, streams] = [8, 12, 16].map(|at| Big.read::<4>(&bytes, at));
-            Session {
-                id: Big.read::<8>(&bytes, 0),
-                timer,
-                clients,
-                streams,
-                host: text(&bytes[20..84]),
-                name: text(&bytes[84..]),
+        if count > MAX_SESSIONS {
+            return Err(self.failed("the relay lists more than 65,536 sessions"));
+        }
+        (0..count).map(|_| self.receive_session()).collect()
+    }
+
+    fn receive_session(&mut self) -> Result<Session> {
+        let common = self.receive(SESSION_BYTES)?;
+        let (host_bytes, name_bytes) = if self.minor_version < 15 {
+            (HOST_BYTES, NAME_BYTES)
+        } else {
+            // The trace's format is not needed: the metadata tells it, as it does on disk.
+            let lengths = self.receive(12)?;
+            let (host_bytes, name_bytes) = (Big.read::<4>(&lengths, 0), Big.read::<4>(&lengths, 4));
+            if host_bytes.max(name_bytes) > MAX_TEXT_BYTES {
+                return Err(self.failed("the relay lists a session whose host or name is over 4,096 bytes long"));
             }
+            (host_bytes as usize, name_bytes as usize)
         };
-        (0..count.min(1 << 16)).map(|_| self.receive(SESSION_BYTES).map(session)).collect()
+        Ok(Session {
+            id: Big.read::<8>(&common, 0),
+            timer: Big.read::<4>(&common, 8),
+            clients: Big.read::<4>(&common, 12),
+            streams: Big.read::<4>(&common, 16),
+            host: self.receive_text(host_bytes)?,
+            name: self.receive_text(name_bytes)?,
+        })
+    }
+
+    /// A text of `size` bytes, which a NUL may end earlier.
+    fn receive_text(&mut self, size: usize) -> Result<String> {
+        let bytes = self.receive(size)?;
+        Ok(String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned())
     }
 
     /// The relay's names for streams are not used: files are named by number.
