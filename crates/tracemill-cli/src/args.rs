@@ -75,7 +75,7 @@ Examples:
         #[command(flatten)]
         input: Input,
     },
-    /// Receive traces into a folder, until SIGINT or SIGTERM. There is no authentication
+    /// Receive traces into a folder, until interrupted. There is no authentication
     #[command(after_help = "Example:\n  tracemill collect --listen tcp://:5350 -o received --quota 2G")]
     Collect {
         /// tcp://[HOST]:PORT or udp://[HOST]:PORT; with no host, loopback
@@ -206,7 +206,7 @@ pub struct Destination {
     /// The file or folder to write
     #[arg(short, long, value_name = "OUT")]
     pub output: PathBuf,
-    /// Replace OUT if it exists
+    /// Replace OUT if it is a file, an empty folder, or a folder with nothing but one trace or one output of ours
     #[arg(long)]
     pub force: bool,
 }

@@ -11,7 +11,7 @@ use tracemill::{
 use crate::args::{self, Cli, Command, Input, Summary};
 use crate::babeltrace::Sink;
 use crate::console::Console;
-use crate::output;
+use crate::output::{self, Output};
 
 pub fn run(command: Command, console: &Console) -> Result<Outcome> {
     // The progress bar must be gone before a summary shows.
@@ -44,23 +44,30 @@ pub fn run(command: Command, console: &Console) -> Result<Outcome> {
             show(text, summed.outcome)
         }
         Command::Stacks(args::Stacks { format, output: path, spans, input }) => {
-            let stacks = input.open(console)?.stacks(&spans.options()?)?;
+            if path.is_some() {
+                console.catch_interrupts();
+            }
+            let reading = input.options(console, false)?;
+            let output = Output::new(path.as_deref(), &reading, &input.paths)?;
+            let stacks = reading.open(&input.paths)?.select(&input.selection()?)?.stacks(&spans.options()?)?;
             console.finish();
-            output::with(path.as_deref(), &input.paths, |file| {
-                if format == "svg" { stacks.write_svg(file) } else { stacks.write_folded(file) }
-            })?;
+            output.write(|file| if format == "svg" { stacks.write_svg(file) } else { stacks.write_folded(file) })?;
             Ok(stacks.outcome)
         }
         Command::Report(args::Report { destination, spans, input }) => {
             console.catch_interrupts();
             input.open(console)?.report(&destination.output, &spans.options()?, destination.force)
         }
-        Command::Send { to, rate, input } => input.open(console)?.send(&to, rate),
+        Command::Send { to, rate, input } => {
+            console.catch_interrupts();
+            input.open(console)?.send(&to, rate)
+        }
         Command::Collect { listen, output, quota } => {
             let (stop, collector) = (console.catch_interrupts(), Collector::bind(&listen, output, quota)?);
             console.say("listening", format_args!("{}{}", &listen[.."tcp://".len()], collector.address()?));
             let collected = collector.run(&stop)?;
-            console.say(if collected.refused > 0 { "warning" } else { "done" }, collected);
+            let is_complete = collected.refused == 0 && collected.lost_events == 0 && collected.lost_packets == 0;
+            console.say(if is_complete { "done" } else { "warning" }, collected);
             Ok(Outcome::default())
         }
         Command::Sql { .. } => {
@@ -97,7 +104,7 @@ fn print(print: args::Print, console: &Console) -> Result<Outcome> {
     let reading = input.options(console, path.is_none() && std::io::stdout().is_terminal())?;
     let selection = input.selection()?;
     if url.is_some() || print.follow {
-        return output::with(path.as_deref(), &input.paths, |file| match url {
+        return Output::new(path.as_deref(), &reading, &input.paths)?.write(|file| match url {
             Some(_) if input.paths.len() > 1 => Err(Error::usage("a live session is read alone")),
             Some(url) => reading.follow_live(url, &selection, &options, file),
             None => reading.follow(&input.paths, &selection, &options, file),
@@ -105,16 +112,19 @@ fn print(print: args::Print, console: &Console) -> Result<Outcome> {
     }
     let trace = reading.open(&input.paths)?.select(&selection)?;
     match text.output_format {
-        Sink::Text => output::with(path.as_deref(), &input.paths, |file| trace.print(&options, file)),
+        Sink::Text => Output::new(path.as_deref(), &reading, &input.paths)?.write(|file| trace.print(&options, file)),
         Sink::Dummy => trace.check(),
         Sink::CtfMetadata => output::print(format_args!("{}\n", trace.metadata_text()?)).map(|()| Outcome::default()),
         Sink::Ctf => {
             let folder = path.as_ref().ok_or_else(|| Error::usage("-o ctf needs a folder to write: -w DIR"))?;
             // babeltrace2 writes into a folder that exists.
-            trace.convert(
-                if folder.is_dir() { folder.join("trace") } else { folder.clone() },
-                &ConvertOptions::new(Target::Ctf1),
-            )
+            let folder = if folder.is_dir() { folder.join("trace") } else { folder.clone() };
+            reading.check_output(&input.paths, &folder)?;
+            // The library would advise --force, which this command does not have.
+            if folder.symlink_metadata().is_ok() {
+                return Err(Error::file(&folder, "exists already").advise("Give -w another folder."));
+            }
+            trace.convert(folder, &ConvertOptions::new(Target::Ctf1))
         }
     }
 }
@@ -135,6 +145,9 @@ fn account(account: &args::Account, console: &Console) -> Result<tracemill::Acco
     (options.sort, options.slowest) = (account.sort, account.slowest.into());
     let mut summed = input.open(console)?.account(&options)?;
     if let Some(other) = &account.baseline {
+        if !other.is_dir() {
+            console.catch_interrupts();
+        }
         let reading = account.baseline_map.iter().fold(input.options(console, false)?, Options::instr_map);
         summed = summed.compare(reading.open([other])?.select(&input.selection()?)?.account(&options)?);
     }

@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use signal_hook::consts::{SIGINT, SIGTERM};
 use tracemill::{Error, Note, NoteKind, Options};
 
 /// So many notes of one kind are shown; the rest are summed up.
@@ -55,21 +54,10 @@ impl Console {
         options.on_progress(move |done, all| progressed.progress(done, all))
     }
 
-    /// Makes an interrupt stop the job, so that it cleans up; a second one ends the process at once.
+    /// Makes an interrupt stop the job, so that it cleans up.
     pub fn catch_interrupts(&self) -> Arc<AtomicBool> {
         static CAUGHT: std::sync::Once = std::sync::Once::new();
-        CAUGHT.call_once(|| {
-            for signal in [SIGINT, SIGTERM] {
-                let _ = signal_hook::flag::register_conditional_shutdown(
-                    signal,
-                    crate::INTERRUPTED.into(),
-                    self.0.interrupted.clone(),
-                );
-                let _ = signal_hook::flag::register(signal, self.0.interrupted.clone());
-            }
-            // A limit on file size then shows as a failed write, which is cleaned up after.
-            let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
-        });
+        CAUGHT.call_once(|| crate::signals::catch(&self.0.interrupted));
         self.0.interrupted.clone()
     }
 

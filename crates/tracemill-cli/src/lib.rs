@@ -6,6 +6,7 @@ mod babeltrace;
 mod commands;
 mod console;
 mod output;
+mod signals;
 
 use std::ffi::OsString;
 

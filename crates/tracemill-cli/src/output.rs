@@ -6,35 +6,47 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use tracemill::{Error, Result};
+use tracemill::{Error, Options, Result};
 
-/// Calls `fill` with the output.
-pub fn with<T>(path: Option<&Path>, inputs: &[PathBuf], fill: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
-    let Some(path) = path.filter(|path| *path != Path::new("-")) else {
-        // Rust's own `Stdout` would search every piece for its last line.
-        return fill(&mut std::io::stdout().as_fd().try_clone_to_owned()?.into());
-    };
-    let failed = |error: std::io::Error| Error::file(path, error);
-    if path.metadata().is_ok_and(|about| !about.is_file()) {
-        return fill(&mut File::options().write(true).open(path).map_err(failed)?);
+/// A place that was found to be no input.
+pub struct Output<'a> {
+    /// `None` for standard output.
+    path: Option<&'a Path>,
+}
+
+impl<'a> Output<'a> {
+    /// Refuses a file that a job which reads `inputs` with `reading` must not write.
+    pub fn new(path: Option<&'a Path>, reading: &Options, inputs: &[PathBuf]) -> Result<Self> {
+        let path = path.filter(|path| *path != Path::new("-"));
+        if let Some(path) = path {
+            reading.check_output(inputs, path)?;
+        }
+        Ok(Self { path })
     }
-    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    if path.exists()
-        && inputs.iter().filter_map(|input| input.canonicalize().ok()).any(|input| target.starts_with(input))
-    {
-        return Err(Error::usage(format_args!("{} is part of an input, and inputs are never changed", path.display())));
+
+    /// Calls `fill` with the open output.
+    pub fn write<T>(self, fill: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
+        let Some(path) = self.path else {
+            // Rust's own `Stdout` would search every piece for its last line.
+            return fill(&mut std::io::stdout().as_fd().try_clone_to_owned()?.into());
+        };
+        let failed = |error: std::io::Error| Error::file(path, error);
+        if path.metadata().is_ok_and(|about| !about.is_file()) {
+            return fill(&mut File::options().write(true).open(path).map_err(failed)?);
+        }
+        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let folder = target.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
+        let mut draft = tempfile::Builder::new()
+            .prefix(".tracemill-")
+            .permissions(PermissionsExt::from_mode(0o666))
+            .tempfile_in(folder)
+            .map_err(failed)?;
+        let result = fill(draft.as_file_mut())?;
+        draft.persist(&target).map_err(|error| failed(error.error))?;
+        Ok(result)
     }
-    let folder = target.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
-    let mut draft = tempfile::Builder::new()
-        .prefix(".tracemill-")
-        .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(folder)
-        .map_err(failed)?;
-    let result = fill(draft.as_file_mut())?;
-    draft.persist(&target).map_err(|error| failed(error.error))?;
-    Ok(result)
 }
 
 pub fn print(text: impl std::fmt::Display) -> Result<()> {
-    with(None, &[], |stdout| Ok(stdout.write_all(text.to_string().as_bytes())?))
+    Output { path: None }.write(|stdout| Ok(stdout.write_all(text.to_string().as_bytes())?))
 }

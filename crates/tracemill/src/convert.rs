@@ -8,6 +8,7 @@ use tracemill_ctf::write::Settings;
 use tracemill_ctf::{Checksum, Compression, Dialect};
 
 use crate::options::read_key;
+use crate::output::Destination;
 use crate::scan::{Job, Needs};
 use crate::spans::{SpanOptions, chrome, export, perfetto};
 use crate::{Events, Outcome, Trace};
@@ -44,7 +45,8 @@ pub enum Target {
 pub struct ConvertOptions {
     /// The format to write.
     pub target: Target,
-    /// Replaces an output that exists.
+    /// Replaces an output that exists, if it is a file, an empty folder, or a folder with nothing but one trace or one
+    /// output of this library. An input is never replaced.
     pub force: bool,
     /// For CTF 1.6: how to compress packets.
     pub compression: Option<Compression>,
@@ -128,7 +130,11 @@ impl Trace {
     pub fn convert(&self, output: impl AsRef<Path>, options: &ConvertOptions) -> Result<Outcome> {
         options.check()?;
         self.conventions(&options.spans)?;
-        self.publish(output.as_ref(), options.force, |draft| {
+        let mut destination = Destination { path: output.as_ref(), force: options.force, inputs: self.inputs() };
+        if let Some(key_file) = &options.key_file {
+            destination.inputs.add_file(key_file);
+        }
+        destination.publish(self.options(), |draft| {
             #[cfg(feature = "parquet")]
             if options.target == Target::Parquet {
                 return crate::tables::parquet::write(self, draft, &options.spans);
@@ -170,62 +176,5 @@ impl Trace {
         let shift = |index| self.opened.lanes.iter().find(|lane| lane.source == index).map_or(0, |lane| lane.shift);
         let sources = self.opened.sources.iter().enumerate().map(|(index, source)| (source, shift(index)));
         Material { catalog: &self.opened.catalog, sources: sources.collect() }
-    }
-
-    /// Has `write` make a file or folder in a temporary place, then moves it, and any files beside it, to `output`.
-    pub(crate) fn publish<T>(&self, output: &Path, force: bool, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-        let failed = |error: std::io::Error| Error::file(output, error);
-        let name =
-            output.file_name().ok_or_else(|| Error::usage(format_args!("{} cannot be an output", output.display())))?;
-        let folder = output
-            .parent()
-            .filter(|parent| *parent != Path::new(""))
-            .unwrap_or(Path::new("."))
-            .canonicalize()
-            .map_err(failed)?;
-        let check = |target: &Path| {
-            let (real, options) = (target.canonicalize().unwrap_or_else(|_| target.into()), self.options());
-            let traces = || self.opened.sources.iter().filter_map(|source| source.info.path.canonicalize().ok());
-            let others = self
-                .opened
-                .paths
-                .iter()
-                .chain([&options.instr_map, &options.key_file, &options.metadata].into_iter().flatten());
-            if traces().any(|trace| real.starts_with(trace))
-                || traces().chain(others.filter_map(|p| p.canonicalize().ok())).any(|input| input.starts_with(&real))
-            {
-                return Err(Error::usage(format_args!(
-                    "{} is, holds or lies in an input, and inputs are never changed",
-                    target.display()
-                )));
-            }
-            match target.symlink_metadata() {
-                Ok(_) if !force => Err(Error::file(target, "exists already").advise("Add --force to replace it.")),
-                Ok(about) if !about.is_file() && !about.is_dir() && !about.is_symlink() => {
-                    Err(Error::file(target, "is no file or folder"))
-                }
-                _ => Ok(()),
-            }
-        };
-        check(&folder.join(name))?;
-        let stage = tempfile::Builder::new().prefix(".tracemill-").tempdir_in(&folder).map_err(failed)?;
-        let (drafts, old) = (stage.path().join("new"), stage.path().join("old"));
-        std::fs::create_dir(&drafts).map_err(failed)?;
-        let result = write(&drafts.join(name))
-            .map_err(|error| error.replace(&drafts.to_string_lossy(), &folder.to_string_lossy()))?;
-        self.options().check_cancelled()?;
-        let names = drafts
-            .read_dir()
-            .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect::<std::io::Result<Vec<_>>>());
-        let names = names.map_err(failed)?;
-        names.iter().try_for_each(|name| check(&folder.join(name)))?;
-        for (draft, target) in names.iter().map(|name| (drafts.join(name), folder.join(name))) {
-            // A file replaces a file in one step; anything else must first be moved aside.
-            if std::fs::rename(&draft, &target).is_err() {
-                std::fs::rename(&target, &old).map_err(failed)?;
-                std::fs::rename(&draft, &target).inspect_err(|_| _ = std::fs::rename(&old, &target)).map_err(failed)?;
-            }
-        }
-        Ok(result)
     }
 }

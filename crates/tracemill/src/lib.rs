@@ -26,6 +26,7 @@ mod formats;
 mod info;
 mod options;
 mod outcome;
+mod output;
 mod print;
 mod scan;
 mod select;
