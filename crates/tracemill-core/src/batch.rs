@@ -19,6 +19,8 @@ pub struct Batch {
     /// the start of its packet.
     pub held_until: u64,
     pub records: Vec<Record>,
+    /// In the order of their places.
+    pub peaks: Vec<Peak>,
     pub slots: Vec<u64>,
     /// The piece of the trace that slots point into. Readers need not clear it, which spares zeroing it again.
     pub bytes: Vec<u8>,
@@ -59,6 +61,18 @@ pub struct Record {
     pub shared: u32,
 }
 
+/// A time that the stream reached in an event that the selection left out.
+///
+/// Where a clock steps back, the events that follow wait in the merge behind the latest one so far. They must wait as
+/// long when that one is left out, or selecting would change the order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Peak {
+    /// How many of the batch's records come before it.
+    pub place: usize,
+    /// Like [`Record::nanos`].
+    pub nanos: u64,
+}
+
 fn next_serial() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     NEXT.fetch_add(1, Ordering::Relaxed)
@@ -72,6 +86,7 @@ impl Batch {
             base: 0,
             held_until: 0,
             records: Vec::new(),
+            peaks: Vec::new(),
             slots: Vec::new(),
             bytes: Vec::new(),
             before: Vec::new(),
@@ -85,6 +100,7 @@ impl Batch {
 
     pub fn clear(&mut self) {
         self.records.clear();
+        self.peaks.clear();
         self.slots.clear();
         self.before.clear();
         self.after.clear();
@@ -107,6 +123,46 @@ impl Batch {
 
     pub fn note(&mut self, note: Note) {
         if self.records.is_empty() { self.before.push(note) } else { self.after.push(note) }
+    }
+
+    /// Records that an event which is left out, after all the records so far, had this time.
+    pub fn reach(&mut self, nanos: u64) {
+        self.peaks.push(Peak { place: self.records.len(), nanos });
+    }
+
+    /// The latest of the [`Peak`]s that come just before the record at `place`, or zero.
+    pub fn peak_at(&self, place: usize) -> u64 {
+        let first = self.peaks.partition_point(|peak| peak.place < place);
+        self.peaks[first..].iter().take_while(|peak| peak.place == place).map(|peak| peak.nanos).max().unwrap_or(0)
+    }
+
+    /// Drops the events that `keep` refuses, leaving [`Peak`]s where their times still matter.
+    #[inline(always)]
+    pub fn retain(&mut self, mut keep: impl FnMut(Event<'_>) -> bool) {
+        let mut records = std::mem::take(&mut self.records);
+        let mut earlier_peaks = std::mem::take(&mut self.peaks).into_iter().peekable();
+        // The latest time that was left out since the last record that was kept.
+        let mut latest = self.held_until;
+        let mut kept = 0;
+        for place in 0..records.len() {
+            let record = records[place];
+            while let Some(peak) = earlier_peaks.next_if(|peak| peak.place == place) {
+                latest = latest.max(peak.nanos);
+            }
+            if !keep(self.event(&record)) {
+                latest = latest.max(record.nanos);
+                continue;
+            }
+            if latest > record.nanos {
+                self.peaks.push(Peak { place: kept, nanos: latest });
+            }
+            latest = 0;
+            records[kept] = record;
+            kept += 1;
+        }
+        records.truncate(kept);
+        self.records = records;
+        self.reach(earlier_peaks.fold(latest, |latest, peak| latest.max(peak.nanos)));
     }
 
     pub fn is_empty(&self) -> bool {

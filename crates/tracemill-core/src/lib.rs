@@ -11,6 +11,7 @@ mod clock;
 pub mod cpu;
 mod error;
 mod input;
+mod labels;
 mod layout;
 mod note;
 mod pairing;
@@ -22,11 +23,12 @@ pub mod text;
 mod types;
 mod value;
 
-pub use batch::{Batch, Event, Extra, Record, Slots};
+pub use batch::{Batch, Event, Extra, Peak, Record, Slots};
 pub use class::{Catalog, ClassId, ClassMap, EnvValue, EventClass, Kind, PerClass, TraceInfo};
-pub use clock::{Clock, Nanos, Rounding, Scale, TimeRange};
+pub use clock::{Clock, Identity, Nanos, Rounding, Scale, TimeRange};
 pub use error::{Error, ErrorKind, Result};
 pub use input::{ByteOrder, Input, Window};
+pub use labels::{Label, Labels, RangeIndex};
 pub use layout::{Keys, Layout, Locator, Scope};
 pub use note::{Note, NoteKind};
 pub use pairing::{Lane, Pairing, SpanName};
@@ -34,7 +36,7 @@ pub use sink::{Appender, Material, Omissions, Sink, StreamSink, ThreadIds, summa
 pub use sorter::{SortKey, Sorter};
 pub use source::{Format, Found, Mark, Marks, Opening, Scan, Segment, Segments, Source, Stream, StreamInfo};
 pub use sync::held;
-pub use types::{Array, Choice, Form, Int, Label, Member, Shown, Type, Variant};
+pub use types::{Array, Choice, Form, Int, Member, Shown, Type, Variant};
 pub use value::{Enumerated, Fields, Items, Value, WideInt};
 
 /// The most bytes that one event may take in any format.

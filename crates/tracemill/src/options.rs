@@ -25,6 +25,9 @@ pub struct Options {
     pub(crate) listener: Option<Listener>,
     pub(crate) progress: Option<Progress>,
     pub(crate) cancel: Arc<AtomicBool>,
+    /// The bytes of input in a batch and the events in a run, where they are not left to the job.
+    pub(crate) batch_bytes: Option<usize>,
+    pub(crate) run_events: Option<usize>,
 }
 
 impl Options {
@@ -89,6 +92,12 @@ impl Options {
         Self { cancel: flag, ..self }
     }
 
+    /// For tests, which must see that results do not depend on where batches and runs end.
+    #[doc(hidden)]
+    pub fn piece_sizes(self, batch_bytes: usize, run_events: usize) -> Self {
+        Self { batch_bytes: Some(batch_bytes.max(64)), run_events: Some(run_events.max(1)), ..self }
+    }
+
     /// Opens traces, folders to search for traces, and archives. `-` is standard input.
     pub fn open(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Trace> {
         Trace::open_with(self, &paths.into_iter().map(|path| path.as_ref().to_owned()).collect::<Vec<_>>(), false)
@@ -115,7 +124,7 @@ pub(crate) fn read_key(path: &Path) -> Result<[u8; 32]> {
         .and_then(|file| std::io::Read::read_to_end(&mut std::io::Read::take(file, 1024), &mut bytes));
     read.map_err(|error| Error::file(path, error))?;
     let hex = || {
-        let text = tracemill_core::text::decode(&bytes).0;
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
         let digits = text.trim().trim_start_matches("0x").chars().filter(|c| !c.is_whitespace());
         let digits = digits.map(|c| c.to_digit(16)).collect::<Option<Vec<_>>>().filter(|digits| digits.len() == 64)?;
         Some(std::array::from_fn(|index| (digits[2 * index] << 4 | digits[2 * index + 1]) as u8))

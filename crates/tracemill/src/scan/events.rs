@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use tracemill_core::{Event, Note, Result, StreamInfo};
+use tracemill_core::{Error, Event, Note, Result, StreamInfo};
 
-use super::merge::{Merger, Run};
-use super::{Ahead, Job, Worker};
+use super::merge::Merger;
+use super::{Ahead, Job, Run, Worker};
 use crate::Outcome;
 
 /// A cursor over a trace's events, in time order. Other threads decode ahead of it.
@@ -25,6 +25,8 @@ enum Supply {
     Direct(Box<(Merger, Worker)>),
     Piped(Ahead<Run>),
     Ended,
+    /// Asking again gives the error again, and never what looks like the end.
+    Failed(Error),
 }
 
 /// What is called with each note, and the stream that it is about.
@@ -52,7 +54,10 @@ impl Events {
     /// Waits until the next event is there, or the end.
     #[doc(hidden)]
     pub fn wait(&mut self) -> Result<()> {
-        if self.is_ready() { Ok(()) } else { self.resume(&mut |_, _| Ok(())).map(drop).inspect_err(|_| self.end()) }
+        if !self.is_ready() {
+            self.resume(&mut |_, _| Ok(())).inspect_err(|error| self.end(Supply::Failed(error.clone())))?;
+        }
+        Ok(())
     }
 
     pub(crate) fn new(job: Arc<Job>) -> Self {
@@ -69,7 +74,9 @@ impl Events {
 
     #[inline(always)]
     pub(crate) fn next_with(&mut self, on_note: OnNote<'_>) -> Result<Option<Event<'_>>> {
-        if self.next_event == self.pause && !self.resume(on_note).inspect_err(|_| self.end())? {
+        if self.next_event == self.pause
+            && !self.resume(on_note).inspect_err(|error| self.end(Supply::Failed(error.clone())))?
+        {
             return Ok(None);
         }
         self.next_event += 1;
@@ -92,8 +99,12 @@ impl Events {
             if self.next_event < self.pause {
                 return Ok(true);
             }
-            (self.run, self.next_event, self.next_note, self.pause) = (Run::default(), 0, 0, 0);
-            let Some(run) = self.fetch()? else { return Ok(false) };
+            self.release_run();
+            let Some(run) = self.fetch()? else {
+                self.end(Supply::Ended);
+                self.job.check_count(self.outcome.events)?;
+                return Ok(false);
+            };
             self.run = run;
         }
     }
@@ -101,6 +112,7 @@ impl Events {
     fn fetch(&mut self) -> Result<Option<Run>> {
         match &mut self.supply {
             Supply::Ended => Ok(None),
+            Supply::Failed(error) => Err(error.clone()),
             Supply::Direct(direct) => direct.0.next(&mut direct.1),
             Supply::Piped(runs) => runs.next(),
             &mut Supply::NotStarted { direct } => {
@@ -117,15 +129,23 @@ impl Events {
         }
     }
 
-    fn end(&mut self) {
+    fn release_run(&mut self) {
+        self.run = Run::default();
+        self.next_event = 0;
+        self.next_note = 0;
+        self.pause = 0;
+    }
+
+    #[cold]
+    fn end(&mut self, ended: Supply) {
         self.job.stop();
-        (self.run, self.next_event, self.next_note, self.pause) = (Run::default(), 0, 0, 0);
-        self.supply = Supply::Ended;
+        self.release_run();
+        self.supply = ended;
     }
 }
 
 impl Drop for Events {
     fn drop(&mut self) {
-        self.end();
+        self.end(Supply::Ended);
     }
 }

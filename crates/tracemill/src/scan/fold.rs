@@ -56,7 +56,11 @@ impl Job {
             state
         });
         let ledger = held(ledger.into_inner());
-        ledger.error.map_or(Ok((states, ledger.outcome)), Err)
+        if let Some(error) = ledger.error {
+            return Err(error);
+        }
+        self.check_count(ledger.outcome.events)?;
+        Ok((states, ledger.outcome))
     }
 
     /// Reads segments to their end, and counts their events.
@@ -76,7 +80,9 @@ impl Job {
                     return Ok(events);
                 }
                 events += batch.records.len() as u64;
-                each(&batch)?;
+                if !batch.is_empty() {
+                    each(&batch)?;
+                }
             }
         }
         Ok(events)

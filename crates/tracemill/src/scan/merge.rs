@@ -1,55 +1,57 @@
 //! Merges the streams' batches by time, and cuts the order into runs.
+//!
+//! Each stream is a lane, which holds one batch. These hold from one run to the next:
+//!
+//! - A lane has no batch only if its stream has ended, and the tree has the key of each lane's next event. The one
+//!   exception is the `spent` lane, which is loaded before the tree is used again.
+//! - No run is empty. So `None` means the end alone: all streams have ended, the limit is reached, or a strict job has
+//!   met a breach.
+//! - An error may leave a lane without its batch and the tree stale. Neither is touched again: every later call, from
+//!   any thread, gets the same error.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use tracemill_core::{Event, Nanos, Note, Result, Segment, Segments};
+use tracemill_core::{Error, Nanos, Result};
 
+use super::feed::{Feed, ReadAhead};
+use super::run::{Place, Run};
 use super::tournament::{END, Key, Packing, play, replay};
-use super::{Job, Loan, Worker, lock};
+use super::{Job, Loan, Worker};
 
-/// A run ends at this many events, or once it has taken batches that weigh this much.
+/// A run ends at this many events or notes, or once it has taken batches that weigh this much.
 const RUN_EVENTS: usize = 4096;
 const RUN_BYTES: usize = 1 << 20;
 /// The first runs are shorter and grow by this much, for a small job's time goes into touching fresh memory.
 const FIRST_RUN_EVENTS: usize = 512;
 const RUN_GROWTH: usize = 48;
-/// Further segments are read ahead only if there are at most this many streams.
-const FEW_LANES: usize = 16;
 
 /// The time zero of a stream with no clock, whose events come first.
 const TIMELESS: Nanos = -1 << 100;
-
-/// Consecutive events of the timeline.
-#[derive(Default)]
-pub struct Run {
-    parts: Vec<Arc<Loan>>,
-    /// For each event, its part and its index there.
-    order: Vec<(u32, u32)>,
-    /// For each note, how many of the run's events come before it, and its lane.
-    pub notes: Vec<(usize, usize, Note)>,
-    /// The time and cycles of the last event before this run that had any.
-    pub previous: Option<(Nanos, u64)>,
-}
 
 pub struct Merger {
     job: Arc<Job>,
     pub ahead: Arc<ReadAhead>,
     lanes: Vec<Lane>,
     packing: Packing,
+    /// Empty until the first run.
     tree: Vec<Key>,
     /// The lane whose batch the last run used up. Whoever takes the next run decodes on, and so has that in its cache.
     spent: Option<usize>,
+    /// The number of the latest run, from 1.
     runs: u64,
+    /// How many more events may be given.
     left: u64,
     previous: Option<(Nanos, u64)>,
+    failure: Option<Error>,
 }
 
 struct Lane {
-    segments: Segments,
-    slots: VecDeque<Arc<Slot>>,
+    feed: Feed,
+    /// It has at least one event.
     batch: Option<Arc<Loan>>,
     next: u32,
+    /// The batch's first event takes its turn no earlier than this, which counts like its records' times.
+    held_until: u64,
     /// The keys of the batch's events, and then [`END`].
     keys: Vec<Key>,
     /// The last run that has the batch among its parts, and where.
@@ -57,59 +59,207 @@ struct Lane {
     part: u32,
 }
 
-/// A segment, and the batch that some thread has decoded from it ahead of need.
-struct Slot {
-    lane: usize,
-    state: Mutex<SlotState>,
+/// How many events a run may have.
+#[derive(Clone, Copy)]
+struct Room {
+    most: usize,
+    /// With room for fewer than this, a further batch is left for the next run to decode.
+    worth_a_batch: usize,
 }
 
-struct SlotState {
-    segment: Option<Box<dyn Segment>>,
-    ready: Option<Loan>,
-}
-
-/// The slots whose next batch an idle thread could decode.
-#[derive(Default)]
-pub struct ReadAhead(Mutex<VecDeque<std::sync::Weak<Slot>>>);
-
-impl Run {
-    pub fn len(&self) -> usize {
-        self.order.len()
+impl Merger {
+    pub fn new(job: &Arc<Job>) -> Self {
+        Self {
+            job: job.clone(),
+            ahead: Arc::new(ReadAhead::new(job.lanes())),
+            lanes: (0..job.lanes()).map(|lane| Lane::new(Feed::new(job, lane))).collect(),
+            packing: Packing::new(0, 0),
+            tree: Vec::new(),
+            spent: None,
+            runs: 0,
+            left: job.trace.criteria.limit.unwrap_or(u64::MAX),
+            previous: None,
+            failure: None,
+        }
     }
 
-    #[inline(always)]
-    pub fn event(&self, index: usize) -> Event<'_> {
-        self.locate(self.order[index])
+    /// The next run, or `None` at the end.
+    pub fn next(&mut self, worker: &mut Worker) -> Result<Option<Run>> {
+        if let Some(error) = &self.failure {
+            return Err(error.clone());
+        }
+        if self.left == 0 || self.lanes.is_empty() {
+            return Ok(None);
+        }
+        self.runs += 1;
+        let run = self.cut_run(worker).inspect_err(|error| self.failure = Some(error.clone()))?;
+        self.left = self.left.saturating_sub(run.len() as u64);
+        if let Some(last) = run.len().checked_sub(1).map(|index| run.event(index)) {
+            self.previous = last.ts().zip(last.cycles()).or(self.previous);
+        }
+        Ok((run.len() > 0 || !run.notes.is_empty()).then_some(run))
     }
 
-    #[inline(always)]
-    fn locate(&self, (part, index): (u32, u32)) -> Event<'_> {
-        let batch = &self.parts[part as usize];
-        let event = batch.event(&batch.records[index as usize]);
-        event.prefetch_next();
-        event
+    /// The run is empty only if every lane has ended.
+    fn cut_run(&mut self, worker: &mut Worker) -> Result<Run> {
+        let room = self.room();
+        let mut run = Run { order: Vec::with_capacity(room.most), previous: self.previous, ..Run::default() };
+        if self.tree.is_empty() {
+            self.start(&mut run, worker)?;
+        }
+        let most_weight = self.job.needs.run_scale * RUN_BYTES;
+        let mut weight = 0;
+        while self.left > 0 && run.notes.len() < RUN_EVENTS && (weight < most_weight || run.len() == 0) {
+            let Some(index) = self.spent.take().or_else(|| self.take_events(&mut run, room.most)) else {
+                if run.len() == room.most || self.tree[0] == END || self.lanes.len() == 1 {
+                    break;
+                }
+                self.pack_anew();
+                continue;
+            };
+            if run.len() > 0 && room.most - run.len() < room.worth_a_batch {
+                self.spent = Some(index);
+                break;
+            }
+            self.load(index, &mut run, worker)?;
+            weight += self.lanes[index].batch.as_ref().map_or(0, |batch| batch.weight());
+            if self.lanes.len() > 1 {
+                let key = self.lanes[index].pack(self.packing, index);
+                self.tree[0] = replay(&mut self.tree, index, key);
+            }
+        }
+        Ok(run)
     }
 
-    #[inline(always)]
-    pub fn events(&self) -> impl Iterator<Item = Event<'_>> + Clone {
-        self.order.iter().map(|&place| self.locate(place))
+    fn room(&self) -> Room {
+        let growing = FIRST_RUN_EVENTS + RUN_GROWTH * self.runs.min(RUN_EVENTS as u64) as usize;
+        let usual = self.job.options.run_events.unwrap_or(growing.min(RUN_EVENTS));
+        let most = match self.job.needs.run_scale {
+            1 => usual,
+            scale => scale * self.job.options.run_events.unwrap_or(RUN_EVENTS),
+        };
+        Room { most: self.left.min(most as u64) as usize, worth_a_batch: (usual / 2).max(1) }
+    }
+
+    /// Takes events until the run is full, the rest are far, or a lane's batch has ended, which is then named.
+    #[inline(never)]
+    fn take_events(&mut self, run: &mut Run, most: usize) -> Option<usize> {
+        let (tree, lanes, number) = (&mut self.tree[..], &mut self.lanes[..], self.runs);
+        if let [lane] = lanes {
+            let count = lane.batch.as_ref().filter(|_| run.len() < most)?.records.len() as u32;
+            let part = lane.part_in(run, number);
+            let end = count.min(lane.next + (most - run.len()) as u32);
+            run.order.extend((lane.next..end).map(|record| Place { part, record }));
+            lane.next = end;
+            return (end == count).then_some(0);
+        }
+        let packing = self.packing;
+        let mut winner = tree[0];
+        let mut ended = None;
+        // A vector of the loop's own stays in registers, and the test of its capacity spares `push` another.
+        let mut order = std::mem::take(&mut run.order);
+        while winner < packing.far() && order.len() < most && order.len() != order.capacity() {
+            let index = packing.lane(winner);
+            let lane = &mut lanes[index];
+            order.push(Place { part: lane.part_in(run, number), record: lane.next });
+            lane.next += 1;
+            let key = lane.keys[lane.next as usize];
+            if key == END {
+                ended = Some(index);
+                break;
+            }
+            winner = replay(tree, index, key);
+        }
+        tree[0] = winner;
+        run.order = order;
+        ended
+    }
+
+    fn start(&mut self, run: &mut Run, worker: &mut Worker) -> Result<()> {
+        for lane in &mut self.lanes {
+            lane.feed.cut_ahead(&self.ahead);
+        }
+        // Other threads read ahead from the first lane on, so this one starts at the last.
+        for index in (0..self.lanes.len()).rev() {
+            self.load(index, run, worker)?;
+        }
+        run.notes.sort_by_key(|(_, lane, _)| *lane);
+        self.pack_anew();
+        Ok(())
+    }
+
+    fn pack_anew(&mut self) {
+        let origin = self.lanes.iter().filter_map(Lane::next_turn).min();
+        self.packing = Packing::new(self.lanes.len(), origin.unwrap_or(0));
+        let keys = self.lanes.iter_mut().enumerate().map(|(index, lane)| lane.pack(self.packing, index));
+        self.tree = play(&keys.collect::<Vec<_>>());
+    }
+
+    /// Moves a lane to its next batch with events, and gives the run the notes on the way.
+    fn load(&mut self, index: usize, run: &mut Run, worker: &mut Worker) -> Result<()> {
+        let lane = &mut self.lanes[index];
+        let mut notes = Vec::new();
+        let mut is_fatal = false;
+        let mut passed = lane.batch.take();
+        lane.held_until = 0;
+        loop {
+            if let Some(batch) = passed {
+                notes.extend(batch.after.iter().cloned());
+                is_fatal |= batch.after.iter().any(|note| self.job.is_fatal(note));
+                lane.held_until = lane.held_until.max(batch.peak_at(batch.records.len()));
+            }
+            if is_fatal {
+                break;
+            }
+            let Some(batch) = lane.feed.next(&self.job, &self.ahead, worker)? else { break };
+            notes.extend(batch.before.iter().cloned());
+            is_fatal |= batch.before.iter().any(|note| self.job.is_fatal(note));
+            if !batch.records.is_empty() {
+                lane.hold(batch);
+                break;
+            }
+            passed = Some(Arc::new(batch));
+        }
+        if is_fatal {
+            self.left = 0;
+        }
+        let position = run.len();
+        run.notes.extend(notes.into_iter().map(|note| (position, index, note)));
+        Ok(())
     }
 }
 
 impl Lane {
-    /// The batch's time zero, and the time at which the next event takes its turn.
-    fn times(&self) -> Option<(Nanos, Nanos)> {
+    fn new(feed: Feed) -> Self {
+        Self { feed, batch: None, next: 0, held_until: 0, keys: Vec::new(), run: 0, part: 0 }
+    }
+
+    fn hold(&mut self, batch: Loan) {
+        self.held_until = self.held_until.max(batch.held_until);
+        self.batch = Some(Arc::new(batch));
+        self.next = 0;
+        self.run = 0;
+    }
+
+    /// The time at which the next event takes its turn.
+    fn next_turn(&self) -> Option<Nanos> {
         let batch = self.batch.as_ref()?;
-        let base = if batch.stream.clock.is_some() { batch.base } else { TIMELESS };
-        let nanos = batch.records[self.next as usize].nanos.max(if self.next == 0 { batch.held_until } else { 0 });
-        Some((base, base + Nanos::from(nanos)))
+        let next = self.next as usize;
+        let held_until = if next == 0 { self.held_until } else { 0 };
+        let nanos = batch.records[next].nanos.max(batch.peak_at(next)).max(held_until);
+        Some(time_zero(batch) + Nanos::from(nanos))
     }
 
     /// Makes the batch's keys, and gives the next event's.
     fn pack(&mut self, packing: Packing, index: usize) -> Key {
-        let Some((batch, (base, time))) = self.batch.as_ref().zip(self.times()) else { return END };
+        let (Some(batch), Some(turn)) = (&self.batch, self.next_turn()) else { return END };
+        let base = time_zero(batch);
         packing.keys(base, &batch.records, index, &mut self.keys);
-        packing.key(time, index)
+        for peak in &batch.peaks {
+            let key = &mut self.keys[peak.place];
+            *key = (*key).max(packing.key(base + Nanos::from(peak.nanos), index));
+        }
+        packing.key(turn, index)
     }
 
     /// The batch's place among the parts of the run that has this number.
@@ -124,190 +274,12 @@ impl Lane {
     #[cold]
     #[inline(never)]
     fn join(&mut self, run: &mut Run, number: u64) {
-        (self.run, self.part) = (number, run.parts.len() as u32);
+        self.run = number;
+        self.part = run.parts.len() as u32;
         run.parts.extend(self.batch.clone());
     }
 }
 
-impl ReadAhead {
-    /// Decodes one batch ahead, if any is wanted.
-    pub fn help(&self, job: &Job, worker: &mut Worker) -> bool {
-        let Some(slot) = lock(&self.0).pop_front() else { return false };
-        if let Some(slot) = slot.upgrade()
-            && let Ok(mut state) = slot.state.try_lock()
-            && state.ready.is_none()
-        {
-            // Only cancellation fails, and the merger will meet that itself.
-            state.ready = job.read(slot.lane, &mut state.segment, worker).ok().flatten();
-        }
-        true
-    }
-
-    fn want(&self, slot: &Arc<Slot>, most: usize) {
-        let mut wanted = lock(&self.0);
-        wanted.push_back(Arc::downgrade(slot));
-        if wanted.len() > most {
-            wanted.pop_front();
-        }
-    }
-}
-
-impl Merger {
-    pub fn new(job: &Arc<Job>) -> Self {
-        let lane = |lane| Lane {
-            segments: job.segments(lane),
-            slots: VecDeque::new(),
-            batch: None,
-            next: 0,
-            keys: Vec::new(),
-            run: 0,
-            part: 0,
-        };
-        let (lanes, left) = ((0..job.lanes()).map(lane).collect(), job.trace.criteria.limit.unwrap_or(u64::MAX));
-        Self {
-            job: job.clone(),
-            ahead: Arc::default(),
-            lanes,
-            packing: Packing::new(0, 0),
-            tree: Vec::new(),
-            spent: None,
-            runs: 0,
-            left,
-            previous: None,
-        }
-    }
-
-    /// The next run, or `None` at the end.
-    pub fn next(&mut self, worker: &mut Worker) -> Result<Option<Run>> {
-        if self.left == 0 || self.lanes.is_empty() {
-            return Ok(None);
-        }
-        self.runs += 1;
-        let scale = self.job.needs.run_scale;
-        let usual = RUN_EVENTS.min(FIRST_RUN_EVENTS + RUN_GROWTH * self.runs.min(RUN_EVENTS as u64) as usize);
-        let most = self.left.min(if scale > 1 { scale * RUN_EVENTS } else { usual } as u64) as usize;
-        let mut run = Run { order: Vec::with_capacity(most), previous: self.previous, ..Run::default() };
-        if self.tree.is_empty() {
-            self.start(&mut run, worker)?;
-        }
-        let mut weight = 0;
-        while self.left > 0 && weight < scale * RUN_BYTES && run.notes.len() < RUN_EVENTS {
-            let Some(lane) = self.spent.take().or_else(|| self.take_events(&mut run, most)) else {
-                if run.len() == most || self.tree[0] == END || self.lanes.len() == 1 {
-                    break;
-                }
-                self.pack_anew();
-                continue;
-            };
-            if run.len() > 0 && most - run.len() < usual / 2 {
-                self.spent = Some(lane);
-                break;
-            }
-            self.load(lane, &mut run, worker)?;
-            weight += self.lanes[lane].batch.as_ref().map_or(0, |batch| batch.weight());
-            if self.lanes.len() > 1 {
-                self.tree[0] = replay(&mut self.tree, lane, self.lanes[lane].pack(self.packing, lane));
-            }
-        }
-        self.left = self.left.saturating_sub(run.len() as u64);
-        let last = run.len().checked_sub(1).map(|index| run.event(index));
-        self.previous = last.and_then(|event| event.ts().zip(event.cycles())).or(self.previous);
-        Ok((run.len() > 0 || !run.notes.is_empty()).then_some(run))
-    }
-
-    /// Takes events until the run is full, the rest are far, or a lane's batch has ended, which is then named.
-    #[inline(never)]
-    fn take_events(&mut self, run: &mut Run, most: usize) -> Option<usize> {
-        let (tree, lanes, number) = (&mut self.tree[..], &mut self.lanes[..], self.runs);
-        if let [lane] = lanes {
-            let count = lane.batch.as_ref().filter(|_| run.len() < most)?.records.len() as u32;
-            let (part, end) = (lane.part_in(run, number), count.min(lane.next + (most - run.len()) as u32));
-            run.order.extend((std::mem::replace(&mut lane.next, end)..end).map(|next| (part, next)));
-            return (end == count).then_some(0);
-        }
-        let (packing, mut winner, mut ended) = (self.packing, tree[0], None);
-        let mut order = std::mem::take(&mut run.order);
-        while winner < packing.far() && order.len() < most && order.len() != order.capacity() {
-            let index = packing.lane(winner);
-            let lane = &mut lanes[index];
-            order.push((lane.part_in(run, number), lane.next));
-            lane.next += 1;
-            let key = lane.keys[lane.next as usize];
-            if key == END {
-                ended = Some(index);
-                break;
-            }
-            winner = replay(tree, index, key);
-        }
-        (tree[0], run.order) = (winner, order);
-        ended
-    }
-
-    fn start(&mut self, run: &mut Run, worker: &mut Worker) -> Result<()> {
-        let count = self.lanes.len();
-        (0..count).for_each(|lane| self.cut_ahead(lane));
-        (0..count).rev().try_for_each(|lane| self.load(lane, run, worker))?;
-        run.notes.sort_by_key(|(_, lane, _)| *lane);
-        self.pack_anew();
-        Ok(())
-    }
-
-    fn pack_anew(&mut self) {
-        let origin = self.lanes.iter().filter_map(|lane| Some(lane.times()?.1)).min();
-        self.packing = Packing::new(self.lanes.len(), origin.unwrap_or(0));
-        let keys = self.lanes.iter_mut().enumerate().map(|(index, lane)| lane.pack(self.packing, index));
-        self.tree = play(&keys.collect::<Vec<_>>());
-    }
-
-    /// Keeps enough of a lane's segments cut for the other threads to work on.
-    fn cut_ahead(&mut self, index: usize) {
-        let (threads, count) = (self.job.threads(), self.lanes.len());
-        let lane = &mut self.lanes[index];
-        while lane.slots.len() < if count <= FEW_LANES { threads.min(FEW_LANES / count + 1) } else { 1 } {
-            let Some(segment) = lane.segments.next() else { break };
-            let slot =
-                Arc::new(Slot { lane: index, state: Mutex::new(SlotState { segment: Some(segment), ready: None }) });
-            self.ahead.want(&slot, count + 2 * FEW_LANES);
-            lane.slots.push_back(slot);
-        }
-    }
-
-    /// Moves a lane to its next batch with events.
-    fn load(&mut self, index: usize, run: &mut Run, worker: &mut Worker) -> Result<()> {
-        let mut notes = self.lanes[index].batch.take().map_or(Vec::new(), |batch| batch.after.clone());
-        loop {
-            self.cut_ahead(index);
-            let count = self.lanes.len();
-            let lane = &mut self.lanes[index];
-            let Some(slot) = lane.slots.front().filter(|_| !notes.iter().any(|note| self.job.is_fatal(note))) else {
-                break;
-            };
-            let mut state = super::pipeline::lock_briefly(&slot.state);
-            let batch = if state.ready.is_some() {
-                state.ready.take()
-            } else {
-                self.job.read(index, &mut state.segment, worker)?
-            };
-            let goes_on = state.segment.is_some();
-            drop(state);
-            if goes_on {
-                self.ahead.want(slot, count + 2 * FEW_LANES)
-            } else {
-                drop(lane.slots.pop_front())
-            }
-            let Some(batch) = batch else { continue };
-            notes.extend(batch.before.iter().cloned());
-            if !batch.records.is_empty() {
-                (lane.batch, lane.next, lane.run) = (Some(Arc::new(batch)), 0, 0);
-                break;
-            }
-            notes.extend(batch.after.iter().cloned());
-        }
-        if notes.iter().any(|note| self.job.is_fatal(note)) {
-            self.left = 0;
-        }
-        let position = run.len();
-        run.notes.extend(notes.into_iter().map(|note| (position, index, note)));
-        Ok(())
-    }
+fn time_zero(batch: &Loan) -> Nanos {
+    if batch.stream.clock.is_some() { batch.base } else { TIMELESS }
 }

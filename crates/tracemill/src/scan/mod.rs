@@ -2,9 +2,11 @@
 
 mod ahead;
 mod events;
+mod feed;
 mod fold;
 mod merge;
 mod pipeline;
+mod run;
 mod threads;
 mod tournament;
 
@@ -12,11 +14,13 @@ use std::ops::{Deref, Range};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use tracemill_core::{Batch, Error, Marks, Note, Result, Scan, Segment, Segments, TimeRange, held};
+use foldhash::HashSet;
+use tracemill_core::text::{counted, grouped};
+use tracemill_core::{Batch, Error, Marks, Note, Peak, Result, Scan, Segment, Segments, TimeRange, held};
 
 pub use self::ahead::Ahead;
 pub use self::events::Events;
-pub use self::merge::Run;
+pub use self::run::Run;
 
 use crate::select::Sieve;
 use crate::{Options, Outcome, Trace};
@@ -54,6 +58,10 @@ pub struct Job {
     needs: Needs,
     /// For each source.
     scans: Vec<Arc<Scan>>,
+    /// For each source that declares its classes, the groups of streams that may hold selected events.
+    wanted_groups: Vec<Option<HashSet<u64>>>,
+    /// How many selected events the readers have given.
+    events_read: AtomicU64,
     bytes_read: AtomicU64,
     bytes: u64,
     /// Set when the job has ended, for threads that are still reading ahead.
@@ -105,13 +113,26 @@ impl Job {
                 values: needs.values || criteria.reads_values(),
                 sorted: needs.ordered,
                 strict: options.strict,
-                window,
+                window: options.batch_bytes.unwrap_or(window),
                 marks: marks.clone(),
             })
         });
-        let bytes = opened.lanes.iter().map(|lane| lane.stream.info().size).sum();
-        let (bytes_read, stopped) = Default::default();
-        Arc::new(Self { trace: trace.clone(), scans: scans.collect(), options, needs, bytes_read, bytes, stopped })
+        let wanted_groups = opened.sources.iter().map(|source| {
+            let declared = source.classes.as_ref().filter(|_| criteria.is_by_class())?;
+            let classes = declared.iter().map(|&id| opened.catalog.get(id));
+            Some(classes.filter(|class| criteria.wants(class)).map(|class| class.group).collect())
+        });
+        Arc::new(Self {
+            trace: trace.clone(),
+            scans: scans.collect(),
+            options,
+            needs,
+            wanted_groups: wanted_groups.collect(),
+            events_read: AtomicU64::new(0),
+            bytes_read: AtomicU64::new(0),
+            bytes: opened.lanes.iter().map(|lane| lane.stream.info().size).sum(),
+            stopped: AtomicBool::new(false),
+        })
     }
 
     /// An outcome that has what opening the trace found.
@@ -135,10 +156,7 @@ impl Job {
         let part = criteria.parts.as_ref().map_or(0..usize::MAX, |parts| parts.get(&lane).cloned().unwrap_or_default());
         let lane = &opened.lanes[lane];
         let (scan, info) = (&self.scans[lane.source], lane.stream.info());
-        let mut declared = opened.sources[lane.source].classes.iter().flatten().map(|&id| opened.catalog.get(id));
-        let may_match = !criteria.is_by_class()
-            || opened.sources[lane.source].classes.is_none()
-            || declared.any(|class| class.group == info.group && criteria.wants(class));
+        let may_match = self.wanted_groups[lane.source].as_ref().is_none_or(|groups| groups.contains(&info.group));
         let in_range = scan.range == TimeRange::ALL || (info.clock.is_some() && scan.range.begin <= scan.range.end);
         if !may_match || !in_range || part.is_empty() {
             return Box::new(std::iter::empty());
@@ -146,33 +164,59 @@ impl Job {
         Box::new(lane.stream.clone().segments(scan.clone()).take(part.end).skip(part.start))
     }
 
-    /// The segment's next batch that has any selected events or notes. The segment is dropped at its end.
+    /// The segment's next batch that has any selected events or notes, or else its last. At its end the segment is
+    /// dropped, and from then on this gives `None`.
     fn read(&self, lane: usize, segment: &mut Option<Box<dyn Segment>>, worker: &mut Worker) -> Result<Option<Loan>> {
+        let Some(reader) = segment else { return Ok(None) };
         let opened = &self.trace.opened;
-        let (lane, pooled) = (&opened.lanes[lane], lock(&worker.pool).pop());
+        let lane = &opened.lanes[lane];
+        let pooled = lock(&worker.pool).pop();
         let mut batch = pooled.unwrap_or_else(|| Batch::new(opened.catalog.clone(), lane.stream.info().clone()));
         batch.stream.clone_from(lane.stream.info());
-        batch.clear();
-        while let Some(reader) = segment.as_mut().filter(|_| batch.is_empty()) {
-            self.options.check_cancelled()?;
-            if self.stopped.load(Ordering::Relaxed) {
-                return Err(Error::cancelled());
-            }
+        // The latest time in the batches that had nothing selected.
+        let mut passed = 0;
+        loop {
+            self.check_running()?;
             batch.clear();
-            if !reader.read(&mut batch) {
-                *segment = None;
-            }
+            let goes_on = reader.read(&mut batch);
             batch.base += lane.shift;
             self.trace.criteria.apply(&mut batch, lane.source, &mut worker.sieve);
             if let Some(progress) = &self.options.progress {
                 progress(self.bytes_read.fetch_add(batch.consumed, Ordering::Relaxed) + batch.consumed, self.bytes);
             }
+            if !goes_on {
+                *segment = None;
+                break;
+            }
+            if !batch.is_empty() {
+                break;
+            }
+            passed = passed.max(batch.peak_at(0));
+        }
+        if passed > 0 {
+            batch.peaks.insert(0, Peak { place: 0, nanos: passed });
         }
         for note in batch.before.iter_mut().chain(&mut batch.after) {
-            (note.path, note.time) = (opened.unpacked.shown(&note.path), note.time.map(|time| time + lane.shift));
+            note.path = opened.unpacked.shown(&note.path);
+            note.time = note.time.map(|time| time + lane.shift);
         }
-        let loan = Loan { batch: Some(batch), pool: worker.pool.clone() };
-        Ok((!loan.is_empty()).then_some(loan))
+        self.events_read.fetch_add(batch.records.len() as u64, Ordering::Relaxed);
+        Ok(Some(Loan { batch: Some(batch), pool: worker.pool.clone() }))
+    }
+
+    fn check_running(&self) -> Result<()> {
+        if self.stopped.load(Ordering::Relaxed) { Err(Error::cancelled()) } else { self.options.check_cancelled() }
+    }
+
+    /// Ends a job that believes that it has given everything: as many events must have left it as came in.
+    fn check_count(&self, given: u64) -> Result<()> {
+        let read = self.events_read.load(Ordering::Relaxed);
+        let due = read.min(self.trace.criteria.limit.unwrap_or(u64::MAX));
+        if given == due {
+            return Ok(());
+        }
+        let cause = format!("{} were read, but {} came out", counted(due, "event"), grouped(given));
+        Err(Error::new(cause).advise("This is a fault in tracemill, and the output is not whole. Please report it."))
     }
 
     fn is_fatal(&self, note: &Note) -> bool {

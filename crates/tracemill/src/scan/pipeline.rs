@@ -7,25 +7,49 @@ use std::time::{Duration, Instant};
 
 use tracemill_core::{Error, Result, held};
 
-use super::merge::{Merger, Run};
+use super::merge::Merger;
 use super::threads::on_threads;
-use super::{Job, Worker, lock};
+use super::{Job, Run, Worker, lock};
 
 /// Waking a sleeping thread costs more than most waits here last.
 const SPIN: Duration = Duration::from_micros(200);
 
+/// The merger, and how many runs it has given.
+struct Turn {
+    merger: Merger,
+    runs: u64,
+}
+
+/// What came of one run.
+struct Mapped<T> {
+    result: T,
+    events: usize,
+}
+
 /// Results that wait for their turn.
 struct Queue<T> {
-    waiting: BTreeMap<u64, Result<T>>,
+    state: Mutex<QueueState<T>>,
+    /// Signalled when a result leaves, or a thread panics.
+    changed: Condvar,
+    threads: usize,
+}
+
+struct QueueState<T> {
+    /// By the number of their run.
+    waiting: BTreeMap<u64, Result<Mapped<T>>>,
     next: u64,
-    /// Whether some thread is handing in results.
-    busy: bool,
+    /// How many events the committed results had.
+    events: u64,
+    /// Whether some thread is committing results.
+    is_busy: bool,
+    /// The first error in the order of the runs. Nothing is committed after it.
     error: Option<Error>,
-    abandoned: bool,
+    /// Whether a thread has panicked.
+    is_abandoned: bool,
 }
 
 /// Releases the other threads if this one panics.
-struct Watch<'a, T>(&'a Mutex<Queue<T>>, &'a Condvar);
+struct Watch<'a, T>(&'a Queue<T>);
 
 /// Locks a mutex that is seldom held for long.
 pub fn lock_briefly<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -58,51 +82,87 @@ impl Job {
         map: impl Fn(&mut S, Run) -> T + Sync,
         commit: impl FnMut(T) -> Result<()> + Send,
     ) -> Result<()> {
+        let threads = threads.min(self.threads());
         let merger = Merger::new(self);
-        let (ahead, merger, commit) = (merger.ahead.clone(), Mutex::new((merger, 0u64)), Mutex::new(commit));
-        let queue = Mutex::new(Queue { waiting: BTreeMap::new(), next: 0, busy: false, error: None, abandoned: false });
-        let (room, threads) = (Condvar::new(), threads.min(self.threads()));
+        let ahead = merger.ahead.clone();
+        let turn = Mutex::new(Turn { merger, runs: 0 });
+        let commit = Mutex::new(commit);
+        let queue = Queue::new(threads);
         on_threads(threads, || {
-            let (mut state, mut worker, _watch) = (start(), Worker::new(), Watch(&queue, &room));
+            let mut state = start();
+            let mut worker = Worker::new();
+            let _watch = Watch(&queue);
             loop {
-                let mut turn = lock_or(&merger, || ahead.help(self, &mut worker));
-                let Some(run) = turn.0.next(&mut worker).transpose() else { return self.stop() };
-                let number = turn.1;
-                turn.1 += 1;
+                let mut turn = lock_or(&turn, || ahead.help(self, &mut worker));
+                let Some(run) = turn.merger.next(&mut worker).transpose() else { break };
+                let number = turn.runs;
+                turn.runs += 1;
                 drop(turn);
-                let result = run.map(|run| map(&mut state, run));
-
-                let mut shared = lock(&queue);
-                shared.waiting.insert(number, result);
-                while !shared.busy && shared.error.is_none() {
-                    let next = shared.next;
-                    let Some(result) = shared.waiting.remove(&next) else { break };
-                    shared.busy = true;
-                    drop(shared);
-                    let committed = result.and_then(|result| lock(&commit)(result));
-                    shared = lock(&queue);
-                    (shared.busy, shared.next, shared.error) = (false, next + 1, committed.err());
-                    if threads > 1 {
-                        room.notify_all();
-                    }
-                }
-                let is_full =
-                    |queue: &mut Queue<T>| queue.waiting.len() > threads && queue.error.is_none() && !queue.abandoned;
-                let shared = held(room.wait_while(shared, is_full));
-                if shared.error.is_some() || shared.abandoned {
-                    return self.stop();
+                let mapped = run.map(|run| Mapped { events: run.len(), result: map(&mut state, run) });
+                if !queue.hand_in(number, mapped, |result| lock(&commit)(result)) {
+                    break;
                 }
             }
+            self.stop();
         });
-        lock(&queue).error.take().map_or(Ok(()), Err)
+        let queue = held(queue.state.into_inner());
+        match queue.error {
+            Some(error) => Err(error),
+            None => self.check_count(queue.events),
+        }
+    }
+}
+
+impl<T> Queue<T> {
+    fn new(threads: usize) -> Self {
+        let state = QueueState {
+            waiting: BTreeMap::new(),
+            next: 0,
+            events: 0,
+            is_busy: false,
+            error: None,
+            is_abandoned: false,
+        };
+        Self { state: Mutex::new(state), changed: Condvar::new(), threads }
+    }
+
+    /// Adds a result, commits all whose turn has come, and waits while too many are left. Returns whether to go on.
+    fn hand_in(&self, number: u64, mapped: Result<Mapped<T>>, commit: impl Fn(T) -> Result<()>) -> bool {
+        let mut state = lock(&self.state);
+        state.waiting.insert(number, mapped);
+        while !state.is_busy && state.error.is_none() {
+            let next = state.next;
+            let Some(mapped) = state.waiting.remove(&next) else { break };
+            state.is_busy = true;
+            drop(state);
+            let committed = mapped.and_then(|mapped| commit(mapped.result).map(|()| mapped.events));
+            state = lock(&self.state);
+            state.is_busy = false;
+            state.next += 1;
+            match committed {
+                Ok(events) => state.events += events as u64,
+                Err(error) => state.error = Some(error),
+            }
+            if self.threads > 1 {
+                self.changed.notify_all();
+            }
+        }
+        let state = held(self.changed.wait_while(state, |state| state.waiting.len() > self.threads && state.goes_on()));
+        state.goes_on()
+    }
+}
+
+impl<T> QueueState<T> {
+    fn goes_on(&self) -> bool {
+        self.error.is_none() && !self.is_abandoned
     }
 }
 
 impl<T> Drop for Watch<'_, T> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            lock(self.0).abandoned = true;
-            self.1.notify_all();
+            lock(&self.0.state).is_abandoned = true;
+            self.0.changed.notify_all();
         }
     }
 }

@@ -165,16 +165,13 @@ impl Criteria {
 
     /// Drops a batch's events that are not selected.
     pub fn apply(&self, batch: &mut Batch, source: usize, sieve: &mut Sieve) {
-        let (range, mut records) = (self.range(source), std::mem::take(&mut batch.records));
+        let range = self.range(source);
         if range != TimeRange::ALL {
-            records.retain(|record| batch.event(record).ts().is_some_and(|time| range.contains(time)));
+            batch.retain(|event| event.ts().is_some_and(|time| range.contains(time)));
         }
         if self.is_by_class() {
-            records.retain(|record| {
-                sieve.0.get(batch.event(record), |class| self.predicate(class)).holds(batch.event(record))
-            });
+            batch.retain(|event| sieve.0.get(event, |class| self.predicate(class)).holds(event));
         }
-        batch.records = records;
     }
 
     fn predicate(&self, class: &EventClass) -> Predicate {

@@ -1,5 +1,7 @@
 //! Times as users write them.
 
+use std::cell::OnceCell;
+
 use jiff::Timestamp;
 use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
@@ -38,8 +40,9 @@ const SECOND: Nanos = 1_000_000_000;
 /// The range of times for each source, or none if all times are selected.
 pub fn ranges(selection: &Selection, trace: &Trace) -> Result<Vec<TimeRange>> {
     let zone = || crate::zone::zone(selection.utc);
-    let bound =
-        |text: &Option<String>, open| text.as_ref().map_or(Ok(open), |text| instant(text.trim(), &zone(), trace));
+    let first = OnceCell::new();
+    let first = || first.get_or_init(|| first_time(trace)).clone();
+    let bound = |text: &Option<String>, open| text.as_ref().map_or(Ok(open), |text| instant(text.trim(), zone, first));
     let range = TimeRange { begin: bound(&selection.begin, Nanos::MIN)?, end: bound(&selection.end, Nanos::MAX)? };
     if range.begin > range.end {
         return Err(Error::usage("the time range ends before it begins"));
@@ -54,16 +57,19 @@ pub fn ranges(selection: &Selection, trace: &Trace) -> Result<Vec<TimeRange>> {
     Ok(ranges)
 }
 
-fn instant(text: &str, zone: &TimeZone, trace: &Trace) -> Result<Nanos> {
-    let first = || {
-        let mut events = Events::direct(Job::quiet(trace, Needs { ordered: true, ..Needs::NOTHING }));
-        loop {
-            match events.next()?.map(|event| event.ts()) {
-                Some(None) => {}
-                found => return Ok::<_, Error>(found.flatten().unwrap_or(0)),
-            }
+/// The time of the first event that has one, or zero.
+fn first_time(trace: &Trace) -> Result<Nanos> {
+    let mut events = Events::direct(Job::quiet(trace, Needs { ordered: true, ..Needs::NOTHING }));
+    while let Some(event) = events.next()? {
+        if let Some(time) = event.ts() {
+            return Ok(time);
         }
-    };
+    }
+    Ok(0)
+}
+
+/// The zone and the time of the first event take work to find, and most forms need neither.
+fn instant(text: &str, zone: impl Fn() -> TimeZone, first: impl Fn() -> Result<Nanos>) -> Result<Nanos> {
     let wrong = || {
         let forms = "Write SECONDS[.NANOS], hh:mm[:ss[.NANOS]], YYYY-MM-DD hh:mm[:ss[.NANOS]], or +DURATION from the first event.";
         Error::usage(format_args!("`{text}` is no time")).advise(forms)
@@ -74,6 +80,7 @@ fn instant(text: &str, zone: &TimeZone, trace: &Trace) -> Result<Nanos> {
     if let Ok(stamp) = text.parse::<Timestamp>() {
         return Ok(stamp.as_nanosecond());
     }
+    let zone = zone();
     let civil = match (text.parse::<DateTime>(), text.parse::<Time>().or_else(|_| format!("0{text}").parse())) {
         (Ok(civil), _) => civil,
         (_, Ok(time)) => {
