@@ -63,7 +63,9 @@ pub fn run(command: Command, console: &Console) -> Result<Outcome> {
             input.open(console)?.send(&to, rate)
         }
         Command::Collect { listen, output, quota } => {
-            let (stop, collector) = (console.catch_interrupts(), Collector::bind(&listen, output, quota)?);
+            // A collector has no temporary files, and what it has received must be written.
+            let stop = console.catch_interrupts_with_grace(std::time::Duration::MAX);
+            let collector = Collector::bind(&listen, output, quota)?;
             console.say("listening", format_args!("{}{}", &listen[.."tcp://".len()], collector.address()?));
             let collected = collector.run(&stop)?;
             let is_complete = collected.refused == 0 && collected.lost_events == 0 && collected.lost_packets == 0;

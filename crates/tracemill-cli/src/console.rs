@@ -14,6 +14,8 @@ const SHOWN_ALIKE: u64 = 5;
 const MAX_KINDS: usize = 50;
 /// Work that takes less shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(400);
+/// An interrupted job that has not stopped after this long is blocked.
+const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Console(Arc<State>);
@@ -55,9 +57,14 @@ impl Console {
     }
 
     /// Makes an interrupt stop the job, so that it cleans up.
-    pub fn catch_interrupts(&self) -> Arc<AtomicBool> {
+    pub fn catch_interrupts(&self) {
+        self.catch_interrupts_with_grace(GRACE);
+    }
+
+    /// The same for a job that may take `grace` to stop, before it is ended by force. Gives the flag that stops it.
+    pub fn catch_interrupts_with_grace(&self, grace: Duration) -> Arc<AtomicBool> {
         static CAUGHT: std::sync::Once = std::sync::Once::new();
-        CAUGHT.call_once(|| crate::signals::catch(&self.0.interrupted));
+        CAUGHT.call_once(|| crate::signals::catch(&self.0.interrupted, grace));
         self.0.interrupted.clone()
     }
 

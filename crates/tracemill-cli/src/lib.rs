@@ -44,3 +44,9 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
         }
     })
 }
+
+/// For `sql`, which runs outside [`run`]: has an interrupt remove the temporary files and end the process.
+#[doc(hidden)]
+pub fn exit_on_interrupts() {
+    signals::catch(&std::sync::Arc::default(), std::time::Duration::ZERO);
+}

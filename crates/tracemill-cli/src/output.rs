@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsFd;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tracemill::{Error, Options, Result};
@@ -36,13 +35,10 @@ impl<'a> Output<'a> {
         }
         let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let folder = target.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
-        let mut draft = tempfile::Builder::new()
-            .prefix(".tracemill-")
-            .permissions(PermissionsExt::from_mode(0o666))
-            .tempfile_in(folder)
-            .map_err(failed)?;
-        let result = fill(draft.as_file_mut())?;
-        draft.persist(&target).map_err(|error| failed(error.error))?;
+        let stage = tracemill::temporary::Folder::hidden_in(folder).map_err(failed)?;
+        let draft = stage.path().join("new");
+        let result = fill(&mut File::create_new(&draft).map_err(failed)?)?;
+        std::fs::rename(draft, &target).map_err(failed)?;
         Ok(result)
     }
 }

@@ -1,27 +1,41 @@
-//! The signals that end a job. They set a flag, so that the job stops of itself and removes its temporary files.
+//! The signals that end a job, in a way that leaves no temporary files.
+//!
+//! The first one sets a flag, and the job stops of itself. It may be blocked, on a pipe or a peer: so if it has not
+//! ended after a grace, or at a second signal, its temporary folders are removed and the process ends.
 
 use std::ffi::c_int;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
-use signal_hook::flag;
+use signal_hook::iterator::Signals;
 
-/// Has the signals that ask a process to end set `interrupted`. If one cannot be caught, it keeps its usual effect.
-pub fn catch(interrupted: &Arc<AtomicBool>) {
+const POLL: Duration = Duration::from_millis(10);
+
+/// Has the signals that ask a process to end set `interrupted`. If they cannot be caught, they keep their effect.
+pub fn catch(interrupted: &Arc<AtomicBool>, grace: Duration) {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let quit = is_heeded(SIGQUIT, &status).then_some(SIGQUIT);
-    for signal in [SIGINT, SIGTERM].into_iter().chain(quit) {
-        // Whoever asks a second time does not want to wait.
-        let _ = flag::register_conditional_shutdown(signal, crate::INTERRUPTED.into(), interrupted.clone());
-        let _ = flag::register(signal, interrupted.clone());
+    let heeded = [SIGHUP, SIGQUIT].into_iter().filter(|&signal| is_heeded(signal, &status));
+    let caught: Vec<_> = [SIGINT, SIGTERM].into_iter().chain(heeded).collect();
+    for &signal in &caught {
+        let _ = signal_hook::flag::register(signal, interrupted.clone());
     }
-    // A closing terminal sends this twice, from the kernel and from the shell, so a second one means no impatience.
-    if is_heeded(SIGHUP, &status) {
-        let _ = flag::register(SIGHUP, interrupted.clone());
+    if let Ok(signals) = Signals::new(caught) {
+        let _ = std::thread::Builder::new().stack_size(256 << 10).spawn(move || end_after(signals, grace));
     }
     // A limit on file size then shows as a failed write, which is cleaned up after.
-    let _ = flag::register(SIGXFSZ, Arc::default());
+    let _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
+}
+
+fn end_after(mut signals: Signals, grace: Duration) {
+    signals.forever().next();
+    let start = Instant::now();
+    // A closing terminal sends SIGHUP twice, from the kernel and from the shell, so that shows no impatience.
+    while start.elapsed() < grace && signals.pending().all(|signal| signal == SIGHUP) {
+        std::thread::sleep(POLL);
+    }
+    tracemill::temporary::remove_all(|| signal_hook::low_level::exit(crate::INTERRUPTED.into()));
 }
 
 /// Whether the process's `status` shows that the signal is not ignored. Catching one that is would undo `nohup`.

@@ -4,32 +4,44 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
-use tempfile::TempDir;
 use tracemill_core::{Error, Note, Result};
 
-use crate::Options;
+use crate::{Options, temporary};
 
 /// An archive may unpack to this many bytes, or to `MAX_RATIO` times its own size if that is more.
 const LEAST_ALLOWANCE: u64 = 512 << 20;
 const MAX_RATIO: u64 = 500;
-const MAX_ENTRIES: usize = 1_000_000;
+/// Files, folders and links together.
+const MAX_ENTRIES: u64 = 100_000;
+/// Making a file takes far longer than reading its header. So once an archive has shown this many entries, all are
+/// counted before more are unpacked, and one with too many is refused early.
+const UNCOUNTED_ENTRIES: u64 = 2_000;
 const TAR_MAGIC_AT: usize = 257;
 
 /// The temporary copies of a trace's inputs.
 #[derive(Default)]
 pub struct Unpacked {
-    folder: Option<TempDir>,
+    folder: Option<temporary::Folder>,
     /// Each copy, and the path that it stands for in messages.
     copies: Vec<(PathBuf, PathBuf)>,
 }
 
 struct Unpacker<'a> {
+    /// The archive as people know it, and the file that is read.
     archive: &'a Path,
+    file: &'a Path,
     options: &'a Options,
     notes: &'a mut Vec<Note>,
     allowance: u64,
     written: u64,
-    entries: usize,
+    buffer: Vec<u8>,
+}
+
+/// What a file holds, once any compression is taken off.
+enum Content {
+    Zip,
+    Tar(Box<dyn Read>),
+    Single(Box<dyn Read>),
 }
 
 /// Why unpacking stopped early.
@@ -49,8 +61,8 @@ impl Unpacked {
         } else {
             Box::new(File::open(given).map_err(|error| Error::file(given, error))?)
         };
-        let mut unpacker =
-            Unpacker { archive: given, options, notes: &mut Vec::new(), allowance: u64::MAX, written: 0, entries: 0 };
+        let mut notes = Vec::new();
+        let mut unpacker = Unpacker::new(given, given, options, &mut notes, u64::MAX);
         match unpacker.file(&mut from, &copy) {
             Ok(()) => Ok(copy),
             Err(Stop::Damaged(error)) => Err(Error::file(given, error)),
@@ -61,27 +73,15 @@ impl Unpacked {
     /// Unpacks `path` if it is an archive or is compressed, and gives the copy.
     pub fn unpack(&mut self, path: &Path, options: &Options, notes: &mut Vec<Note>) -> Result<Option<PathBuf>> {
         let failed = |error: io::Error| Error::file(path, error);
-        let (file, size) =
-            File::open(path).and_then(|file| file.metadata().map(|about| (file, about.len()))).map_err(failed)?;
-        let (head, plain) = peek(Box::new(BufReader::new(file)));
-        let (is_zip, is_tar) = (head.starts_with(b"PK\x03\x04"), is_tar(&head));
-        let reader: Box<dyn Read> = match head[..] {
-            _ if is_zip || is_tar => plain,
-            [0x1F, 0x8B, 8, ..] => Box::new(flate2::read::MultiGzDecoder::new(plain)),
-            [0xFD, b'7', b'z', b'X', b'Z', 0, ..] => Box::new(liblzma::read::XzDecoder::new_multi_decoder(plain)),
-            [0x28, 0xB5, 0x2F, 0xFD, ..] => Box::new(zstd::Decoder::new(plain).map_err(failed)?),
-            [b'B', b'Z', b'h', b'1'..=b'9', b'1', ..] => Box::new(bzip2::read::MultiBzDecoder::new(plain)),
-            _ => return Ok(None),
-        };
+        let Some(content) = Content::open(path).map_err(failed)? else { return Ok(None) };
         let shown = self.shown(path);
         let copy = self.place(&shown)?;
-        let allowance = LEAST_ALLOWANCE.max(size.saturating_mul(MAX_RATIO));
-        let mut unpacker = Unpacker { archive: &shown, options, notes, allowance, written: 0, entries: 0 };
-        let (head, mut reader) = peek(reader);
-        let unpacked = match is_zip {
-            true => unpacker.zip(path, &copy),
-            false if self::is_tar(&head) => unpacker.tar(reader, &copy),
-            false => unpacker.file(&mut reader, &copy),
+        let allowance = LEAST_ALLOWANCE.max(path.metadata().map_err(failed)?.len().saturating_mul(MAX_RATIO));
+        let mut unpacker = Unpacker::new(&shown, path, options, notes, allowance);
+        let unpacked = match content {
+            Content::Zip => unpacker.zip(&copy),
+            Content::Tar(reader) => unpacker.tar(reader, &copy),
+            Content::Single(mut reader) => unpacker.file(&mut reader, &copy),
         };
         match unpacked {
             Err(Stop::Refused(error)) => return Err(error),
@@ -109,12 +109,9 @@ impl Unpacked {
     }
 
     fn place(&mut self, given: &Path) -> Result<PathBuf> {
-        let failed = |error| {
-            Error::file(&std::env::temp_dir(), error).advise("Set TMPDIR to a folder with room for the unpacked trace.")
-        };
         let folder = match &self.folder {
             Some(folder) => folder,
-            None => self.folder.insert(tempfile::Builder::new().prefix("tracemill-").tempdir().map_err(failed)?),
+            None => self.folder.insert(temporary::Folder::new()?),
         };
         let copy =
             folder.path().join(self.copies.len().to_string()).join(given.file_name().unwrap_or("input".as_ref()));
@@ -123,7 +120,29 @@ impl Unpacked {
     }
 }
 
-impl Unpacker<'_> {
+impl Content {
+    /// `None` for a file that is neither an archive nor compressed.
+    fn open(path: &Path) -> io::Result<Option<Self>> {
+        let (head, plain) = peek(Box::new(BufReader::new(File::open(path)?)));
+        let unpacked: Box<dyn Read> = match head[..] {
+            [b'P', b'K', 3, 4, ..] => return Ok(Some(Self::Zip)),
+            _ if is_tar(&head) => return Ok(Some(Self::Tar(plain))),
+            [0x1F, 0x8B, 8, ..] => Box::new(flate2::read::MultiGzDecoder::new(plain)),
+            [0xFD, b'7', b'z', b'X', b'Z', 0, ..] => Box::new(liblzma::read::XzDecoder::new_multi_decoder(plain)),
+            [0x28, 0xB5, 0x2F, 0xFD, ..] => Box::new(zstd::Decoder::new(plain)?),
+            [b'B', b'Z', b'h', b'1'..=b'9', b'1', ..] => Box::new(bzip2::read::MultiBzDecoder::new(plain)),
+            _ => return Ok(None),
+        };
+        let (head, reader) = peek(unpacked);
+        Ok(Some(if is_tar(&head) { Self::Tar(reader) } else { Self::Single(reader) }))
+    }
+}
+
+impl<'a> Unpacker<'a> {
+    fn new(archive: &'a Path, file: &'a Path, options: &'a Options, notes: &'a mut Vec<Note>, allowance: u64) -> Self {
+        Self { archive, file, options, notes, allowance, written: 0, buffer: vec![0; 64 << 10] }
+    }
+
     fn damaged(&mut self, error: &io::Error) {
         let note = Note::damage(self.archive, 0, 0, format_args!("part of the archive cannot be unpacked: {error}"));
         self.notes
@@ -131,9 +150,12 @@ impl Unpacker<'_> {
     }
 
     fn tar(&mut self, reader: impl Read, folder: &Path) -> Result<(), Stop> {
-        // The allowance also bounds what is unpacked only to be skipped.
-        let mut archive = tar::Archive::new(reader.take(self.allowance.saturating_add(1 << 20)));
-        for entry in archive.entries().map_err(Stop::Damaged)? {
+        let mut archive = self.open_tar(reader);
+        for (entry, seen) in archive.entries().map_err(Stop::Damaged)?.zip(1..) {
+            if seen == UNCOUNTED_ENTRIES {
+                self.count_tar()?;
+            }
+            self.check_count(seen)?;
             let mut entry = entry.map_err(Stop::Damaged)?;
             let (kind, name) = (entry.header().entry_type(), entry.path().map_err(Stop::Damaged)?.into_owned());
             if kind.is_file() || kind.is_gnu_sparse() {
@@ -151,18 +173,65 @@ impl Unpacker<'_> {
         io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop).map_err(Stop::Damaged)
     }
 
-    fn zip(&mut self, path: &Path, folder: &Path) -> Result<(), Stop> {
-        let open = || File::open(path).map(BufReader::new).map_err(Stop::Damaged);
-        let Ok(mut archive) = zip::ZipArchive::new(open()?) else {
-            // A cut archive has no directory, but each entry also has a header of its own.
-            let mut reader = open()?;
-            while let Some(mut entry) =
-                zip::read::read_zipfile_from_stream(&mut reader).map_err(|e| Stop::Damaged(e.into()))?
-            {
-                self.zip_entry(&mut entry, folder)?;
-            }
+    fn open_tar<R: Read>(&self, reader: R) -> tar::Archive<io::Take<R>> {
+        // The allowance also bounds what is unpacked only to be skipped.
+        tar::Archive::new(reader.take(self.allowance.saturating_add(1 << 20)))
+    }
+
+    /// Reads the archive anew, only to count. Damage ends the count, and is reported when unpacking gets there.
+    fn count_tar(&self) -> Result<(), Stop> {
+        let Ok(Some(Content::Tar(reader))) = Content::open(self.file) else { return Ok(()) };
+        let mut archive = self.open_tar(BufReader::with_capacity(self.buffer.len(), reader));
+        for (_, seen) in archive.entries().into_iter().flatten().map_while(Result::ok).zip(1..) {
+            self.check_count(seen)?;
+        }
+        Ok(())
+    }
+
+    fn check_count(&self, entries: u64) -> Result<(), Stop> {
+        self.options.check_cancelled().map_err(Stop::Refused)?;
+        if entries <= MAX_ENTRIES {
             return Ok(());
-        };
+        }
+        let error = Error::file(self.archive, "the archive is over the limit of 100,000 files and folders");
+        Err(Stop::Refused(error.advise("If you trust it, unpack it yourself.")))
+    }
+
+    fn open_zip(&self) -> Result<BufReader<File>, Stop> {
+        File::open(self.file).map(BufReader::new).map_err(Stop::Damaged)
+    }
+
+    /// A cut archive has no directory, but each entry also has a header of its own.
+    fn cut_zip(&mut self, folder: &Path) -> Result<(), Stop> {
+        let mut reader = self.open_zip()?;
+        for seen in 1.. {
+            let entry =
+                zip::read::read_zipfile_from_stream(&mut reader).map_err(|error| Stop::Damaged(error.into()))?;
+            let Some(mut entry) = entry else { break };
+            if seen == UNCOUNTED_ENTRIES {
+                self.count_cut_zip()?;
+            }
+            self.check_count(seen)?;
+            self.zip_entry(&mut entry, folder)?;
+        }
+        Ok(())
+    }
+
+    fn count_cut_zip(&self) -> Result<(), Stop> {
+        let mut reader = self.open_zip()?;
+        let mut seen = 0;
+        while let Ok(Some(_)) = zip::read::read_zipfile_from_stream(&mut reader) {
+            seen += 1;
+            self.check_count(seen)?;
+        }
+        Ok(())
+    }
+
+    fn zip(&mut self, folder: &Path) -> Result<(), Stop> {
+        // The library would first read the whole directory into memory.
+        self.check_count(declared_zip64_entries(self.file).unwrap_or(0))?;
+        let Ok(mut archive) = zip::ZipArchive::new(self.open_zip()?) else { return self.cut_zip(folder) };
+        self.check_count(archive.len() as u64)?;
         for index in 0..archive.len() {
             match archive
                 .by_index(index)
@@ -182,10 +251,6 @@ impl Unpacker<'_> {
     }
 
     fn entry(&mut self, from: &mut dyn Read, folder: &Path, name: &Path) -> Result<(), Stop> {
-        self.entries += 1;
-        if self.entries > MAX_ENTRIES {
-            return Err(Stop::Refused(Error::file(self.archive, "the archive is over the limit of 1,000,000 files")));
-        }
         match inside(folder, name) {
             Some(path) if !path.is_dir() && !path.ancestors().skip(1).any(Path::is_file) => self.file(from, &path),
             _ => {
@@ -204,11 +269,12 @@ impl Unpacker<'_> {
             );
             Stop::Refused(error.advise("Set TMPDIR to a folder with room for the unpacked trace."))
         };
-        path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(failed)?;
-        let (mut file, mut buffer) = (File::create(path).map_err(failed)?, vec![0; 64 << 10]);
+        // This would make the temporary folder again, if a signal has just had it removed.
+        let create = || path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| File::create(path));
+        let mut file = temporary::undisturbed(create).map_err(failed)?;
         loop {
             self.options.check_cancelled().map_err(Stop::Refused)?;
-            let count = match from.read(&mut buffer) {
+            let count = match from.read(&mut self.buffer) {
                 Ok(0) => return Ok(()),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 read => read.map_err(Stop::Damaged)?,
@@ -221,7 +287,7 @@ impl Unpacker<'_> {
                     Error::file(self.archive, limit).advise("If you trust it, unpack it yourself."),
                 ));
             }
-            file.write_all(&buffer[..count]).map_err(failed)?;
+            file.write_all(&self.buffer[..count]).map_err(failed)?;
         }
     }
 }
@@ -234,6 +300,18 @@ fn inside(folder: &Path, name: &Path) -> Option<PathBuf> {
     usable.then(|| folder.join(plain))
 }
 
+/// The count in the end record that a zip archive has if its entries are more than 16 bits can number.
+fn declared_zip64_entries(path: &Path) -> Option<u64> {
+    /// The record is followed by two short ones and a comment of up to 64 KiB.
+    const TAIL_BYTES: usize = 65 << 10;
+    const COUNT_AT: usize = 32;
+    let input = tracemill_core::Input::open(path).ok()?;
+    let tail = input.bytes(input.size().saturating_sub(TAIL_BYTES as u64), TAIL_BYTES).ok()?;
+    // The record's magic number, and its usual size.
+    let record = memchr::memmem::rfind(&tail, b"PK\x06\x06\x2C\0\0\0\0\0\0\0")?;
+    Some(u64::from_le_bytes(*tail.get(record + COUNT_AT..)?.first_chunk()?))
+}
+
 fn is_tar(head: &[u8]) -> bool {
     head.get(TAR_MAGIC_AT..).is_some_and(|rest| rest.starts_with(b"ustar"))
 }
@@ -243,4 +321,64 @@ fn peek(mut reader: Box<dyn Read>) -> (Vec<u8>, Box<dyn Read>) {
     let mut head = Vec::new();
     let _ = reader.by_ref().take(512).read_to_end(&mut head);
     (head.clone(), Box::new(io::Cursor::new(head).chain(reader)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many files were unpacked, or the refusal and how many were until then.
+    fn unpack(archive: &[u8]) -> (Result<()>, u64) {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(archive).unwrap();
+        let mut unpacked = Unpacked::default();
+        let result = unpacked.unpack(file.path(), &Options::new(), &mut Vec::new()).map(drop);
+        (result, unpacked.copies[0].0.read_dir().map_or(0, |entries| entries.count() as u64))
+    }
+
+    fn assert_refused_early(archive: &[u8]) {
+        let (result, files) = unpack(archive);
+        assert!(result.unwrap_err().to_string().contains("over the limit of 100,000 files"));
+        assert!(files < UNCOUNTED_ENTRIES, "{files}");
+    }
+
+    fn tar_entry(name: &str, kind: tar::EntryType) -> Vec<u8> {
+        let mut header = tar::Header::new_ustar();
+        header.set_path(name).unwrap();
+        header.set_entry_type(kind);
+        header.set_size(0);
+        header.set_cksum();
+        header.as_bytes().to_vec()
+    }
+
+    /// Empty files, some more than are unpacked uncounted, and then folders.
+    fn tar(folders: u64) -> Vec<u8> {
+        let files =
+            (0..UNCOUNTED_ENTRIES + 10).flat_map(|number| tar_entry(&number.to_string(), tar::EntryType::Regular));
+        [files.collect(), tar_entry("folder", tar::EntryType::Directory).repeat(folders as usize)].concat()
+    }
+
+    /// The header of an empty stored file, whose name is a number of six digits.
+    fn zip_entry(number: u64) -> Vec<u8> {
+        [&b"PK\x03\x04\x0A"[..], &[0; 21], &[6, 0, 0, 0], format!("{number:06}").as_bytes()].concat()
+    }
+
+    #[test]
+    fn counting_a_tar_loses_none_of_its_files() {
+        let (result, files) = unpack(&tar(3));
+        result.unwrap();
+        assert_eq!(files, UNCOUNTED_ENTRIES + 10);
+    }
+
+    #[test]
+    fn a_compressed_tar_with_one_entry_too_many_is_refused_early() {
+        assert_refused_early(&zstd::encode_all(&tar(MAX_ENTRIES + 1 - (UNCOUNTED_ENTRIES + 10))[..], 1).unwrap());
+    }
+
+    #[test]
+    fn a_zip_with_too_many_entries_is_refused_early_with_or_without_its_end() {
+        assert_refused_early(&(0..=MAX_ENTRIES).flat_map(zip_entry).collect::<Vec<_>>());
+        let end = [&b"PK\x06\x06\x2C"[..], &[0; 27], &(MAX_ENTRIES + 1).to_le_bytes(), &[0; 16]].concat();
+        assert_refused_early(&[zip_entry(0), end].concat());
+    }
 }

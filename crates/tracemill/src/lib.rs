@@ -37,6 +37,8 @@ mod table;
 #[cfg(feature = "arrow")]
 #[doc(hidden)]
 pub mod tables;
+#[doc(hidden)]
+pub mod temporary;
 mod trace;
 mod zone;
 

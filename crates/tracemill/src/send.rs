@@ -43,7 +43,7 @@ impl Trace {
                 self.send_heph(&only.info.path, &mut sender, Job::new(self, Needs::NOTHING).begin()?)?
             }
             [only] if only.info.format == "heph" => {
-                let folder = tempfile::tempdir().map_err(|error| Error::file(&std::env::temp_dir(), error))?;
+                let folder = crate::temporary::Folder::new()?;
                 let path = folder.path().join("selection");
                 let outcome =
                     self.feed(Box::new(tracemill_heph::Writer::new(&path, &self.material())), url.as_ref())?;

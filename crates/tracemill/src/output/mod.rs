@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use tracemill_core::{Error, Result};
 
 pub(crate) use self::inputs::Inputs;
-use crate::{Options, Trace};
+use crate::{Options, Trace, temporary};
 
 /// A path to write, with what decides whether it may be written.
 pub(crate) struct Destination<'a> {
@@ -57,7 +57,7 @@ impl Destination<'_> {
         self.check(&folder.join(name), options)?;
 
         // Dropping the stage removes the drafts that were not moved, and what was replaced.
-        let stage = tempfile::Builder::new().prefix(".tracemill-").tempdir_in(&folder).map_err(failed)?;
+        let stage = temporary::Folder::hidden_in(&folder).map_err(failed)?;
         let drafts = stage.path().join("new");
         let replaced = stage.path().join("old");
         std::fs::create_dir(&drafts).map_err(failed)?;
@@ -72,7 +72,8 @@ impl Destination<'_> {
             self.check(&folder.join(name), options)?;
         }
         for name in &names {
-            replace(&folder.join(name), &drafts.join(name), &replaced.join(name)).map_err(failed)?;
+            temporary::undisturbed(|| replace(&folder.join(name), &drafts.join(name), &replaced.join(name)))
+                .map_err(failed)?;
         }
         Ok(result)
     }
