@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tracemill_core::{Batch, ByteOrder, ClassId, ClassMap, EventClass, Kind, Layout, Member, TraceInfo, Type};
 
-use crate::frames::JUMBO;
+use crate::frames::{self, JUMBO};
 use crate::known::{self, Field, Scalar};
 
 /// More codes than this are noise, and their classes are not kept.
@@ -18,34 +18,45 @@ pub struct Classes {
     all: ClassMap<([u8; 3], usize)>,
 }
 
-/// The classes that one reader met lately, by the first four bytes of their events.
+/// The classes that one reader met lately, by the first four bytes of their events. Only legible codes are kept.
 pub struct Recent(Box<[(u32, ClassId, &'static [Field]); RECENT]>);
 
 impl Default for Recent {
     fn default() -> Self {
-        Self(Box::new([(0, ClassId(0), &[]); RECENT]))
+        // No event starts with the byte 0xFF.
+        Self(Box::new([(u32::MAX, ClassId(0), &[]); RECENT]))
     }
 }
 
 impl Recent {
     #[inline(always)]
-    pub fn get(
+    pub fn get(&self, key: u32) -> Option<(ClassId, &'static [Field])> {
+        let (known, class, fields) = self.0[Self::place(key)];
+        (known == key).then_some((class, fields))
+    }
+
+    /// The class of an event with `payload` bytes of payload, which [`Recent::get`] did not have.
+    #[cold]
+    #[inline(never)]
+    pub fn learn(
         &mut self,
         key: u32,
         payload: usize,
         classes: &Classes,
         batch: &mut Batch,
     ) -> (ClassId, &'static [Field]) {
-        let entry = &mut self.0[(key.wrapping_mul(0x9E37_79B1) >> 24) as usize];
-        if entry.0 == key {
-            return (entry.1, entry.2);
-        }
         let (class, fields) = classes.get(key, payload, batch);
+        let [flags, code @ ..] = key.to_le_bytes();
         // A jumbo event's first bytes do not say its size.
-        if !class.is_transient() && key as u8 != JUMBO {
-            *entry = (key, class, fields);
+        if !class.is_transient() && flags != JUMBO && frames::is_legible(&code) {
+            self.0[Self::place(key)] = (key, class, fields);
         }
         (class, fields)
+    }
+
+    #[inline(always)]
+    fn place(key: u32) -> usize {
+        (key.wrapping_mul(0x9E37_79B1) >> 24) as usize
     }
 }
 
@@ -59,15 +70,17 @@ impl Classes {
         Self { trace: trace.clone(), shared: shared.into(), all: ClassMap::new(MAX_CLASSES) }
     }
 
-    #[cold]
-    #[inline(never)]
     fn get(&self, key: u32, payload: usize, batch: &mut Batch) -> (ClassId, &'static [Field]) {
         let [_, code @ ..] = key.to_le_bytes();
         let name: String = code.iter().map(|&byte| char::from(byte)).collect();
         // Older versions wrote only the first fields of some events.
         let all = known::fields(&name);
-        let sizes = all.iter().scan(0, |sum, (_, scalar)| (*sum += scalar.size(), Some(*sum)).1);
-        let fields = &all[..sizes.take_while(|&size| size <= payload).count()];
+        let mut end = 0;
+        let fitting = all.iter().take_while(|(_, scalar)| {
+            end += scalar.size();
+            end <= payload
+        });
+        let fields = &all[..fitting.count()];
         let class = self.all.get(&(code, fields.len()), batch, || {
             let typed = fields.iter().map(|(name, scalar)| Member::new(*name, scalar.ty()));
             let payload = std::iter::once(Member::new("payload", Type::Blob)).chain(typed).collect();

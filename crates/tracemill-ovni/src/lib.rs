@@ -2,26 +2,33 @@
 //! `tracemill` crate instead.
 //!
 //! Each thread is a stream. `layout` finds the threads and their metadata, `frames` cuts a file into events, `reader`
-//! decodes them, and `known` gives the usual ones their fields, descriptions and spans.
+//! and `thread` decode them, `salvage` deals with damage, and `known` gives the usual events their fields,
+//! descriptions and spans.
 
 mod classes;
 mod frames;
 mod known;
 mod layout;
 mod offsets;
+mod order;
 mod reader;
+mod salvage;
+#[cfg(test)]
+mod tests;
+mod thread;
 mod write;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tracemill_core::{
-    Clock, Error, Format, Found, Input, Note, Opening, Result, Source, Stream, StreamInfo, TraceInfo,
+    Clock, Error, Format, Found, Input, Nanos, Note, Opening, Result, Source, Stream, StreamInfo, TraceInfo,
 };
 
 use self::classes::Classes;
-use self::layout::Layout;
-use self::reader::Thread;
+use self::layout::{Layout, STREAM_FILE, STREAM_METADATA, ThreadFile};
+use self::thread::Thread;
 pub use self::write::Writer;
 
 pub struct Ovni;
@@ -32,74 +39,106 @@ impl Format for Ovni {
     }
 
     fn claims_folder(&self, path: &Path, names: &[PathBuf]) -> bool {
-        let is_thread = |name: &Path| layout::number(name, "thread.").is_some() || name == Path::new("stream.obs");
-        names.iter().any(|name| is_thread(name) || (self.owns_folder(name) && path.join(name).is_dir()))
+        names.iter().any(|name| {
+            layout::is_thread_name(name)
+                || (layout::is_part_name(name) && path.join(name).is_dir())
+                || (name == Path::new(STREAM_METADATA) && layout::is_stream_metadata(&path.join(name)))
+        })
     }
 
     fn owns_folder(&self, name: &Path) -> bool {
-        name.to_string_lossy().starts_with("loom.")
-            || ["proc.", "thread."].iter().any(|prefix| layout::number(name, prefix).is_some())
+        layout::is_part_name(name)
     }
 
     fn open(&self, found: &[Found], opening: &mut Opening) {
-        for Found { path, .. } in found {
-            let opened = open(path, opening);
-            opening.add(path, opened);
+        let claimed: BTreeSet<_> = found.iter().map(|found| found.path.as_path()).collect();
+        // In the order in which they were found, which settles ties between events.
+        let mut traces: Vec<(&Path, Vec<&Path>)> = Vec::new();
+        let mut places = BTreeMap::new();
+        for found in found {
+            let root = root(found, &claimed);
+            let place = *places.entry(root).or_insert(traces.len());
+            if place == traces.len() {
+                traces.push((root, Vec::new()));
+            }
+            traces[place].1.push(&found.path);
+        }
+        for (root, folders) in traces {
+            let opened = open(root, &folders, opening);
+            opening.add(root, opened);
         }
     }
 }
 
-fn open(root: &Path, opening: &mut Opening) -> Result<Source> {
-    let mut layout = Layout::read(root, opening.growing).map_err(|error| Error::file(root, error))?;
-    let offsets = offsets::read(&root.join(offsets::FILE))?;
-    let (version, env) = (layout.version.to_string(), layout.environment());
+/// The top folder of the trace that a claimed folder is part of; version 3 lets streams lie anywhere below it.
+///
+/// A table of clock offsets marks a top folder, and so do looms. Streams that have neither above them belong to the
+/// folder that was searched.
+fn root<'a>(found: &'a Found, claimed: &BTreeSet<&Path>) -> &'a Path {
+    let is_stream = |folder: &Path| folder.join(STREAM_FILE).exists() || folder.join(STREAM_METADATA).exists();
+    let folders: Vec<_> = found.path.ancestors().take(found.relative.components().count() + 1).collect();
+    let with_offsets = folders.iter().find(|folder| folder.join(offsets::FILE).exists());
+    let with_looms = || folders.iter().find(|folder| claimed.contains(**folder) && !is_stream(folder));
+    with_offsets.or_else(with_looms).or(folders.last()).copied().unwrap_or(&found.path)
+}
+
+fn open(root: &Path, folders: &[&Path], opening: &mut Opening) -> Result<Source> {
+    let mut layout = Layout::read(folders, opening.growing).map_err(|error| Error::file(root, error))?;
+    let offsets_path = root.join(offsets::FILE);
+    let offsets = offsets::read(&offsets_path)?;
+    let hosts: BTreeSet<_> = layout.threads.iter().map(|thread| offsets::host(&thread.loom)).collect();
+    if let Some(offsets) = &offsets {
+        for host in hosts.iter().filter(|host| !offsets.contains_key(**host)) {
+            let reason = format!("`{host}` has no clock offset, and is given none");
+            layout.notes.push(Note::warning(&offsets_path, reason));
+        }
+        for host in offsets.keys().filter(|host| !opening.growing && !hosts.contains(host.as_str())) {
+            let reason = format!("`{host}` has a clock offset, but none of its threads is here");
+            layout.notes.push(Note::warning(&offsets_path, reason));
+        }
+    }
+    // One who names a single loom or process knows that there are others.
+    let is_part = root.file_name().is_some_and(|name| layout::is_part_name(name.as_ref()));
+    if !is_part && !opening.growing {
+        layout.notes.extend(layout.missing_ranks(root));
+    }
+
     let trace = Arc::new(TraceInfo {
         path: root.into(),
         format: "ovni",
-        version,
-        env,
+        version: layout.version.to_string(),
+        env: layout.environment(),
         has_kinds: true,
         ..TraceInfo::default()
     });
-    let (classes, mut streams, mut refusals) = (Arc::new(Classes::new(&trace)), Vec::new(), layout.refusals);
+    let classes = Arc::new(Classes::new(&trace));
+    let mut streams: Vec<Arc<dyn Stream>> = Vec::new();
     for found in layout.threads {
-        let host = found.loom.split('.').next().unwrap_or_default();
-        if !offsets.contains_key(host) && root.join(offsets::FILE).is_file() {
-            layout.notes.push(Note::warning(
-                &root.join(offsets::FILE),
-                format_args!("`{host}` has no clock offset, and is given none"),
-            ));
-            layout.notes.dedup();
-        }
-        let clock = Clock::nanoseconds("ovni").with_offset(0, offsets.get(host).copied().unwrap_or(0));
-        let opened = Input::open(&found.path).map_err(|error| Error::file(&found.path, error));
-        match opened.and_then(|input| Ok((frames::start(&input)?, input))) {
-            Ok(((start, order), input)) => {
-                let name = format!("loom.{}/proc.{}/thread.{}", found.loom, found.pid, found.tid);
-                let info = StreamInfo {
-                    name,
-                    path: found.path.clone(),
-                    trace: trace.clone(),
-                    clock: Some(clock),
-                    group: 0,
-                    size: input.size(),
-                };
-                streams.push(Arc::new(Thread {
-                    info: Arc::new(info),
-                    input,
-                    start,
-                    order,
-                    classes: classes.clone(),
-                    found,
-                }) as Arc<dyn Stream>);
-            }
-            Err(error) => refusals.push((found.path, error)),
+        let offset = offsets.as_ref().and_then(|offsets| offsets.get(offsets::host(&found.loom)));
+        let path = found.path.clone();
+        match open_thread(found, offset.copied().unwrap_or(0), &trace, &classes) {
+            Ok(thread) => streams.push(Arc::new(thread)),
+            Err(error) => layout.refusals.push((path, error)),
         }
     }
-    if streams.is_empty() && !refusals.is_empty() {
-        return Err(refusals.remove(0).1);
+    if streams.is_empty() && !layout.refusals.is_empty() {
+        return Err(layout.refusals.remove(0).1);
     }
-    opening.failures.append(&mut refusals);
+    opening.failures.append(&mut layout.refusals);
     opening.notes.append(&mut layout.notes);
     Ok(Source { info: trace, streams, classes: None })
+}
+
+fn open_thread(found: ThreadFile, offset: Nanos, trace: &Arc<TraceInfo>, classes: &Arc<Classes>) -> Result<Thread> {
+    let input = Input::open(&found.path).map_err(|error| Error::file(&found.path, error))?;
+    let start = order::start(&input)?;
+    let info = StreamInfo {
+        name: format!("loom.{}/proc.{}/thread.{}", found.loom, found.pid, found.tid),
+        path: found.path.clone(),
+        trace: trace.clone(),
+        clock: Some(Clock::nanoseconds("ovni").with_offset(0, offset)),
+        group: 0,
+        size: input.size(),
+    };
+    Ok(Thread { info: Arc::new(info), input, start: start.offset, order: start.order, classes: classes.clone(), found })
 }

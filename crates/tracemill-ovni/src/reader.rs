@@ -1,50 +1,45 @@
-//! Decodes a thread's events. Unsorted regions are sorted as they are read; the file is never changed.
+//! Reads a thread's events. Unsorted regions are sorted as they are read; the file is never changed.
+//!
+//! An event leaves in a batch only after what follows it has been looked at, since damage there may reach back into
+//! it. So the events that are delivered do not depend on where windows end.
 
 use std::io;
 use std::sync::Arc;
 
-use tracemill_core::{
-    Batch, ByteOrder, Input, Mark, Note, Record, Scan, Segment, Segments, Sorter, Stream, StreamInfo, Window,
-};
+use tracemill_core::{Batch, Input, Mark, Note, Scan, Segment, Sorter, Window};
 
-use crate::classes::{Classes, Recent};
-use crate::frames::{self, HEAD, MAX_STEP};
-use crate::layout::ThreadFile;
+use crate::classes::Recent;
+use crate::frames::{self, Head, JUMBO_HEAD};
+use crate::salvage::Salvager;
+use crate::thread::{Thread, Trust};
 
 /// The event that opens an unsorted region, with its first byte.
 const UNSORTED: &[u8] = b"\0OU[";
 /// Events are small and their records are not, so a smaller window keeps a batch in the cache.
 const MAX_WINDOW: usize = 32 << 10;
+/// Once a clock has stepped back, further steps of up to this many nanoseconds stay in the hot loop.
+const JITTER: u64 = 1 << 24;
 
-pub struct Thread {
-    pub info: Arc<StreamInfo>,
-    pub input: Arc<Input>,
-    /// The offset of the first event.
-    pub start: u64,
-    pub order: ByteOrder,
-    pub classes: Arc<Classes>,
-    pub found: ThreadFile,
+pub struct Reader {
+    plain: Plain,
+    /// Set on the first read, if the job needs order and the file has unsorted regions.
+    sorting: Option<Sorting>,
+    has_begun: bool,
 }
 
 /// Reads events in the order of the file.
 struct Plain {
     thread: Arc<Thread>,
     scan: Arc<Scan>,
-    offset: u64,
-    last: Option<u64>,
-    /// The next window's size, if an event needs more than the usual.
-    needed: usize,
-    /// Whether the event at `offset` has been judged sound, though its time is odd.
-    cleared: bool,
-    /// Whether the file has unsorted regions, in which the clock may step back.
-    has_regions: bool,
+    salvager: Salvager,
     recent: Recent,
-}
-
-struct Reader {
-    plain: Plain,
-    /// `None` until the file has been searched for unsorted regions.
-    sorting: Option<Option<Sorting>>,
+    offset: u64,
+    /// The time of the event before `offset`.
+    last: Option<u64>,
+    /// The size of the event at `offset`, if that has been found sound already.
+    accepted: Option<usize>,
+    /// Whether a step back of the clock needs no word: one has been reported, or the file has unsorted regions.
+    expects_steps_back: bool,
 }
 
 struct Sorting {
@@ -54,31 +49,11 @@ struct Sorting {
     window: Batch,
 }
 
-/// The times that may follow `last`: from `back` before it, over `span`.
-struct Steps {
-    last: u64,
-    back: u64,
-    span: u64,
-}
-
-impl Steps {
-    const ANY: Self = Self { last: 0, back: 0, span: u64::MAX };
-}
-
-impl Stream for Thread {
-    fn info(&self) -> &Arc<StreamInfo> {
-        &self.info
-    }
-
-    fn segments(self: Arc<Self>, scan: Arc<Scan>) -> Segments {
-        Box::new(std::iter::once(Box::new(Reader { plain: Plain::new(self, scan), sorting: None }) as Box<dyn Segment>))
-    }
-}
-
 impl Segment for Reader {
     fn read(&mut self, batch: &mut Batch) -> bool {
-        let (input, offset) = (self.plain.thread.input.clone(), self.plain.offset);
+        let offset = self.plain.offset;
         self.fill(batch).unwrap_or_else(|error| {
+            let input = &self.plain.thread.input;
             batch.note(Note::unreadable(input.path(), offset, input.size().saturating_sub(offset), &error));
             false
         })
@@ -86,40 +61,24 @@ impl Segment for Reader {
 }
 
 impl Reader {
+    pub fn new(thread: Arc<Thread>, scan: Arc<Scan>) -> Self {
+        Self { plain: Plain::new(thread, scan), sorting: None, has_begun: false }
+    }
+
     fn fill(&mut self, batch: &mut Batch) -> io::Result<bool> {
         let plain = &mut self.plain;
-        if self.sorting.is_none() {
-            plain.has_regions = plain.scan.sorted && plain.finds_regions()?;
-            self.sorting = Some(plain.has_regions.then(|| Sorting::new(plain, batch)).transpose()?);
+        if !self.has_begun && plain.scan.sorted && plain.has_regions()? {
+            plain.expects_steps_back = true;
+            self.sorting = Some(Sorting::new(plain, batch)?);
         }
-        let Some(Some(Sorting { sorter, bounds, window })) = &mut self.sorting else { return plain.read(batch, true) };
-        batch.bytes.clear();
-        let mut goes_on = true;
-        while goes_on && batch.bytes.len() < plain.scan.window / 2 && batch.before.len() < 1000 {
-            if sorter.pop(&mut batch.bytes)? {
-                continue;
-            }
-            let Some(bound) = bounds.pop() else {
-                goes_on = false;
-                break;
-            };
-            window.clear();
-            plain.read(window, true)?;
-            let mut rest = &window.bytes[..];
-            for record in &window.records {
-                let event = rest.split_off(..frames::extent(plain.thread.order, rest).map_or(0, |(_, end)| end));
-                sorter.push((record.cycles, 0), event.unwrap_or_default());
-            }
-            batch.before.extend(window.before.drain(..).chain(window.after.drain(..)));
-            batch.consumed += window.consumed;
-            if let Err(error) = sorter.release(bound) {
-                batch.note(Sorter::failure(plain.thread.input.path(), plain.offset, &error));
-                goes_on = false;
-            }
+        self.has_begun = true;
+        let goes_on = match &mut self.sorting {
+            Some(sorting) => sorting.read(plain, batch)?,
+            None => plain.read(batch)?,
+        };
+        if !goes_on {
+            plain.scan.set_mark(plain.thread.input.path(), 0, Mark::at(plain.offset));
         }
-        let count = batch.bytes.len();
-        batch.bytes.resize(count + Input::SLACK, 0);
-        plain.thread.decode(batch, count, &mut plain.recent, plain.scan.values, Steps::ANY);
         Ok(goes_on)
     }
 }
@@ -127,147 +86,161 @@ impl Reader {
 impl Sorting {
     /// Makes a first pass for the earliest time in each window.
     fn new(plain: &Plain, like: &Batch) -> io::Result<Self> {
-        let (mut first, mut earliest) = (Plain::new(plain.thread.clone(), plain.scan.clone()), Vec::new());
+        let mut first = Plain::new(plain.thread.clone(), plain.scan.clone());
+        first.expects_steps_back = true;
         let mut window = Batch::new(like.catalog.clone(), like.stream.clone());
-        first.has_regions = true;
-        loop {
+        let mut earliest = Vec::new();
+        let mut goes_on = true;
+        while goes_on {
             window.clear();
-            let goes_on = first.read(&mut window, false)?;
+            goes_on = first.read(&mut window)?;
             earliest.push(window.records.iter().map(|record| record.cycles).min().unwrap_or(u64::MAX));
-            if !goes_on {
-                return Ok(Self {
-                    sorter: Sorter::new(64 * plain.scan.window),
-                    bounds: Sorter::bounds(earliest),
-                    window,
-                });
+        }
+        Ok(Self { sorter: Sorter::new(64 * plain.scan.window), bounds: Sorter::bounds(earliest), window })
+    }
+
+    /// Decodes the next events by time. Returns whether more may follow.
+    fn read(&mut self, plain: &mut Plain, batch: &mut Batch) -> io::Result<bool> {
+        batch.bytes.clear();
+        let mut goes_on = true;
+        while goes_on && batch.bytes.len() <= plain.scan.window / 2 && batch.before.len() < 1000 {
+            if !self.sorter.pop(&mut batch.bytes)? {
+                goes_on = self.feed(plain, batch)?;
             }
         }
+        let count = batch.bytes.len();
+        batch.bytes.resize(count + Input::SLACK, 0);
+        plain.thread.prepare(batch);
+        plain.thread.decode(batch, 0..count, &mut plain.recent, plain.scan.values, Trust::ALL);
+        Ok(goes_on)
+    }
+
+    /// Gives the sorter the next window, if there is one, and `batch` its notes.
+    fn feed(&mut self, plain: &mut Plain, batch: &mut Batch) -> io::Result<bool> {
+        let Some(bound) = self.bounds.pop() else { return Ok(false) };
+        let window = &mut self.window;
+        window.clear();
+        plain.read(window)?;
+        let mut rest = &window.bytes[..];
+        for record in &window.records {
+            let event = rest.split_off(..frames::extent(plain.thread.order, rest).map_or(0, |(_, end)| end));
+            self.sorter.push((record.cycles, 0), event.unwrap_or_default());
+        }
+        batch.before.append(&mut window.before);
+        batch.before.append(&mut window.after);
+        batch.consumed += window.consumed;
+        if let Err(error) = self.sorter.release(bound) {
+            batch.note(Sorter::failure(plain.thread.input.path(), plain.offset, &error));
+            return Ok(false);
+        }
+        Ok(true)
     }
 }
 
 impl Plain {
     fn new(thread: Arc<Thread>, scan: Arc<Scan>) -> Self {
-        let offset = scan.mark(thread.input.path(), 0).position.max(thread.start);
         Self {
+            offset: scan.mark(thread.input.path(), 0).position.max(thread.start),
+            salvager: Salvager::new(&thread.input, thread.order),
             thread,
             scan,
-            offset,
-            last: None,
-            needed: 0,
-            cleared: false,
-            has_regions: false,
             recent: Recent::default(),
+            last: None,
+            accepted: None,
+            expects_steps_back: false,
         }
     }
 
-    fn finds_regions(&self) -> io::Result<bool> {
+    fn has_regions(&self) -> io::Result<bool> {
         Ok(Window::new(self.thread.input.clone(), 0).find(self.thread.start, UNSORTED)?.is_some())
     }
 
-    /// Decodes one window, whose events start its bytes. With `marks`, a growing file will resume after them.
-    fn read(&mut self, batch: &mut Batch, marks: bool) -> io::Result<bool> {
-        let (thread, start) = (self.thread.clone(), self.offset);
-        let (input, order, path) = (&thread.input, thread.order, thread.input.path());
-        let count = input.fill(
-            start,
-            self.scan.window.min(MAX_WINDOW).max(std::mem::take(&mut self.needed)),
-            &mut batch.bytes,
-        )?;
-        let first = batch.bytes[..count].get(4..HEAD).map(|clock| order.read::<8>(clock, 0));
-        let last = if std::mem::take(&mut self.cleared) { first } else { self.last }.unwrap_or(1 << 63);
-        let (back, span) = if self.has_regions { (MAX_STEP, 2 * MAX_STEP) } else { (0, MAX_STEP) };
-        let at = thread.decode(batch, count, &mut self.recent, self.scan.values, Steps { last, back, span });
-        self.last = batch.records.last().map(|record| record.cycles).or(self.last);
-        self.offset += at as u64;
-        let (rest, left) = (&batch.bytes[at..count], input.size().saturating_sub(self.offset));
-        let size =
-            frames::extent(order, rest).filter(|_| rest.len() < 4 || rest[1..4] != [0; 3]).map(|(_, end)| end as u64);
-        let clock = rest.get(4..HEAD).map_or(0, |clock| order.read::<8>(clock, 0));
-        let is_near = self.last.is_some_and(|last| last.abs_diff(clock) <= MAX_STEP);
-        match size {
-            _ if rest.is_empty() => {}
-            _ if rest.len() < HEAD + 4 && (rest.len() as u64) < left => {}
-            Some(size) if size > left && self.scan.is_growing() => return Ok(self.stop(marks)),
-            Some(size) if size <= left && size > rest.len() as u64 => self.needed = size as usize,
-            Some(size)
-                if size <= left
-                    && (is_near
-                        || frames::is_sound(input, order, self.offset)?
-                        || (self.offset == thread.start && frames::is_code(&rest[1..4]) && clock < 1 << 61)) =>
-            {
-                self.cleared = true;
-                if self.last.is_some_and(|last| clock < last) {
-                    // A job that needs no order has not looked for regions yet.
-                    self.has_regions = self.has_regions || (!self.scan.sorted && self.finds_regions()?);
-                    batch.after.extend((!self.has_regions).then(|| Note::step_back(path, self.offset)));
+    /// Decodes one window, whose events start its bytes and have nothing between them. Returns whether more may follow.
+    fn read(&mut self, batch: &mut Batch) -> io::Result<bool> {
+        let start = self.offset;
+        let goes_on = self.read_window(batch)?;
+        batch.consumed = self.offset - start;
+        Ok(goes_on && self.offset < self.thread.input.size())
+    }
+
+    fn read_window(&mut self, batch: &mut Batch) -> io::Result<bool> {
+        let thread = self.thread.clone();
+        let start = self.offset;
+        let wanted = self.scan.window.min(MAX_WINDOW).max(self.accepted.unwrap_or(0));
+        // The further bytes show the head that follows the window's last event.
+        let count = thread.input.fill(start, wanted + JUMBO_HEAD, &mut batch.bytes)?;
+        let limit = count.min(wanted);
+        thread.prepare(batch);
+        let mut at = 0;
+        while at < count {
+            let Some(head) = self.accept(&batch.bytes[at..count])? else { return self.skip(batch, start) };
+            self.accepted = Some(head.size);
+            if !self.expects_steps_back && self.last.is_some_and(|last| head.clock < last) {
+                self.expects_steps_back = true;
+                // A job that needs order has looked for regions already, and found none.
+                if self.scan.sorted || !self.has_regions()? {
+                    batch.after.push(Note::step_back(thread.input.path(), self.offset));
+                    break;
                 }
             }
-            _ => {
-                let (note, next) =
-                    frames::skip(input, order, self.offset, self.last, size.is_some_and(|size| size > left))?;
-                batch.note(note);
-                (self.offset, self.cleared) = (next, true);
-            }
-        }
-        batch.consumed = self.offset - start;
-        Ok(self.offset < input.size() || self.stop(marks))
-    }
-
-    fn stop(&self, marks: bool) -> bool {
-        if marks {
-            self.scan.set_mark(self.thread.input.path(), 0, Mark::at(self.offset));
-        }
-        false
-    }
-}
-
-impl Thread {
-    /// Decodes whole events from the first `count` of a batch's bytes while their times fit, and gives their length.
-    #[inline(never)]
-    fn decode(&self, batch: &mut Batch, count: usize, recent: &mut Recent, values: bool, steps: Steps) -> usize {
-        batch.base = self.info.clock.as_ref().map_or(0, |clock| clock.scale().base);
-        let host = batch.extra.store(self.found.loom.as_bytes());
-        batch.slots.extend([host, self.found.pid, self.found.tid]);
-        match (self.order, values) {
-            (ByteOrder::Little, true) => self.events(ByteOrder::Little, batch, count, recent, true, steps),
-            (ByteOrder::Little, false) => self.events(ByteOrder::Little, batch, count, recent, false, steps),
-            (order, _) => self.events(order, batch, count, recent, values, steps),
-        }
-    }
-
-    #[inline(always)]
-    fn events(
-        &self,
-        order: ByteOrder,
-        batch: &mut Batch,
-        count: usize,
-        recent: &mut Recent,
-        values: bool,
-        Steps { mut last, back, span }: Steps,
-    ) -> usize {
-        batch.records.reserve(count / HEAD);
-        let (bytes, mut records, mut at) = (std::mem::take(&mut batch.bytes), std::mem::take(&mut batch.records), 0);
-        while let Some(head) = bytes.get(at..).and_then(<[u8]>::first_chunk::<{ HEAD + 4 }>)
-            && let Some((payload, end)) = frames::extent(order, head)
-            && at + end <= count
-        {
-            let (key, cycles) = (ByteOrder::Little.read::<4>(head, 0) as u32, order.read::<8>(head, 4));
-            if key >> 8 == 0 || cycles.wrapping_sub(last).wrapping_add(back) > span {
+            if at + head.size > limit {
                 break;
             }
-            let (class, fields) = recent.get(key, end - payload, &self.classes, batch);
-            let slot = if values { batch.slots.len() as u32 } else { 0 };
-            if values {
-                batch.slots.push(Batch::reference(at + payload, end - payload));
-                if !fields.is_empty() {
-                    crate::classes::read_fields(fields, order, &bytes[..at + end], at + payload, &mut batch.slots);
-                }
-            }
-            assert!(records.len() < records.capacity(), "there is room for the most events that fit");
-            records.push(Record { nanos: cycles, cycles, class, slot, shared: 0 });
-            (at, last) = (at + end, cycles);
+            // Zeros that begin inside a clock take at least half of its value, which must not pass for jitter.
+            let step_back = if self.expects_steps_back { JITTER.min(head.clock / 4) } else { 0 };
+            let trust = Trust { before: at + 1, step_back };
+            // The hot loop would take a step from the top of the clock's range to its bottom for a step forward.
+            let end = if head.clock > i64::MAX as u64 { at + head.size } else { limit };
+            at = thread.decode(batch, at..end, &mut self.recent, self.scan.values, trust);
+            self.offset = start + at as u64;
+            self.last = batch.records.last().map(|record| record.cycles);
+            self.accepted = None;
         }
-        (batch.bytes, batch.records) = (bytes, records);
-        at
+        Ok(true)
+    }
+
+    /// The head of the event at `offset`, whose first bytes these are, if an event stands there.
+    fn accept(&mut self, bytes: &[u8]) -> io::Result<Option<Head>> {
+        let left = self.thread.input.size() - self.offset;
+        let Some(head) = Head::parse(self.thread.order, bytes).filter(|head| head.size as u64 <= left) else {
+            return Ok(None);
+        };
+        let is_event = self.accepted.is_some()
+            || head.is_ordinary(self.last)
+            || self.salvager.is_event(self.offset, head, self.last)?;
+        Ok(is_event.then_some(head))
+    }
+
+    /// Moves past what is no event, and says so. `start` is the offset of the batch's bytes. Returns whether reading
+    /// can go on.
+    #[cold]
+    fn skip(&mut self, batch: &mut Batch, start: u64) -> io::Result<bool> {
+        if self.scan.is_growing() && self.salvager.is_cut(self.offset)? {
+            return Ok(false);
+        }
+        let previous = self.last_event_start(batch).map(|at| start + at as u64);
+        let gap = self.salvager.gap(self.offset, previous, self.last)?;
+        if self.scan.is_growing() && gap.resume.is_none() {
+            // What is written next may show where to resume.
+            return Ok(false);
+        }
+        if gap.takes_previous {
+            batch.records.pop();
+            self.last = batch.records.last().map(|record| record.cycles);
+        }
+        batch.note(gap.note);
+        self.offset = gap.resume.unwrap_or(self.thread.input.size());
+        // Its size is not known yet. The next window learns it.
+        self.accepted = Some(0);
+        Ok(true)
+    }
+
+    /// Where in its bytes the batch's last event starts.
+    fn last_event_start(&self, batch: &Batch) -> Option<usize> {
+        let mut at = 0;
+        for _ in 0..batch.records.len().checked_sub(1)? {
+            at += frames::extent(self.thread.order, &batch.bytes[at..])?.1;
+        }
+        Some(at)
     }
 }

@@ -2,36 +2,41 @@
 //!
 //! An event of another format gets a code of its own, and its name and fields become its payload, as text.
 
+mod metadata;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use serde_json::{Value, json};
 use tracemill_core::{
-    Appender, ByteOrder, EnvValue, Event, EventClass, Kind, Locator, Material, Nanos, Note, Omissions, PerClass,
-    Result, Scope, Sink, StreamInfo, ThreadIds, Type, summary,
+    Appender, ByteOrder, Event, EventClass, Kind, Locator, Material, Nanos, Note, Omissions, PerClass, Result, Scope,
+    Sink, StreamInfo, ThreadIds, Type, summary,
 };
 
+use self::metadata::{Metadata, Usage};
 use crate::frames::{JUMBO, MAGIC};
+use crate::layout::{PROCESS_METADATA, STREAM_FILE, STREAM_METADATA};
 use crate::{known, offsets};
 
 /// All threads' buffers are written out once they come to this many bytes.
 const BUFFERED_BYTES: usize = 8 << 20;
-/// What version 3 keeps under `ovni`; anything else belongs to a programming model.
-const OVNI_KEYS: [&str; 5] = ["app_id", "rank", "nranks", "require", "mark"];
+/// A loom's name must fit a folder's.
+const MAX_LOOM_BYTES: usize = 200;
 
 pub struct Writer {
     folder: PathBuf,
     version: u32,
     order: ByteOrder,
-    env: Vec<(String, EnvValue)>,
+    metadata: Metadata,
     /// Each class's code, and its payload if it is an ovni event already.
     shapes: PerClass<([u8; 3], Option<Locator>)>,
     codes: HashMap<(String, Kind), [u8; 3]>,
     ids: ThreadIds,
     /// Each thread's place in `threads`, by its stream, process and own id.
     places: HashMap<(usize, u64, Option<u64>), usize>,
+    /// The same by its path in the output, which several streams can share.
+    paths: HashMap<PathBuf, usize>,
     threads: Vec<Thread>,
     offsets: BTreeMap<String, Nanos>,
     buffered: usize,
@@ -45,25 +50,25 @@ struct Thread {
     offset: Nanos,
     file: Appender,
     bytes: Vec<u8>,
+    usage: Usage,
 }
 
 impl Writer {
     pub fn new(folder: &Path, version: u32, order: ByteOrder, material: &Material<'_>) -> Self {
-        let (shapes, codes, ids, places, threads, offsets) = Default::default();
         let mut omissions = Omissions::default();
         omissions.add_environments(material, "ovni");
-        let env = material.sources.iter().flat_map(|(source, _)| source.info.env.iter().cloned()).collect();
         Self {
             folder: folder.into(),
             version,
             order,
-            env,
-            shapes,
-            codes,
-            ids,
-            places,
-            threads,
-            offsets,
+            metadata: Metadata::new(material),
+            shapes: PerClass::default(),
+            codes: HashMap::default(),
+            ids: ThreadIds::default(),
+            places: HashMap::default(),
+            paths: HashMap::default(),
+            threads: Vec::new(),
+            offsets: BTreeMap::new(),
             buffered: 0,
             omissions,
         }
@@ -88,33 +93,30 @@ impl Writer {
 
     fn add_thread(&mut self, event: Event<'_>) -> usize {
         let name = event.host().unwrap_or("host");
+        let fitting = name.char_indices().take_while(|(at, _)| *at < MAX_LOOM_BYTES);
         let loom: String =
-            name.chars().take(200).map(|c| if c.is_alphanumeric() || "._-".contains(c) { c } else { '_' }).collect();
+            fitting.map(|(_, c)| if c.is_alphanumeric() || "._-".contains(c) { c } else { '_' }).collect();
         let loom = if loom.is_empty() || loom.starts_with('.') { format!("host{loom}") } else { loom };
         self.omissions.add("host names that cannot be folder names", (loom != name).into());
         let is_native = event.class().trace.format == "ovni";
-        let offset = *self.offsets.entry(loom.split('.').next().unwrap_or_default().into()).or_insert(if is_native {
-            event.batch().base
-        } else {
-            0
-        });
+        let own_offset = if is_native { event.batch().base } else { 0 };
+        let offset = *self.offsets.entry(offsets::host(&loom).into()).or_insert(own_offset);
         let pid = event.pid().unwrap_or(1) & 0xFFFF_FFFF;
         let process = std::hash::BuildHasher::hash_one(&foldhash::fast::FixedState::default(), (&loom, pid));
         let tid = self.ids.get(event, process, 0x7FFF_FFFF, &mut self.omissions);
         let path = self.folder.join(format!("loom.{loom}/proc.{pid}/thread.{tid}"));
-        self.threads
-            .iter()
-            .position(|thread| (&thread.loom, thread.pid, thread.tid) == (&loom, pid, tid))
-            .unwrap_or_else(|| {
-                let mut bytes = Vec::new();
-                if self.version > 1 {
-                    bytes.extend(MAGIC);
-                    self.order.write::<4>(&mut bytes, 1);
-                }
-                let file = Appender(if self.version > 1 { path.join("stream.obs") } else { path });
-                self.threads.push(Thread { loom, pid, tid, offset, file, bytes });
-                self.threads.len() - 1
-            })
+        if let Some(&place) = self.paths.get(&path) {
+            return place;
+        }
+        self.paths.insert(path.clone(), self.threads.len());
+        let mut bytes = Vec::new();
+        if self.version > 1 {
+            bytes.extend(MAGIC);
+            self.order.write::<4>(&mut bytes, 1);
+        }
+        let file = Appender(if self.version > 1 { path.join(STREAM_FILE) } else { path });
+        self.threads.push(Thread { loom, pid, tid, offset, file, bytes, usage: Usage::default() });
+        self.threads.len() - 1
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -123,27 +125,25 @@ impl Writer {
         filled.try_for_each(|thread| thread.file.append(&std::mem::take(&mut thread.bytes)))
     }
 
-    fn metadata(&self, thread: &Thread, is_first: bool) -> Value {
-        let ovni = json!({"part": "thread", "tid": thread.tid, "pid": thread.pid, "loom": thread.loom, "finished": 1});
-        let mut about = json!({"version": self.version});
-        if self.version > 1 {
-            about["ovni"] = ovni;
-            about["ovni"]["lib"] = json!({"version": "1.11.0", "commit": "tracemill"});
-            about["ovni"]["require"] = json!({"ovni": "1.1.0"});
-        }
-        *if self.version > 1 { &mut about["ovni"]["app_id"] } else { &mut about["app_id"] } = 1.into();
-        let prefix = format!("loom.{}/proc.{}/", thread.loom, thread.pid);
-        for (key, value) in self.env.iter().filter_map(|(key, value)| Some((key.strip_prefix(&prefix)?, value))) {
-            let place = match key {
-                _ if self.version == 1 => &mut about[key],
-                "cpus" if is_first => &mut about["ovni"]["loom_cpus"],
-                "cpus" => continue,
-                _ if OVNI_KEYS.contains(&key) => &mut about["ovni"][key],
-                _ => &mut about[key],
+    fn write_metadata(&self) -> Result<()> {
+        let mut threads: Vec<_> = self.threads.iter().collect();
+        threads.sort_by_key(|thread| (&thread.loom, thread.pid));
+        for loom in threads.chunk_by(|a, b| a.loom == b.loom) {
+            let mut cpus = Some(self.metadata.cpus(&loom[0].loom, loom));
+            let write = |thread: &Thread, name: &str, about: serde_json::Value| {
+                Appender(thread.file.0.with_file_name(name)).append(format!("{about:#}\n").as_bytes())
             };
-            *place = serde_json::from_str(&value.to_string()).unwrap_or_default();
+            if self.version > 1 {
+                for thread in loom {
+                    write(thread, STREAM_METADATA, self.metadata.of_thread(thread, cpus.take()))?;
+                }
+            } else {
+                for process in loom.chunk_by(|a, b| a.pid == b.pid) {
+                    write(process[0], PROCESS_METADATA, self.metadata.of_process(process[0], cpus.take()))?;
+                }
+            }
         }
-        about
+        Ok(())
     }
 }
 
@@ -154,6 +154,7 @@ impl Sink for Writer {
         self.places.insert(key, place);
         let ((code, payload), thread) =
             (self.shapes.get(event, |class| Self::shape(class, &mut self.codes)), &mut self.threads[place]);
+        thread.usage.add(*code, event);
         let mut owned = Vec::new();
         let payload = match payload {
             Some(own) => {
@@ -200,18 +201,7 @@ impl Sink for Writer {
 
     fn finish(mut self: Box<Self>) -> Result<Omissions> {
         self.flush()?;
-        let mut processes = foldhash::HashSet::default();
-        for thread in &self.threads {
-            let is_first = processes.insert((&thread.loom, thread.pid));
-            if is_first || self.version > 1 {
-                let file = Appender(thread.file.0.with_file_name(if self.version > 1 {
-                    "stream.json"
-                } else {
-                    "metadata.json"
-                }));
-                file.append(format!("{:#}\n", self.metadata(thread, is_first)).as_bytes())?;
-            }
-        }
+        self.write_metadata()?;
         if self.offsets.values().any(|&offset| offset != 0) {
             Appender(self.folder.join(offsets::FILE)).append(offsets::print(self.offsets.iter()).as_bytes())?;
         }
