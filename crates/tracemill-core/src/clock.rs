@@ -1,5 +1,7 @@
 //! Clocks, and the conversion of their cycles to nanoseconds.
 
+use std::sync::Arc;
+
 /// Nanoseconds from a clock's origin. Real traces hold times before 1970 and after 2262, so this is wide.
 pub type Nanos = i128;
 
@@ -16,7 +18,19 @@ pub struct Clock {
     /// Whether the origin is the Unix epoch, which makes the times comparable with other traces'.
     pub unix_epoch: bool,
     pub uuid: Option<[u8; 16]>,
+    /// The origin, if it has a name and is not the Unix epoch.
+    pub origin: Option<Arc<Identity>>,
+    /// What tells this clock from all others, in any trace.
+    pub identity: Option<Arc<Identity>>,
     pub rounding: Rounding,
+}
+
+/// How CTF 2 names a clock or an origin across traces. Two are the same if all three parts are.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Identity {
+    pub namespace: Option<String>,
+    pub name: String,
+    pub uid: String,
 }
 
 /// How cycles become nanoseconds when the frequency is not 1 GHz.
@@ -38,8 +52,18 @@ impl Clock {
             offset_cycles: 0,
             unix_epoch: false,
             uuid: None,
+            origin: None,
+            identity: None,
             rounding: Rounding::Exact,
         }
+    }
+
+    /// Whether the two are known to count from the same moment, so that their times can be compared.
+    pub fn shares_origin(&self, other: &Self) -> bool {
+        (self.unix_epoch && other.unix_epoch)
+            || (self.origin.is_some() && self.origin == other.origin)
+            || (self.identity.is_some() && self.identity == other.identity)
+            || (self.uuid.is_some() && self.uuid == other.uuid)
     }
 
     /// Sets the offset, moving whole seconds out of `cycles`.

@@ -1,4 +1,4 @@
-//! Text for people, and text written by people.
+//! Text for people.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -49,21 +49,13 @@ pub fn is_text(bytes: &[u8]) -> bool {
     })
 }
 
-/// Reads a text file however an editor saved it: UTF-8 or UTF-16, with or without a byte-order mark, or Latin-1.
-/// Also says whether it had a mark.
-pub fn decode(bytes: &[u8]) -> (String, bool) {
-    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().map(|pair| unit(*pair)).collect();
-        String::from_utf16_lossy(&units)
-    };
-    let narrow =
-        |bytes: &[u8]| str::from_utf8(bytes).map_or_else(|_| bytes.iter().map(|&b| b as char).collect(), Into::into);
-    match bytes {
-        [0xEF, 0xBB, 0xBF, rest @ ..] => (narrow(rest), true),
-        [0xFF, 0xFE, rest @ ..] => (wide(rest, u16::from_le_bytes), true),
-        [0xFE, 0xFF, rest @ ..] => (wide(rest, u16::from_be_bytes), true),
-        _ => (narrow(bytes), false),
+/// At most the first `most` bytes of `text`, and no part of a UTF-8 character without the rest.
+pub fn prefix(text: &[u8], most: usize) -> &[u8] {
+    if text.len() <= most {
+        return text;
     }
+    let starts_character = |&at: &usize| text[at] & 0xC0 != 0x80;
+    &text[..(most.saturating_sub(3)..=most).rfind(starts_character).unwrap_or(most)]
 }
 
 /// The line and column, both from 1, of a byte of `text`.
@@ -89,8 +81,9 @@ mod tests {
     }
 
     #[test]
-    fn every_usual_encoding_decodes() {
-        assert_eq!(decode(b"\xff\xfea\0\xe9\0"), ("aé".into(), true));
-        assert_eq!(decode(b"a\xe9"), ("aé".into(), false));
+    fn a_prefix_ends_with_a_whole_character() {
+        let text = "aé😀".as_bytes();
+        assert_eq!([0, 1, 2, 3, 4, 5, 6, 7, 8].map(|most| prefix(text, most).len()), [0, 1, 1, 3, 3, 3, 3, 7, 7]);
+        assert_eq!(prefix(&[0x80; 9], 5).len(), 5);
     }
 }

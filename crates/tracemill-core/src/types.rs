@@ -14,6 +14,8 @@
 
 use std::sync::Arc;
 
+use crate::{Label, Labels};
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Type {
     Null,
@@ -48,18 +50,11 @@ pub struct Int {
 pub enum Form {
     Number,
     /// Labels name ranges of values.
-    Enum(Arc<[Label]>),
+    Enum(Labels),
     /// Bits with no numeric meaning.
     Bits,
     /// Labels name ranges of bit positions.
-    Flags(Arc<[Label]>),
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Label {
-    pub name: String,
-    /// Inclusive.
-    pub ranges: Vec<(i128, i128)>,
+    Flags(Labels),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -117,7 +112,7 @@ impl Int {
 
     /// Whether the two have the very same labels, which is quicker to tell than whether they are equal.
     pub fn is(&self, other: &Self) -> bool {
-        matches!((&self.form, &other.form), (Form::Enum(a), Form::Enum(b)) | (Form::Flags(a), Form::Flags(b)) if Arc::ptr_eq(a, b))
+        matches!((&self.form, &other.form), (Form::Enum(a), Form::Enum(b)) | (Form::Flags(a), Form::Flags(b)) if a.is(b))
     }
 
     pub fn has_labels(&self) -> bool {
@@ -126,29 +121,12 @@ impl Int {
 
     /// The labels that apply to a slot, in the order of their declaration.
     pub fn labels(&self, slot: u64) -> impl Iterator<Item = &str> {
-        let (labels, flags): (&[Label], bool) = match &self.form {
-            Form::Enum(labels) => (labels, false),
-            Form::Flags(labels) => (labels, true),
-            Form::Number | Form::Bits => (&[], false),
+        let labels = match &self.form {
+            Form::Enum(labels) => labels.covering([self.number(slot)]),
+            Form::Flags(labels) => labels.covering((0..64).filter(|bit| slot >> bit & 1 == 1)),
+            Form::Number | Form::Bits => Vec::new(),
         };
-        let applies = move |label: &&Label| {
-            if flags {
-                (0..64).any(|bit| slot >> bit & 1 == 1 && label.covers(bit))
-            } else {
-                label.covers(self.number(slot))
-            }
-        };
-        labels.iter().filter(applies).map(|label| label.name.as_str())
-    }
-}
-
-impl Label {
-    pub fn single(name: &str, value: i128) -> Self {
-        Self { name: name.into(), ranges: vec![(value, value)] }
-    }
-
-    pub fn covers(&self, value: i128) -> bool {
-        self.ranges.iter().any(|&(low, high)| low <= value && value <= high)
+        labels.into_iter().map(|label| label.name.as_str())
     }
 }
 

@@ -126,7 +126,8 @@ pub struct WideInt<'a> {
 }
 
 impl WideInt<'_> {
-    fn big(&self) -> BigInt {
+    #[doc(hidden)]
+    pub fn big(&self) -> BigInt {
         if self.signed {
             BigInt::from_signed_bytes_le(self.bytes)
         } else {

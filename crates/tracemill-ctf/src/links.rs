@@ -154,9 +154,11 @@ impl<'a> Resolver<'a, '_> {
         }
         let mut choices = Vec::new();
         if let Shape::Variant(_, options) = &user.shape {
-            let labels = if let Some(Form::Enum(labels)) = first.map(|int| &int.form) { &labels[..] } else { &[] };
-            let exact: HashMap<_, _> = labels.iter().map(|label| (label.name.as_str(), &label.ranges)).collect();
-            let labelled = |name: &str| exact.get(name).or(exact.get(self.dialect.display(name))).copied();
+            let labelled = |name: &str| {
+                let Form::Enum(labels) = &first?.form else { return None };
+                let label = labels.named(name).or_else(|| labels.named(self.dialect.display(name)))?;
+                Some(&label.ranges)
+            };
             let ranges = |option: &Part| {
                 labelled(&option.name).filter(|_| option.ranges.is_empty()).unwrap_or(&option.ranges).clone()
             };

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use tracemill_core::{Choice, Label, Member, Shown, Type, Variant};
 
 use crate::links::Linked;
-use crate::model::{Dialect, Encoding, Field, IMPLIED, Length, Part, Root, Shape, WRAPPED};
+use crate::model::{Dialect, Encoding, Field, IMPLIED, Length, PADDING, Part, Root, Shape, WRAPPED};
 
 impl Linked {
     /// Whether a member's value is kept. Those that only serve the decoder are not.
@@ -15,6 +15,7 @@ impl Linked {
         let is_source = !self.saves(field).is_empty();
         match (&field.shape, root) {
             (_, Root::PacketHeader | Root::EventHeader) => false,
+            _ if name == PADDING && matches!(self.class().dialect, Dialect::Ctf1 | Dialect::Early) => false,
             _ if is_source => !self.class().dialect.display(name).starts_with(IMPLIED),
             (Shape::Struct(parts), Root::PacketContext) => {
                 parts.is_empty() || parts.iter().any(|p| self.is_stored(p, root))

@@ -260,7 +260,7 @@ impl<'a> Machine<'a> {
             Step::Select { register, signed, ref branches, ref otherwise, store } => {
                 let slot = self.registers[register];
                 let value = if signed { i128::from(slot as i64) } else { i128::from(slot) };
-                let fitting = branches.iter().find(|branch| branch.ranges.iter().any(|r| r.0 <= value && value <= r.1));
+                let fitting = branches.select(value);
                 let Some(branch) = fitting.or(otherwise.as_ref()) else { return self.fail(Fault::NoOption, slot) };
                 self.store(store, branch.slot);
                 self.nested(&branch.body)?;

@@ -9,6 +9,8 @@ pub const PACKET_MAGIC: u32 = 0xC1FC_1FC1;
 pub const IMPLIED: &str = "tracemill_";
 /// The member of a structure that only exists to hold a value beside its implied length or selector.
 pub const WRAPPED: &str = "tracemill_value";
+/// The name of a C bitfield that has none. No declared name can be this, and readers hide it.
+pub const PADDING: &str = "(padding)";
 /// The start of the name of an implied length whose bytes are a BLOB.
 pub const BLOB_LENGTH: &str = "tracemill_size_";
 /// The start of the model URI in which our writer keeps an event's kind.

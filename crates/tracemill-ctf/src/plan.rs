@@ -1,6 +1,9 @@
 //! Compiles field types to flat steps. Neighbouring fixed-size fields become one [`Run`] with constant offsets.
 
-use tracemill_core::{Batch, ByteOrder};
+#[cfg(test)]
+mod tests;
+
+use tracemill_core::{Batch, ByteOrder, RangeIndex};
 
 use crate::gather::Group;
 use crate::links::Linked;
@@ -51,7 +54,7 @@ pub enum Step {
     Select {
         register: usize,
         signed: bool,
-        branches: Box<[Branch]>,
+        branches: Branches,
         otherwise: Option<Branch>,
         store: bool,
     },
@@ -69,6 +72,32 @@ pub enum Step {
     Boundary,
     /// The event class of this id cannot be decoded.
     Undecodable(u64),
+}
+
+/// The options of a variant, or the content of an optional.
+pub struct Branches {
+    all: Box<[Branch]>,
+    /// Only where there are too many ranges to try each.
+    index: Option<Box<RangeIndex>>,
+}
+
+impl Branches {
+    const TRIED_RANGES: usize = 16;
+
+    fn new(all: Vec<Branch>) -> Self {
+        let count: usize = all.iter().map(|branch| branch.ranges.len()).sum();
+        let index = || Box::new(RangeIndex::new(all.iter().map(|branch| &branch.ranges[..])));
+        Self { index: (count > Self::TRIED_RANGES).then(index), all: all.into() }
+    }
+
+    /// The first branch that has the selector's value.
+    #[inline(always)]
+    pub fn select(&self, value: i128) -> Option<&Branch> {
+        match &self.index {
+            Some(index) => index.first(value).map(|place| &self.all[place]),
+            None => self.all.iter().find(|branch| branch.ranges.iter().any(|r| r.0 <= value && value <= r.1)),
+        }
+    }
 }
 
 pub struct Branch {
@@ -450,8 +479,8 @@ impl<'a> Compiler<'a> {
             branches.push(Branch { ranges: ranges.into(), slot: index as u64 + u64::from(optional), body });
         }
         let otherwise = optional.then(|| Branch { ranges: [].into(), slot: 0, body: [].into() });
-        let step =
-            Step::Select { register: link.register, signed: link.signed, branches: branches.into(), otherwise, store };
+        let branches = Branches::new(branches);
+        let step = Step::Select { register: link.register, signed: link.signed, branches, otherwise, store };
         self.push_varying(step, known.unwrap_or(Known::NOTHING));
     }
 }

@@ -10,7 +10,7 @@ use yaml_rust2::parser::{Event, Parser};
 
 const MAX_YAML_BYTES: u64 = 1 << 30;
 /// Since LLVM 20, the bits of an id above these say which shared object has the function.
-const FUNCTION_BITS: u32 = 24;
+pub const FUNCTION_BITS: u32 = 24;
 
 pub struct Map {
     path: PathBuf,
@@ -28,7 +28,8 @@ impl Map {
             map.read_elf(File::open(path).map_err(failed)?)
                 .map_err(|error| Error::file(path, format_args!("the ELF file cannot be read: {error}")))?;
         } else if input.size() <= MAX_YAML_BYTES {
-            map.read_yaml(&tracemill_core::text::decode(&input.bytes(0, MAX_YAML_BYTES as usize).map_err(failed)?).0)?;
+            let bytes = input.bytes(0, MAX_YAML_BYTES as usize).map_err(failed)?;
+            map.read_yaml(&encoding_rs::UTF_8.decode(&bytes).0)?;
         }
         let advice = "Give a program built with -fxray-instrument, or the output of `llvm-xray extract --symbolize`.";
         if map.names.is_empty() {

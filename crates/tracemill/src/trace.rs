@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tracemill_core::{Catalog, Clock, Error, Nanos, Note, Opening, Result, Source, Stream};
+use tracemill_core::{Catalog, Error, Nanos, Note, Opening, Result, Source, Stream};
 
 use crate::archive::Unpacked;
 use crate::discover::Discovery;
@@ -151,11 +151,10 @@ fn incomparable_times(sources: &[Source]) -> Option<Note> {
     let mut clocks =
         sources.iter().filter_map(|source| Some((&source.info.path, source.streams.first()?.info().clock.as_ref())));
     let (first_path, first) = clocks.next()?;
-    let share_origin = |a: &Clock, b: &Clock| (a.unix_epoch && b.unix_epoch) || (a.uuid.is_some() && a.uuid == b.uuid);
     clocks.find_map(|(path, clock)| {
         let (cause, advice) = match (first, clock) {
             (None, None) => return None,
-            (Some(a), Some(b)) if share_origin(a, b) => return None,
+            (Some(a), Some(b)) if a.shares_origin(b) => return None,
             (Some(_), Some(_)) => (
                 "their clocks have no known common origin",
                 "They are merged as they are. Align them with --shift PATH=TIME, or say they agree with --clock-force-correlate.",

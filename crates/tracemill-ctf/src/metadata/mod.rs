@@ -3,16 +3,18 @@
 pub mod ctf2;
 mod json;
 pub mod prop;
+#[cfg(test)]
+pub mod tests;
 pub mod tsdl;
 
 use std::fmt::Display;
 use std::path::Path;
 
-use tracemill_core::text::{decode, line_and_column};
+use tracemill_core::text::line_and_column;
 use tracemill_core::{ByteOrder, Error, Input, Note, Result};
 
 use crate::links::Linked;
-use crate::model::{Field, MAX_DEPTH, MAX_FIELDS, PACKET_MAGIC};
+use crate::model::{Dialect, Field, MAX_DEPTH, MAX_FIELDS, PACKET_MAGIC};
 
 const METADATA_MAGIC: u32 = 0x75D1_1D57;
 const MAX_BYTES: u64 = 128 << 20;
@@ -67,8 +69,13 @@ pub fn unwrap(path: &Path, bytes: &[u8], notes: &mut Vec<Note>) -> Result<Text> 
         (_, Some(order)) => (&unpack_early(bytes)[..], Some(order)),
         _ => (bytes, None),
     };
-    let (text, marked) = decode(content);
-    if marked {
+    // The tracer, which is built without the codecs, reads only the UTF-8 that it wrote itself.
+    #[cfg(not(feature = "codecs"))]
+    let text = String::from_utf8_lossy(content).into_owned();
+    #[cfg(feature = "codecs")]
+    let text = encoding_rs::UTF_8.decode(content).0.into_owned();
+    #[cfg(feature = "codecs")]
+    if encoding_rs::Encoding::for_bom(content).is_some() {
         notes.push(Note::quirk(path, "the metadata starts with a byte-order mark"));
     }
     Ok(Text { text, packets: order.and_then(|order| Some((order, *bytes[4..].first_chunk()?))) })
@@ -89,6 +96,11 @@ pub fn parse(path: &Path, source: &Text, notes: &mut Vec<Note>) -> Result<Linked
     for flaw in ledger.quirks {
         let (line, column) = line_and_column(text, flaw.at);
         notes.push(Note::quirk(path, format_args!("line {line}, column {column}: {}", flaw.cause)));
+    }
+    if let Some(at) = replaced_character(text, class.class().dialect) {
+        let (line, column) = line_and_column(text, at);
+        let reason = format!("line {line}, column {column}: a byte that is not UTF-8 is shown as U+FFFD");
+        notes.push(Note::warning(path, reason).advise("Save the metadata as UTF-8."));
     }
     notes.extend(ledger.cut.map(|at| Note::cut(path, at as u64, (text.len() - at) as u64, "a declaration")));
     Ok(class)
@@ -128,6 +140,15 @@ impl Ledger {
         let (size, own_depth) = field.size_and_depth();
         self.spend(size, depth + own_depth)?;
         Ok(field.clone())
+    }
+}
+
+/// Where the first character that could not be decoded stands, outside of comments.
+fn replaced_character(text: &str, dialect: Dialect) -> Option<usize> {
+    let first = memchr::memmem::find(text.as_bytes(), "\u{FFFD}".as_bytes())?;
+    match dialect {
+        Dialect::Ctf1 | Dialect::Early => tsdl::string_with(text, char::REPLACEMENT_CHARACTER),
+        Dialect::Ctf2 | Dialect::Prop => Some(first),
     }
 }
 

@@ -219,8 +219,8 @@ impl Lifter<'_> {
         }
         let selects = |int: &Int, (choice, name): (&Choice, &String)| match (&int.form, self.dialect) {
             (_, Dialect::Ctf2) => !choice.label.ranges.is_empty(),
-            (Form::Enum(labels), Dialect::Prop) => labels.contains(&choice.label),
-            (Form::Enum(labels), _) => labels.contains(&choice.label) && *name == choice.label.name,
+            (Form::Enum(labels), Dialect::Prop) => labels.named(&choice.label.name) == Some(&choice.label),
+            (Form::Enum(labels), _) => labels.named(name) == Some(&choice.label),
             _ => false,
         };
         let sibling = into

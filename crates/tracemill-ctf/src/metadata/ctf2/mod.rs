@@ -2,10 +2,14 @@
 
 mod fields;
 pub mod print;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
-use tracemill_core::{Clock, Rounding};
+use tracemill_core::{Clock, Identity, Rounding};
 
 use super::json::{self, Checked, Object};
 use super::{Flaw, Ledger, Parsed, Text, parse_uuid};
@@ -13,6 +17,8 @@ use crate::model::{Dialect, EventRecordClass, Field, Register, Role, Root, Shape
 
 /// The attribute namespace in which babeltrace2 keeps what CTF 1.8 had and CTF 2 has not.
 const BABELTRACE: &str = "babeltrace.org,2020";
+/// LTTng writes the same attributes under its own.
+const LTTNG: &str = "lttng.org,2009";
 const LOG_LEVELS: [&str; 15] = [
     "emergency",
     "alert",
@@ -146,11 +152,19 @@ impl Parser<'_> {
         let mut clock = Clock::nanoseconds(&id.or(name).ok_or("`id` is missing")?);
         (clock.frequency, clock.rounding) = (object.need("frequency", json::positive)?, Rounding::Float);
         clock.uuid = object.get("uuid", uuid)?.or(object.get("uid", json::text)?.and_then(parse_uuid));
-        let origin = object.get("origin", |origin| match origin {
-            Value::Object(_) => Object::new(origin)?.need("name", json::text).map(|_| false),
-            _ => json::one_of(origin, &[("unix-epoch", true)]),
+        clock.identity = whole_identity(object)?;
+        clock.unix_epoch = object.get("origin-is-unix-epoch", json::boolean)?.unwrap_or(false);
+        object.get("origin", |origin| {
+            if origin.is_object() {
+                let origin = Object::new(origin)?;
+                origin.need("name", json::text)?;
+                clock.origin = whole_identity(&origin)?;
+                clock.unix_epoch = false;
+            } else {
+                clock.unix_epoch = json::one_of(origin, &[("unix-epoch", true)])?;
+            }
+            Ok(())
         })?;
-        clock.unix_epoch = origin.or(object.get("origin-is-unix-epoch", json::boolean)?).unwrap_or(false);
         object.get("description", json::text)?;
         object.get("precision", json::unsigned)?;
         object.get("accuracy", json::unsigned)?;
@@ -199,15 +213,12 @@ impl Parser<'_> {
     fn event(&mut self, object: &Object<'_>) -> Checked<()> {
         let attributes =
             object.get(if object.has("user-attributes") { "user-attributes" } else { "attributes" }, json::map)?;
-        let attribute = |key: &str| attributes?.get(BABELTRACE)?.get(key)?.as_str();
+        let attribute = |key: &str| [BABELTRACE, LTTNG].into_iter().find_map(|owner| attributes?.get(owner)?.get(key));
         let event = EventRecordClass {
             id: object.get("id", json::unsigned)?.unwrap_or(0),
             name: Self::identity(object)?,
-            log_level: LOG_LEVELS
-                .iter()
-                .position(|level| Some(*level) == attribute("log-level"))
-                .map(|level| level as i64),
-            model_uri: attribute("emf-uri").map(Into::into),
+            log_level: attribute("log-level").and_then(log_level),
+            model_uri: attribute("emf-uri").and_then(Value::as_str).map(Into::into),
             context: object.get("specific-context-field-class", |v| self.root(v, Root::SpecificContext, None))?,
             payload: object.get("payload-field-class", |v| self.root(v, Root::Payload, None))?,
         };
@@ -250,6 +261,19 @@ impl Parser<'_> {
             _ => field.parts_mut().iter_mut().for_each(|part| self.place_roles(&mut part.field, root, clock)),
         }
     }
+}
+
+/// An object's identity, if it has both the name and the unique id that make one.
+fn whole_identity(object: &Object<'_>) -> Checked<Option<Arc<Identity>>> {
+    let namespace = object.get("namespace", json::owned)?;
+    let parts = object.get("name", json::owned)?.zip(object.get("uid", json::owned)?);
+    Ok(parts.map(|(name, uid)| Arc::new(Identity { namespace, name, uid })))
+}
+
+/// CTF 1.8's number for a log level, which is given by name or as that number.
+fn log_level(level: &Value) -> Option<i64> {
+    let named = LOG_LEVELS.iter().position(|name| level == name);
+    named.map(|place| place as i64).or(level.as_i64())
 }
 
 fn uuid(value: &Value) -> Checked<[u8; 16]> {

@@ -1,7 +1,7 @@
 //! Prints a trace class that the writer made as CTF 2's fragments.
 
 use serde_json::{Value, json};
-use tracemill_core::{Form, Label, Type};
+use tracemill_core::{Clock, Form, Identity, Label, Type};
 
 use super::fields::ROLES;
 use super::{BABELTRACE, LOG_LEVELS};
@@ -20,17 +20,7 @@ pub fn print(class: &TraceClass) -> String {
             "packet-header-field-class": root(&class.packet_header),
         }),
     ];
-    fragments.extend(class.clocks.iter().map(|clock| {
-        json!({
-            "type": "clock-class",
-            "id": clock.name,
-            "name": clock.name,
-            "uid": clock.uuid.map(uuid_text),
-            "frequency": clock.frequency,
-            "origin": clock.unix_epoch.then_some("unix-epoch"),
-            "offset-from-origin": {"seconds": clock.offset_seconds, "cycles": clock.offset_cycles},
-        })
-    }));
+    fragments.extend(class.clocks.iter().map(clock));
     for stream in &class.streams {
         fragments.push(json!({
             "type": "data-stream-class",
@@ -55,6 +45,30 @@ pub fn print(class: &TraceClass) -> String {
         }));
     }
     fragments.into_iter().map(|fragment| format!("\x1e{:#}\n", present(fragment))).collect()
+}
+
+fn clock(clock: &Clock) -> Value {
+    let named =
+        |identity: &Identity| json!({"namespace": identity.namespace, "name": identity.name, "uid": identity.uid});
+    let origin = match &clock.origin {
+        _ if clock.unix_epoch => "unix-epoch".into(),
+        Some(origin) => present(named(origin)),
+        None => Value::Null,
+    };
+    let identity = match &clock.identity {
+        Some(identity) => named(identity),
+        None => json!({"name": clock.name, "uid": clock.uuid.map(uuid_text)}),
+    };
+    json!({
+        "type": "clock-class",
+        "id": clock.name,
+        "namespace": identity["namespace"],
+        "name": identity["name"],
+        "uid": identity["uid"],
+        "frequency": clock.frequency,
+        "origin": origin,
+        "offset-from-origin": {"seconds": clock.offset_seconds, "cycles": clock.offset_cycles},
+    })
 }
 
 fn field(field: &Field) -> Value {

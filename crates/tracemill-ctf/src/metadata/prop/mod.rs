@@ -2,6 +2,8 @@
 
 mod fields;
 pub mod print;
+#[cfg(test)]
+mod tests;
 
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;

@@ -3,7 +3,7 @@
 use tracemill_core::ByteOrder;
 
 use super::Parser;
-use super::lexer::{Token, unescape};
+use super::lexer::{Token, Tokens, unescape};
 use crate::metadata::{Flaw, Parsed, parse_uuid};
 use crate::model::{Field, MAX_ALIGN, Shape};
 
@@ -33,7 +33,11 @@ impl Parser<'_, '_> {
         let mut block = Attributes { at: self.tokens.at(), entries: Vec::new() };
         self.enter()?;
         while !self.tokens.eat("}") {
-            if self.tokens.eat(";") || self.declaration()? {
+            if self.tokens.eat(";") {
+                continue;
+            }
+            if !self.is_attribute() {
+                self.declaration()?;
                 continue;
             }
             let at = self.tokens.at();
@@ -113,17 +117,18 @@ impl Parser<'_, '_> {
         Ok(self.keyword(block, "byte_order", &orders)?.flatten())
     }
 
+    /// Whether an attribute is next, and not the declaration of a type.
+    fn is_attribute(&self) -> bool {
+        matches!(self.tokens.peek_at(1), Token::Mark("=" | ":=" | "." | "->")) || !self.is_declaration()
+    }
+
     fn value(&mut self) -> Parsed<Value> {
-        if self.tokens.eat("(") {
-            let number = self.tokens.integer()?;
-            return self.tokens.expect(")").map(|()| Value::Int(number));
-        }
-        match self.tokens.peek() {
-            Token::Quoted(text) => {
-                self.tokens.advance();
+        match self.tokens.inside_parentheses().peek() {
+            Token::Quoted(text) => self.tokens.parenthesized(|tokens| {
+                tokens.advance();
                 Ok(Value::Quoted(unescape(text)))
-            }
-            Token::Word(_) => Ok(Value::Name(self.tokens.path()?.join("."))),
+            }),
+            Token::Word(_) => Ok(Value::Name(unescape(&self.tokens.parenthesized(Tokens::path)?.join(".")))),
             Token::Number(_) | Token::Mark("-" | "+") => Ok(Value::Int(self.tokens.integer()?)),
             _ => Err(self.tokens.expected("a value")),
         }

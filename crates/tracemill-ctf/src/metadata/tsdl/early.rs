@@ -3,11 +3,14 @@
 use tracemill_core::{ByteOrder, Clock, Int, Type};
 
 use super::Parser;
-use super::attributes::{Attribute, Attributes};
+use super::attributes::{Attribute, Attributes, Value};
+use super::lexer::{Token, Tokens};
 use crate::metadata::{Flaw, Parsed};
-use crate::model::{Field, Length, Location, Part, Register, Role, Scalar, Shape, StreamClass};
+use crate::model::{Field, Length, Location, Origin, Part, Register, Role, Scalar, Shape, StreamClass};
 
 pub const CLOCK: &str = "default";
+/// The length of the extended header's bitmap of missing fields.
+const NR_FIELDS: &str = "NR_FIELDS";
 
 const CONTEXT_ROLES: [(&str, Register); 9] = [
     ("packet_size", Register::TotalSize),
@@ -31,6 +34,18 @@ pub fn packet_header() -> Field {
             Field::unsigned(32).holding(Register::StreamClassId).named("stream_id"),
         ],
     )
+}
+
+/// The bits of a `long`. Types may use it before the `trace` block, which also checks it.
+pub(super) fn word_size(tokens: Tokens<'_>) -> u32 {
+    let given = tokens.after(&[Token::Word("word_size"), Token::Mark("=")]).and_then(|mut value| value.integer().ok());
+    given.filter(|bits| (8..=64).contains(bits)).map_or(64, |bits| bits as u32)
+}
+
+/// The length that `word` stands for, if it is `NR_FIELDS`. No field has that name, so any use outside of the extended
+/// header is refused.
+pub(super) fn field_count(word: &str, at: usize) -> Option<Length> {
+    (word == NR_FIELDS).then(|| Length::Field(Location::new(Origin::Nearest, vec![word.into()], at)))
 }
 
 impl Parser<'_, '_> {
@@ -68,7 +83,10 @@ impl Parser<'_, '_> {
         let block = &mut self.attributes()?;
         let length = match self.get(block, "length_type", Attribute::integer_type)? {
             Some(prefix) => Length::Prefix(Box::new(prefix)),
-            None => Length::Fixed(self.need(block, "length", Attribute::unsigned)?),
+            None => self.need(block, "length", |length| match &length.value {
+                Value::Name(name) => field_count(name, length.at).ok_or_else(|| length.wrong("an integer")),
+                _ => length.unsigned().map(Length::Fixed),
+            })?,
         };
         Ok(Self::array(length, self.need(block, "elem_type", Attribute::field)?))
     }

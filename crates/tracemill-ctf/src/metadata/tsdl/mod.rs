@@ -1,10 +1,13 @@
 //! TSDL, the metadata language of CTF 1.8 and of proposal 1.6. This file has its top-level blocks.
 
 mod attributes;
+mod declarations;
 pub mod early;
 mod lexer;
 pub mod print;
 mod roles;
+#[cfg(test)]
+mod tests;
 mod types;
 
 use foldhash::{HashMap, HashSet};
@@ -48,7 +51,7 @@ pub fn parse(source: &Text, ledger: &mut Ledger) -> Parsed<TraceClass> {
         scopes: vec![HashMap::default()],
         integers: HashMap::default(),
         early,
-        word_size: 64,
+        word_size: if early { early::word_size(tokens) } else { 64 },
         packet_order: source.packets.map(|(order, _)| order),
         has_trace: false,
         class: TraceClass { dialect: if early { Dialect::Early } else { Dialect::Ctf1 }, ..TraceClass::default() },
@@ -69,9 +72,21 @@ pub fn parse(source: &Text, ledger: &mut Ledger) -> Parsed<TraceClass> {
     parser.finish()
 }
 
+/// The offset of the first string that holds this character.
+pub fn string_with(text: &str, character: char) -> Option<usize> {
+    let mut tokens = Tokens::new(text, &mut Ledger::default());
+    loop {
+        match tokens.peek() {
+            Token::Quoted(string) if string.contains(character) => return Some(tokens.at()),
+            Token::End | Token::Bad(_) => return None,
+            _ => tokens.advance(),
+        }
+    }
+}
+
 impl Parser<'_, '_> {
     fn statement(&mut self) -> Parsed<()> {
-        if self.tokens.eat(";") || self.declaration()? {
+        if self.tokens.eat(";") {
             return Ok(());
         }
         let read = match self.tokens.peek() {
@@ -81,6 +96,7 @@ impl Parser<'_, '_> {
             Token::Word("stream") => Self::stream,
             Token::Word("event") => Self::event,
             Token::Word("callsite") => |_: &mut Self, _: &mut Attributes| Ok(()),
+            _ if self.is_declaration() => return self.declaration(),
             _ => return Err(self.tokens.expected("`trace`, `env`, `clock`, `stream`, `event` or a type declaration")),
         };
         self.tokens.advance();

@@ -1,16 +1,18 @@
-//! TSDL's type specifiers and declarators.
+//! TSDL's type specifiers.
 
 use foldhash::{HashMap, HashSet};
 use tracemill_core::{Form, Int, Label, Type};
 
-use super::Parser;
 use super::attributes::Attribute;
-use super::lexer::{Token, unescape};
+use super::lexer::{Token, Tokens, unescape};
+use super::{Parser, early};
 use crate::metadata::{Flaw, Parsed};
-use crate::model::{Encoding, Field, Length, Location, MAX_ALIGN, MAX_BITS, Origin, Part, Role, Root, Scalar, Shape};
+use crate::model::{
+    Encoding, Field, Length, Location, MAX_ALIGN, MAX_BITS, Origin, PADDING, Part, Role, Root, Scalar, Shape,
+};
 
 /// Words that name no field and no type of the user's.
-const RESERVED: &[&str] = &[
+pub(super) const RESERVED: &[&str] = &[
     "align",
     "callsite",
     "clock",
@@ -57,33 +59,9 @@ pub fn is_keyword(word: &str) -> bool {
 }
 
 impl<'a> Parser<'a, '_> {
-    /// Parses a `typealias`, a `typedef` or a named compound type, if one is next.
-    pub(super) fn declaration(&mut self) -> Parsed<bool> {
-        let at = self.tokens.at();
-        if self.tokens.eat("typealias") {
-            let field = self.type_specifier(false)?;
-            let field = self.dimensions(field)?;
-            self.tokens.expect(":=")?;
-            let name = self.type_name(false)?;
-            if name.split(' ').any(|word| RESERVED.contains(&word)) {
-                return Err(Flaw::new(at, format_args!("`{name}` is a keyword and cannot name a type")));
-            }
-            self.define(at, name, field);
-        } else if self.tokens.eat("typedef") {
-            for part in self.declarators()? {
-                self.define(at, part.name, part.field);
-            }
-        } else if self.is_compound_definition() {
-            self.compounds()?;
-        } else {
-            return Ok(false);
-        }
-        self.tokens.expect(";").map(|()| true)
-    }
-
     /// Parses a type. With `named`, a declarator's name follows it and must be left alone.
     pub(super) fn type_specifier(&mut self, named: bool) -> Parsed<Field> {
-        self.tokens.eat("const");
+        while self.tokens.eat("const") {}
         let at = self.tokens.at();
         self.ledger.spend(1, self.scopes.len()).map_err(|cause| Flaw::new(at, cause))?;
         let has_body = self.tokens.peek_at(1) == Token::Mark("{");
@@ -102,7 +80,9 @@ impl<'a> Parser<'a, '_> {
             }
         };
         self.tokens.advance();
-        parse(self)
+        let field = parse(self)?;
+        while self.tokens.eat("const") {}
+        Ok(field)
     }
 
     pub(super) fn enter(&mut self) -> Parsed<()> {
@@ -115,28 +95,15 @@ impl<'a> Parser<'a, '_> {
         self.scopes.pop();
     }
 
-    fn is_compound_definition(&self) -> bool {
-        matches!(self.tokens.peek(), Token::Word("struct" | "enum" | "variant"))
-            && !matches!(self.tokens.peek_at(1), Token::Mark("=" | ":="))
-    }
-
-    /// Some tracers leave out the `;` between two named types.
-    fn compounds(&mut self) -> Parsed<()> {
-        while self.is_compound_definition() {
-            self.type_specifier(false)?;
-        }
-        Ok(())
-    }
-
-    fn define(&mut self, at: usize, name: String, field: Field) {
+    pub(super) fn define(&mut self, at: usize, name: String, field: Field) {
         let Some(scope) = self.scopes.last_mut() else { return };
         if scope.insert(name.clone(), field).is_some() {
             self.ledger.quirk(at, format_args!("`{name}` is declared twice; the later one counts from here on"));
         }
     }
 
-    fn lookup(&mut self, at: usize, name: &str) -> Parsed<Field> {
-        match self.scopes.iter().rev().find_map(|scope| scope.get(name)) {
+    pub(super) fn lookup(&mut self, at: usize, name: &str) -> Parsed<Field> {
+        match Self::declared(&self.scopes, self.early, name) {
             Some(field) => self.ledger.expand(field, self.scopes.len()).map_err(|cause| Flaw::new(at, cause)),
             None => self
                 .predefined(name)
@@ -144,53 +111,30 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    /// A name such as `unsigned long` or `void *`.
-    fn type_name(&mut self, named: bool) -> Parsed<String> {
-        let in_name = |token| matches!(token, Token::Word(_) | Token::Mark("*"));
+    pub(super) fn is_type(&self, name: &str) -> bool {
+        Self::declared(&self.scopes, self.early, name).is_some() || self.predefined(name).is_some()
+    }
+
+    /// Proposal 1.6 also refers to `struct name` and `enum name` by the bare name.
+    fn declared<'s>(scopes: &'s [HashMap<String, Field>], early: bool, name: &str) -> Option<&'s Field> {
+        let find = |name: &str| scopes.iter().rev().find_map(|scope| scope.get(name));
+        let tagged = || ["struct", "enum"].into_iter().find_map(|kind| find(&format!("{kind} {name}")));
+        find(name).or_else(|| if early { tagged() } else { None })
+    }
+
+    /// A name such as `unsigned long` or `void *`. With `named`, its last word is a declarator's, and is left.
+    pub(super) fn type_name(&mut self, named: bool) -> Parsed<String> {
+        let in_name = |token| matches!(token, Token::Word(_) | Token::Mark("*" | "("));
         let mut words = Vec::new();
         while let Token::Word(word) | Token::Mark(word @ "*") = self.tokens.peek() {
-            if named && !words.is_empty() && word != "*" && !in_name(self.tokens.peek_at(1)) {
+            let is_last = || named && !words.is_empty() && word != "*" && !in_name(self.tokens.peek_at(1));
+            if word == "typedef" || is_last() {
                 break;
             }
             words.extend((word != "const").then_some(word));
             self.tokens.advance();
         }
-        if words.is_empty() { Err(self.tokens.expected("a type")) } else { Ok(words.join(" ")) }
-    }
-
-    /// A type, then any number of `name`, `name[…]` or `name:bits`.
-    fn declarators(&mut self) -> Parsed<Vec<Part>> {
-        let (base, mut parts) = (self.type_specifier(true)?, Vec::new());
-        while self.tokens.peek() != Token::Mark(";") {
-            if !parts.is_empty() && !self.tokens.eat(",") {
-                return Err(self.tokens.expected("`;`"));
-            }
-            let at = self.tokens.at();
-            let name = self.tokens.word().ok_or_else(|| self.tokens.expected("a name"))?;
-            if is_keyword(name) && !self.early {
-                self.ledger.quirk(at, format_args!("`{name}` is a keyword; as a name it should be `_{name}`"));
-            }
-            let field = if parts.is_empty() { Ok(base.clone()) } else { self.ledger.expand(&base, 0) };
-            let mut field = self.dimensions(field.map_err(|cause| Flaw::new(at, cause))?)?;
-            if self.tokens.eat(":") {
-                let bits = self.tokens.integer()?;
-                field = Self::bitfield(at, field, bits)?;
-            }
-            parts.push(field.named(name));
-        }
-        Ok(parts)
-    }
-
-    fn dimensions(&mut self, element: Field) -> Parsed<Field> {
-        let mut lengths = Vec::new();
-        while self.tokens.eat("[") {
-            let at = self.tokens.at();
-            let depth = self.scopes.len() + lengths.len() + element.size_and_depth().1;
-            self.ledger.spend(1, depth).map_err(|cause| Flaw::new(at, cause))?;
-            lengths.push(self.length()?);
-            self.tokens.expect("]")?;
-        }
-        Ok(lengths.into_iter().rfold(element, |element, length| Self::array(length, element)))
+        if words.is_empty() { Err(self.tokens.expected("a type")) } else { Ok(unescape(&words.join(" "))) }
     }
 
     pub(super) fn array(length: Length, element: Field) -> Field {
@@ -204,16 +148,20 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    fn length(&mut self) -> Parsed<Length> {
+    pub(super) fn length(&mut self) -> Parsed<Length> {
         let at = self.tokens.at();
-        let count = match (self.tokens.peek(), self.tokens.peek_at(2)) {
-            (Token::Word(_), _) if self.early => {
+        let inside = self.tokens.inside_parentheses();
+        let count = match (inside.peek(), inside.peek_at(2)) {
+            (Token::Word(word), _) if self.early => {
+                if let Some(length) = early::field_count(word, at) {
+                    return self.tokens.parenthesized(Tokens::path).map(|_| length);
+                }
                 let prefix = Some(self.type_specifier(false)?).filter(|prefix| prefix.int().is_some());
                 let prefix = prefix.ok_or_else(|| Flaw::new(at, "a sequence's length must be an integer type"))?;
                 return Ok(Length::Prefix(Box::new(prefix)));
             }
             (Token::Word("env"), Token::Word(key)) => {
-                self.tokens.path()?;
+                self.tokens.parenthesized(Tokens::path)?;
                 self.env_int(key)
                     .ok_or_else(|| Flaw::new(at, format_args!("`env` has no integer `{key}` before this")))?
             }
@@ -225,7 +173,7 @@ impl<'a> Parser<'a, '_> {
 
     fn location(&mut self) -> Parsed<Location> {
         let at = self.tokens.at();
-        let mut path = self.tokens.path()?;
+        let mut path = self.tokens.parenthesized(Tokens::path)?;
         let mut origin = Origin::Nearest;
         for (root, name) in Root::ALL.into_iter().zip(ROOTS) {
             let prefix: Vec<_> = name.split('.').collect();
@@ -238,7 +186,7 @@ impl<'a> Parser<'a, '_> {
         {
             self.ledger.quirk(at, format_args!("`{word}` is a keyword and cannot name a field"));
         }
-        Ok(Location::new(origin, path.into_iter().map(Into::into).collect(), at))
+        Ok(Location::new(origin, path.into_iter().map(unescape).collect(), at))
     }
 
     /// LTTng spells the same few integers out thousands of times, so each is parsed once.
@@ -303,13 +251,14 @@ impl<'a> Parser<'a, '_> {
         let (mut parts, mut names) = (Vec::new(), HashSet::default());
         self.enter()?;
         while !self.tokens.eat("}") {
-            if self.tokens.eat(";") || (!self.is_compound_definition() && self.declaration()?) {
+            if self.tokens.eat(";") {
                 continue;
             }
             let at = self.tokens.at();
-            for part in self.declarators()? {
+            for part in self.members()? {
                 // Proposal 1.6's own packet context has two fields named `checksum`.
-                if !(names.insert(part.name.clone()) || self.early && part.name == "checksum") {
+                let may_repeat = part.name == PADDING || (self.early && part.name == "checksum");
+                if !names.insert(part.name.clone()) && !may_repeat {
                     self.ledger.quirk(at, format_args!("two fields are named `{}`", part.name));
                 }
                 parts.push(part);
@@ -322,7 +271,7 @@ impl<'a> Parser<'a, '_> {
 
     /// Defines a compound type if it has a name and a body, or looks it up if it has only a name.
     fn compound(&mut self, at: usize, kind: &str, name: Option<&str>, body: Option<Field>) -> Parsed<Field> {
-        match (name.map(|name| format!("{kind} {name}")), body) {
+        match (name.map(|name| format!("{kind} {}", unescape(name))), body) {
             (Some(name), Some(field)) => {
                 let copy = self.ledger.expand(&field, 0).map_err(|cause| Flaw::new(at, cause))?;
                 self.define(at, name, copy);
@@ -402,8 +351,7 @@ impl<'a> Parser<'a, '_> {
         loop {
             let at = self.tokens.at();
             let name = match self.tokens.peek() {
-                Token::Word(word) => word.into(),
-                Token::Quoted(text) => unescape(text),
+                Token::Word(text) | Token::Quoted(text) => unescape(text),
                 _ => return Err(self.tokens.expected("a label")),
             };
             self.tokens.advance();
