@@ -1,4 +1,8 @@
 //! Cuts a file into blocks of whole packets, and after damage finds the next packet that proves sound.
+//!
+//! A small packet counts once the next one is seen to start where it ends. A large one must decode as well, since a
+//! wrong size can lead to the edge of a later packet and hide all those between. A packet that is followed by damage
+//! counts unless there is a sign that the damage began inside it.
 
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -11,6 +15,10 @@ use crate::packet;
 
 /// While searching, a packet may take at most this many bytes, which keeps the search linear.
 const SEARCHED_BYTES: usize = 256 << 10;
+/// The size of the largest packet that counts without being decoded.
+const SMALL: usize = 512;
+/// Storage fails in whole sectors of this size.
+const SECTOR: u64 = 512;
 
 type Pool = Arc<Mutex<Vec<Vec<u8>>>>;
 
@@ -19,6 +27,9 @@ pub struct Blocks {
     pub offset: u64,
     stride: usize,
     is_growing: bool,
+    /// The end of the last large packet that was searched for others. Those inside it are not searched again, which
+    /// keeps the work linear.
+    searched_until: u64,
     pool: Pool,
 }
 
@@ -63,7 +74,14 @@ impl Drop for Block {
 impl Blocks {
     pub fn new(input: &Arc<Input>, scan: &Scan) -> Self {
         let (window, offset) = (Window::new(input.clone(), 0), scan.mark(input.path(), 0).position);
-        Self { window, offset, stride: 2 * scan.window, is_growing: scan.is_growing(), pool: Pool::default() }
+        Self {
+            window,
+            offset,
+            stride: 2 * scan.window,
+            is_growing: scan.is_growing(),
+            searched_until: 0,
+            pool: Pool::default(),
+        }
     }
 
     /// The next block; `each` sees its packets.
@@ -89,24 +107,67 @@ impl Blocks {
         } else {
             0
         };
-        let (bytes, mut at, mut end) = (&block.bytes[..count], 0, first.unwrap_or(0));
-        // A packet counts once the next one is seen to start where it ends.
-        while let Some(size) = bytes.get(end..).and_then(packet::size) {
-            prefetch_after(&bytes[end]);
-            each(&bytes[at..end]);
-            (at, end) = (end, end + size);
-        }
-        if let Some(alone) = bytes.get(..end).filter(|_| at == 0 && end > 0)
-            && (start + end as u64 == input.size() || is_sound(alone))
+        let bytes = &block.bytes[..count];
+        let mut at = 0;
+        if let Some(mut end) = first
+            && self.counts(start, &bytes[..end], &bytes[end..])?
         {
-            each(alone);
-            at = end;
+            // The packet from `at` to `end` is small, or has decoded.
+            loop {
+                while let Some(size) = bytes.get(end..).and_then(|rest| packet::size_up_to(rest, SMALL)) {
+                    prefetch_after(&bytes[end]);
+                    each(&bytes[at..end]);
+                    at = end;
+                    end += size;
+                }
+                let next = bytes.get(end..).and_then(packet::size);
+                if next.is_none() && at > 0 {
+                    break;
+                }
+                each(&bytes[at..end]);
+                at = end;
+                match next.filter(|&size| bytes.get(at..at + size).is_some_and(is_sound)) {
+                    Some(size) => end += size,
+                    None => break,
+                }
+            }
         }
         (block.len, self.offset) = (at, start + at as u64);
         if at == 0 {
             block.note = self.skip()?;
         }
         Ok(())
+    }
+
+    /// Whether the packet at `offset` counts. `rest` has the first bytes after it.
+    #[inline(never)]
+    fn counts(&mut self, offset: u64, packet: &[u8], rest: &[u8]) -> io::Result<bool> {
+        let end = offset + packet.len() as u64;
+        if rest.is_empty() || packet::size(rest).is_some() {
+            if packet.len() <= SMALL || offset < self.searched_until || is_sound(packet) {
+                return Ok(true);
+            }
+            self.searched_until = end;
+            return Ok(false);
+        }
+        if !is_sound(packet) {
+            return Ok(false);
+        }
+        let is_edge = packet::MAGICS.iter().any(|magic| rest.iter().zip(magic).all(|(a, b)| a == b));
+        if is_edge {
+            return Ok(true);
+        }
+        let blank_end = self.window.skip_blank(end)?;
+        self.window.stride = 0;
+        if blank_end == self.window.input.size() {
+            return Ok(true);
+        }
+        if blank_end - end >= 8 {
+            return Ok(packet.last() != rest.first() || end.is_multiple_of(SECTOR));
+        }
+        // If it lost bytes, the next packet starts inside it.
+        let tail = [&packet[1..], &rest[..rest.len().min(7)]].concat();
+        Ok(first_packet(&tail).is_none())
     }
 
     /// Moves past what is no packet, and says so.
@@ -120,14 +181,12 @@ impl Blocks {
         if is_cut && self.is_growing {
             return Ok(None);
         }
-        let find = |bytes: &[u8]| {
-            memchr::memchr2_iter(packet::EVENT[0], packet::METADATA[0], bytes)
-                .find(|&at| packet::size(&bytes[at..]).is_some())
-        };
-        while let Some(at) = self.window.search(from, 8, find)? {
+        while let Some(at) = self.window.search(from, 8, first_packet)? {
             let size = packet::size(self.window.at(at, 8)?).unwrap_or(0);
             self.window.stride = 4 * SEARCHED_BYTES;
-            let is_followed = size > SEARCHED_BYTES && packet::size(&input.bytes(at + size as u64, 8)?).is_some();
+            let end = at + size as u64;
+            let is_followed =
+                size > SEARCHED_BYTES && (end == input.size() || packet::size(&input.bytes(end, 8)?).is_some());
             if is_followed || (size <= SEARCHED_BYTES && self.window.at(at, size)?.get(..size).is_some_and(is_sound)) {
                 (self.offset, self.window.stride) = (at, 0);
                 return Ok(Some(Note::garbled(path, start, at - start, "no sound packet starts here")));
@@ -144,6 +203,11 @@ impl Blocks {
             () => Note::garbled(path, start, left, "no sound packet starts here"),
         }))
     }
+}
+
+/// The first place in `bytes` that has a packet's magic number and a possible size.
+fn first_packet(bytes: &[u8]) -> Option<usize> {
+    memchr::memchr2_iter(packet::EVENT[0], packet::METADATA[0], bytes).find(|&at| packet::size(&bytes[at..]).is_some())
 }
 
 impl Iterator for Blocks {

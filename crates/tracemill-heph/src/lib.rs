@@ -8,6 +8,8 @@ mod decode;
 mod loss;
 pub mod packet;
 mod sorted;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use std::path::Path;
@@ -63,7 +65,11 @@ impl Format for Heph {
 }
 
 fn open(path: &Path) -> Result<Source> {
-    let input = Input::open(path).map_err(|error| Error::file(path, error))?;
+    Ok(open_input(Input::open(path).map_err(|error| Error::file(path, error))?))
+}
+
+fn open_input(input: Arc<Input>) -> Source {
+    let path = input.path();
     let epoch = Blocks::new(&input, &Scan::whole())
         .find_map(|block| block.packets().find_map(|(_, packet)| packet::epoch(packet)));
     let clock =
@@ -85,7 +91,7 @@ fn open(path: &Path) -> Result<Source> {
         size: input.size(),
     });
     let classes = Arc::new(Classes::new(&trace, epoch.unwrap_or(0)));
-    Ok(Source { info: trace, streams: vec![Arc::new(File { info, input, classes })], classes: None })
+    Source { info: trace, streams: vec![Arc::new(File { info, input, classes })], classes: None }
 }
 
 impl Stream for File {

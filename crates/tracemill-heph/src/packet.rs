@@ -45,9 +45,15 @@ impl Lost {
 /// The size of the packet that starts `bytes`, if its magic number and size are possible.
 #[inline(always)]
 pub fn size(bytes: &[u8]) -> Option<usize> {
+    size_up_to(bytes, tracemill_core::MAX_EVENT_BYTES)
+}
+
+/// The same, if it is at most `most`.
+#[inline(always)]
+pub(crate) fn size_up_to(bytes: &[u8], most: usize) -> Option<usize> {
     let head = bytes.first_chunk::<8>()?;
     let least = if is_event(head) { DESCRIPTION + 2 } else { head.starts_with(&METADATA).then_some(10)? };
-    Some(Big.read::<4>(head, 4) as usize).filter(|size| (least..=tracemill_core::MAX_EVENT_BYTES).contains(size))
+    Some(Big.read::<4>(head, 4) as usize).filter(|size| (least..=most).contains(size))
 }
 
 #[inline(always)]
@@ -97,7 +103,7 @@ pub fn put_event(
 
 /// Appends as much of a string as fits, and says whether that is all of it.
 pub fn put_text(out: &mut Vec<u8>, text: &[u8]) -> bool {
-    let fitting = &text[..text.len().min(u16::MAX.into())];
+    let fitting = tracemill_core::text::prefix(text, u16::MAX.into());
     Big.write::<2>(out, fitting.len() as u64);
     out.extend_from_slice(fitting);
     fitting.len() == text.len()

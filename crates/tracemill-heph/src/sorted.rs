@@ -56,7 +56,7 @@ impl Reader {
     /// Fills the batch's bytes with packets in order. Gives their length, and whether more may follow.
     fn fill(&mut self, bounds: &mut Vec<Option<u64>>, batch: &mut Batch) -> io::Result<bool> {
         batch.bytes.clear();
-        while batch.bytes.len() < self.scan.window && batch.before.len() < 1000 {
+        while batch.bytes.len() < self.scan.window.max(1) && batch.before.len() < 1000 {
             if self.sorter.pop(&mut batch.bytes)? {
                 continue;
             }
