@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tracemill_core::{Error, ErrorKind, Marks, Nanos, NoteKind, Result};
+use tracemill_core::{Error, ErrorKind, Marks, Nanos, Note, NoteKind, Result};
 use tracemill_net::live::Viewer;
 
 use crate::print::out::Out;
@@ -63,7 +63,7 @@ impl Options {
         while follower.left > 0 && self.check_cancelled().is_ok() {
             let state: u64 = paths.iter().map(|path| fingerprint(path, 0)).fold(0, u64::wrapping_add);
             if last.is_none_or(|(known, at): (u64, Instant)| known != state || at.elapsed() > RETRY) {
-                follower.round(paths)?;
+                follower.round(paths, Note::clone)?;
                 last = Some((state, Instant::now()));
             }
             follower.release(HOLD, 0)?;
@@ -85,17 +85,14 @@ impl Options {
         if !viewer.names_a_session() {
             return Ok(output.write_all(viewer.listing()?.as_bytes()).map(|()| Outcome::default())?);
         }
-        let mirror = tempfile::Builder::new()
-            .prefix("tracemill-")
-            .tempdir()
-            .map_err(|error| Error::file(&std::env::temp_dir(), error))?;
+        let mirror = crate::temporary::Folder::new()?;
         viewer.attach(mirror.path())?;
         let (mut follower, mut last) = (Follower::new(self, selection, print, &mut output)?, 0);
         while follower.left > 0 && self.check_cancelled().is_ok() {
             let (pumped, state) = (viewer.pump(mirror.path()), fingerprint(mirror.path(), 0));
             let is_idle = std::mem::replace(&mut last, state) == state;
             if !is_idle {
-                follower.round(&[mirror.path().into()])?;
+                follower.round(&[mirror.path().into()], |note| viewer.explain(note))?;
             }
             let Ok(Some(reached)) = pumped else {
                 return follower.finish().and_then(|outcome| pumped.map(|_| outcome));
@@ -137,7 +134,8 @@ impl<'a> Follower<'a> {
         })
     }
 
-    fn round(&mut self, paths: &[PathBuf]) -> Result<()> {
+    /// `explain` may put right what reading finds, before it is recorded.
+    fn round(&mut self, paths: &[PathBuf], explain: impl Fn(&Note) -> Note) -> Result<()> {
         let quiet = Options { listener: None, progress: None, strict: false, ..self.options.clone() };
         // A trace may not be there yet, and its metadata may be half written.
         let opened = match Trace::open_with(&quiet, paths, true) {
@@ -163,7 +161,7 @@ impl<'a> Follower<'a> {
         );
         let (mut latest, mut line) = (None, Out::default());
         while self.left > 0 {
-            let event = match events.next_with(&mut |_, note| self.outcome.record(note, self.options)) {
+            let event = match events.next_with(&mut |_, note| self.outcome.record(&explain(note), self.options)) {
                 Ok(Some(event)) => event,
                 Err(error) if error.kind() != ErrorKind::Cancelled => return Err(error),
                 _ => break,

@@ -6,15 +6,15 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tracemill_core::ByteOrder::Big;
-use tracemill_core::text::printable;
-use tracemill_core::{Appender, Error, Result};
+use tracemill_core::text::{counted, printable};
+use tracemill_core::{Appender, Error, Note, Result};
 
 const DEFAULT_PORT: u16 = 5344;
 const MAJOR_VERSION: u64 = 2;
@@ -68,6 +68,8 @@ pub struct Viewer {
     minor_version: u64,
     sessions: Vec<u64>,
     streams: BTreeMap<u64, Stream>,
+    /// The places in the mirror, by file and byte, at which the relay had begun its own file anew.
+    restarts: BTreeSet<(PathBuf, u64)>,
     /// How often the session's buffers are flushed.
     pub timer: Duration,
 }
@@ -87,7 +89,10 @@ struct Stream {
     /// No event before this many cycles is still to come.
     reached: u64,
     /// The sizes of its first packet and of all.
-    sizes: (u64, u64),
+    first_packet_bytes: u64,
+    bytes: u64,
+    /// Where its latest packet ends in the relay's file.
+    relay_offset: u64,
 }
 
 impl Viewer {
@@ -117,6 +122,7 @@ impl Viewer {
             minor_version: MINOR_VERSION,
             sessions: Vec::new(),
             streams: BTreeMap::new(),
+            restarts: BTreeSet::new(),
             timer: Duration::ZERO,
         };
         let hello =
@@ -195,6 +201,23 @@ impl Viewer {
         Ok(reached.or((!self.sessions.is_empty()).then_some(0)))
     }
 
+    /// A note on the mirror, put right with what only the viewer knows.
+    ///
+    /// `lttng clear` drops the packets that were not yet read, and the relay begins its files anew. The gap in the
+    /// packets' numbers is then no loss of the tracer's. The protocol does not tell that from a ring of files that
+    /// has overtaken the viewer, so it is still worth a warning.
+    pub fn explain(&self, note: &Note) -> Note {
+        let Some(offset) = note.offset.filter(|_| note.lost_packets > 0) else { return note.clone() };
+        if !self.restarts.contains(&(note.path.clone(), offset)) {
+            return note.clone();
+        }
+        if note.lost_events > 0 {
+            return Note::loss(&note.path, note.lost_events, 0, note.time).at(offset);
+        }
+        let packets = counted(note.lost_packets, "unread packet");
+        Note::warning(self.relay.as_ref(), format_args!("`lttng clear`, or the reuse of a file, removed {packets}"))
+    }
+
     fn ids(&self, metadata: bool) -> Vec<u64> {
         self.streams.iter().filter(|(_, stream)| stream.is_metadata == metadata).map(|(id, _)| *id).collect()
     }
@@ -236,7 +259,15 @@ impl Viewer {
                 return Err(self.failed("the relay does not give a packet that it announced"));
             }
         }
-        self.streams.get_mut(&id).into_iter().for_each(|stream| stream.advance(done, end));
+        if let Some(stream) = self.streams.get_mut(&id) {
+            if done > 0 {
+                if offset < stream.relay_offset {
+                    self.restarts.insert((stream.file.0.clone(), stream.bytes));
+                }
+                stream.relay_offset = offset.saturating_add(done);
+            }
+            stream.advance(done, end);
+        }
         Ok(status == OK)
     }
 
@@ -247,12 +278,14 @@ impl Viewer {
                 let size = Big.read::<8>(&reply, 0);
                 if Big.read::<4>(&reply, 8) != OK || size == 0 {
                     break;
-                } else if self.streams[&id].sizes.1.saturating_add(size) > MAX_METADATA_BYTES {
+                } else if self.streams[&id].bytes.saturating_add(size) > MAX_METADATA_BYTES {
                     return Err(self.failed("the metadata is over the limit of 128 MiB"));
                 }
                 let bytes = self.receive(size as usize)?;
                 self.streams[&id].file.append(&bytes)?;
-                self.streams.get_mut(&id).into_iter().for_each(|stream| stream.sizes.1 += size);
+                if let Some(stream) = self.streams.get_mut(&id) {
+                    stream.bytes += size;
+                }
             }
         }
         Ok(())
@@ -310,7 +343,9 @@ impl Viewer {
                 file: Appender(folder.join(name)),
                 is_metadata,
                 reached: 0,
-                sizes: (0, 0),
+                first_packet_bytes: 0,
+                bytes: 0,
+                relay_offset: 0,
             });
         }
         Ok(())
@@ -342,14 +377,18 @@ impl Viewer {
 
 impl Stream {
     fn advance(&mut self, bytes: u64, reached: u64) {
-        let (first, all) = (if self.sizes.0 == 0 { bytes } else { self.sizes.0 }, self.sizes.1 + bytes);
-        (self.sizes, self.reached) = ((first, all), self.reached.max(reached));
+        if self.first_packet_bytes == 0 {
+            self.first_packet_bytes = bytes;
+        }
+        self.bytes += bytes;
+        self.reached = self.reached.max(reached);
         #[cfg(target_os = "linux")]
-        if let Some(old) = all.checked_sub(first + KEPT_BYTES.max(32 * bytes)).filter(|_| bytes > 0)
+        if let Some(old) =
+            self.bytes.checked_sub(self.first_packet_bytes + KEPT_BYTES.max(32 * bytes)).filter(|_| bytes > 0)
             && let Ok(file) = std::fs::File::options().write(true).open(&self.file.0)
         {
             use rustix::fs::FallocateFlags as Flags;
-            let _ = rustix::fs::fallocate(file, Flags::PUNCH_HOLE | Flags::KEEP_SIZE, first, old);
+            let _ = rustix::fs::fallocate(file, Flags::PUNCH_HOLE | Flags::KEEP_SIZE, self.first_packet_bytes, old);
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::net::TcpListener;
 
+use tracemill_core::NoteKind;
+
 use super::*;
 
 const HUNG_UP: u64 = 3;
@@ -9,19 +11,21 @@ const SESSION_CLOSED: u64 = 4;
 const METADATA_STREAM: u64 = 1;
 const DATA_STREAM: u64 = 2;
 
-/// A relay with a CTF 1.8 session `old` and, from 2.15, a CTF 2 session `new`. Either has one stream of one packet.
+/// A relay with a CTF 1.8 session `old` and, from 2.15, a CTF 2 session `new`. Either has one stream, of packets of
+/// six bytes.
 struct Relay {
     minor_version: u64,
     /// The length that it gives for a host's name.
     host_bytes: u64,
     agreed_version: u64,
     has_sent_metadata: bool,
-    has_sent_index: bool,
+    /// Where the packets to come are in its file.
+    offsets: Vec<u64>,
 }
 
 impl Relay {
     fn new(minor_version: u64) -> Self {
-        Self { minor_version, host_bytes: 4, agreed_version: 0, has_sent_metadata: false, has_sent_index: false }
+        Self { minor_version, host_bytes: 4, agreed_version: 0, has_sent_metadata: false, offsets: vec![0] }
     }
 
     /// Serves one viewer, and gives the URL.
@@ -68,11 +72,8 @@ impl Relay {
                 self.has_sent_metadata = true;
                 [&numbers(&[4], &[OK]), &b"meta"[..]].concat()
             }
-            command::NEXT_INDEX if self.has_sent_index => numbers(&[0; 7], &[HUNG_UP, 0]),
-            command::NEXT_INDEX => {
-                self.has_sent_index = true;
-                numbers(&[0, 48, 48, 10, 20, 0, 0], &[OK, 0])
-            }
+            command::NEXT_INDEX if self.offsets.is_empty() => numbers(&[0; 7], &[HUNG_UP, 0]),
+            command::NEXT_INDEX => numbers(&[self.offsets.remove(0), 48, 48, 10, 20, 0, 0], &[OK, 0]),
             command::PACKET => [&numbers(&[], &[OK, 6, 0]), &b"packet"[..]].concat(),
             _ => panic!("no relay knows the command {command}"),
         }
@@ -119,4 +120,20 @@ fn an_unknown_session_and_an_absurd_length_are_errors() {
     assert!(viewer.attach(Path::new("")).unwrap_err().to_string().contains("there is no session `new`"));
     let url = Relay { host_bytes: u32::MAX.into(), ..Relay::new(15) }.start();
     assert!(Viewer::connect(&url).unwrap().listing().unwrap_err().to_string().contains("over 4,096 bytes"));
+}
+
+#[test]
+fn a_gap_where_the_relay_was_cleared_is_no_loss() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = Relay { offsets: vec![0, 6, 0, 6], ..Relay::new(13) }.start();
+    let mut viewer = Viewer::connect(&format!("{url}/host/node/old")).unwrap();
+    viewer.attach(folder.path()).unwrap();
+    viewer.pump(folder.path()).unwrap();
+    let explained = |offset, events| {
+        let note = viewer.explain(&Note::loss(&folder.path().join("9/stream_2"), events, 1, None).at(offset));
+        (note.kind, note.lost_events, note.lost_packets)
+    };
+    assert_eq!(explained(12, 0), (NoteKind::Warning, 0, 0));
+    assert_eq!(explained(12, 5), (NoteKind::Loss, 5, 0));
+    assert_eq!([explained(6, 0), explained(18, 0)], [(NoteKind::Loss, 0, 1); 2]);
 }
