@@ -153,6 +153,13 @@ impl Scale {
         // The margin is more than a float's rounding.
         (cycles - (cycles >> 48)).checked_sub(self.carried)?.checked_sub(1)
     }
+
+    /// A count of cycles that, like all greater ones, is after `time`.
+    pub fn cycles_after(&self, time: Nanos) -> Option<u64> {
+        let nanos = u64::try_from(time.saturating_sub(self.base).max(0)).ok()?;
+        let cycles = (u128::from(nanos) + 2) * u128::from(self.frequency) / u128::from(GIGA);
+        u64::try_from(cycles + (cycles >> 48) + 1).ok()
+    }
 }
 
 /// An inclusive range of times.
@@ -205,6 +212,7 @@ mod tests {
                     let time = scale.time(9) + Nanos::from(n.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (2 + n % 62));
                     let cycles = scale.cycles_before(time).unwrap();
                     assert!(scale.time(cycles) < time && scale.time(cycles + 3 + (cycles >> 47)) >= time, "{time}");
+                    assert!(scale.time(scale.cycles_after(time).unwrap()) > time, "{time}");
                 }
             }
         }

@@ -1,8 +1,8 @@
 //! Reading files by offset. Nothing is memory-mapped, so a file that shrinks gives an error and not a signal.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -14,10 +14,24 @@ static OPEN: AtomicUsize = AtomicUsize::new(0);
 /// A file of a trace, with the length it had when it was opened.
 pub struct Input {
     path: PathBuf,
+    id: FileId,
     size: u64,
     file: OnceLock<File>,
     /// The content, for an input that is not on disk.
     memory: Option<Vec<u8>>,
+}
+
+/// What a file is, whatever it is called.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct FileId {
+    device: u64,
+    inode: u64,
+}
+
+impl FileId {
+    pub fn of(about: &Metadata) -> Self {
+        Self { device: about.dev(), inode: about.ino() }
+    }
 }
 
 impl Input {
@@ -25,12 +39,18 @@ impl Input {
     pub const SLACK: usize = 96;
 
     pub fn open(path: &Path) -> io::Result<Arc<Self>> {
-        let size = std::fs::metadata(path)?.len();
-        Ok(Arc::new(Self { path: path.to_owned(), size, file: OnceLock::new(), memory: None }))
+        let about = std::fs::metadata(path)?;
+        let id = FileId::of(&about);
+        Ok(Arc::new(Self { path: path.to_owned(), id, size: about.len(), file: OnceLock::new(), memory: None }))
     }
 
     pub fn in_memory(path: &Path, bytes: Vec<u8>) -> Arc<Self> {
-        Arc::new(Self { path: path.to_owned(), size: bytes.len() as u64, file: OnceLock::new(), memory: Some(bytes) })
+        let (id, size) = (FileId::default(), bytes.len() as u64);
+        Arc::new(Self { path: path.to_owned(), id, size, file: OnceLock::new(), memory: Some(bytes) })
+    }
+
+    pub fn id(&self) -> FileId {
+        self.id
     }
 
     pub fn path(&self) -> &Path {
@@ -77,6 +97,9 @@ impl Input {
             return read(file, buffer);
         }
         let file = File::open(&self.path)?;
+        if FileId::of(&file.metadata()?) != self.id {
+            return Err(io::Error::other("the file was replaced while it was being read"));
+        }
         let result = read(&file, buffer);
         if OPEN.fetch_add(1, Ordering::Relaxed) >= KEPT_OPEN || self.file.set(file).is_err() {
             OPEN.fetch_sub(1, Ordering::Relaxed);

@@ -1,11 +1,9 @@
 //! The traits through which a format is read.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use foldhash::HashMap;
-
-use crate::{Batch, Catalog, ClassId, Clock, Error, EventClass, Note, TimeRange, TraceInfo};
+use crate::{Batch, Catalog, ClassId, Clock, Error, EventClass, Input, Mark, Marks, Note, TimeRange, TraceInfo};
 
 /// A trace format that can be read.
 pub trait Format: Sync {
@@ -25,6 +23,11 @@ pub trait Format: Sync {
     /// Whether a file that starts with `head` is a trace.
     fn claims_file(&self, _head: &[u8]) -> bool {
         false
+    }
+
+    /// If a file that starts with `head` is part of a trace that needs more than it: what is missing beside it.
+    fn misses(&self, _head: &[u8]) -> Option<&'static str> {
+        None
     }
 
     /// Opens what it claimed, all at once, since several folders may be parts of one trace.
@@ -147,30 +150,13 @@ impl Scan {
     }
 
     /// Where the last scan of this part of a file stopped.
-    pub fn mark(&self, path: &Path, part: u64) -> Mark {
-        let marks = self.marks.as_ref().and_then(|marks| marks.0.lock().ok());
-        marks.and_then(|marks| marks.get(&(path.to_owned(), part)).copied()).unwrap_or_default()
+    pub fn mark(&self, input: &Input, part: u64) -> Mark {
+        self.marks.as_ref().map(|marks| marks.get(input, part)).unwrap_or_default()
     }
 
-    pub fn set_mark(&self, path: &Path, part: u64, mark: Mark) {
-        if let Some(Ok(mut marks)) = self.marks.as_ref().map(|marks| marks.0.lock()) {
-            marks.insert((path.to_owned(), part), mark);
+    pub fn set_mark(&self, input: &Input, part: u64, mark: Mark) {
+        if let Some(marks) = &self.marks {
+            marks.set(input, part, mark);
         }
-    }
-}
-
-#[derive(Default)]
-pub struct Marks(Mutex<HashMap<(PathBuf, u64), Mark>>);
-
-/// A place to resume from; each format gives the numbers its own meaning.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Mark {
-    pub position: u64,
-    pub clock: u64,
-}
-
-impl Mark {
-    pub fn at(position: u64) -> Self {
-        Self { position, clock: 0 }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use foldhash::HashMap;
 use tracemill_core::cpu::accelerated;
-use tracemill_core::{ClassId, EventClass, Layout, Member, Record, Scan, Scope, Type, held};
+use tracemill_core::{ClassId, EventClass, Layout, Member, Record, Scan, Scope, TimeRange, Type, held};
 
 use crate::gather::Group;
 use crate::machine::{Fault, Machine, Stepped};
@@ -41,8 +41,18 @@ pub struct Decoder {
     patterns: Mutex<HashMap<Pattern, Arc<Body>>>,
     /// Whether fields after the header may still change an event's time.
     late_clock: bool,
-    /// A decoder that stores nothing, and the time up to which it may pass over events before the scan's range.
-    lead_in: Option<(Box<Self>, u64)>,
+    /// For a scan with a time range.
+    outside: Option<Box<Outside>>,
+}
+
+/// How to pass over the events that lie outside a scan's range.
+struct Outside {
+    /// A decoder that stores nothing.
+    lean: Decoder,
+    /// Events up to this time are before the range.
+    before: Option<u64>,
+    /// Events from this time on are after it.
+    after: Option<u64>,
 }
 
 /// All of an event but its header.
@@ -65,14 +75,18 @@ pub(crate) struct Body {
 pub struct Guard {
     /// The last event's time.
     pub last: u64,
+    /// The time of the event before that one.
+    pub before_last: u64,
+    /// A step back counts as larger than this, unless it is `u64::MAX`.
     pub max_step: u64,
     pub ceiling: u64,
     /// A time with none of these bits set may be blank memory; zero if that cannot be told.
     pub blank_mask: u64,
-    /// The position of an event that has passed the closer look.
-    pub cleared: u64,
+    /// The events before this bit have passed the closer look already. None of them steps back.
+    pub trusted_until: u64,
 }
 
+#[derive(Clone, Copy)]
 pub enum Stop {
     /// At the machine's limit, or the batch is full.
     Limit,
@@ -91,12 +105,17 @@ impl Decoder {
         let cells = |count: usize| (0..count).map(|_| OnceLock::new()).collect();
         let limit = DENSE_IDS.min(256 + 16 * events.len() as u64);
         let dense = indexes.keys().filter(|&&id| id < limit).max().map_or(0, |&id| id + 1);
-        let lead_in = schema.streams[stream].scale.cycles_before(scan.range.begin).map(|before| {
+        let scale = schema.streams[stream].scale;
+        let outside = (scan.range != TimeRange::ALL).then(|| {
             let nothing = Arc::new(Scan { wants: Arc::new(|_| false), ..Scan::whole() });
-            (Box::new(Self::new(schema, stream, &nothing)), before)
+            Box::new(Outside {
+                lean: Self::new(schema, stream, &nothing),
+                before: scale.cycles_before(scan.range.begin),
+                after: scale.cycles_after(scan.range.end),
+            })
         });
         Self {
-            lead_in,
+            outside,
             schema: schema.clone(),
             stream,
             scan: scan.clone(),
@@ -115,11 +134,8 @@ impl Decoder {
 
     /// Decodes events until something stops it; the machine is then at the start of the event that did.
     pub fn events(&self, machine: &mut Machine<'_>, guard: &mut Guard, shared: u32, records: &mut Vec<Record>) -> Stop {
-        if let Some((lean, before)) = self.lead_in.as_ref().filter(|(_, before)| guard.last < *before) {
-            // Whatever stops it, this decoder meets next.
-            let mut early = Guard { ceiling: guard.ceiling.min(*before), cleared: u64::MAX, ..*guard };
-            lean.events(machine, &mut early, shared, records);
-            guard.last = early.last;
+        if let Some(outside) = &self.outside {
+            outside.pass_over(machine, guard, records);
         }
         accelerated(
             #[inline(always)]
@@ -142,6 +158,27 @@ impl Decoder {
         )
     }
 
+    /// Decodes the event at which [`Self::events`] stopped as suspect, and gives it this time.
+    pub fn suspect_event(
+        &self,
+        machine: &mut Machine<'_>,
+        guard: &mut Guard,
+        cycles: u64,
+        shared: u32,
+        records: &mut Vec<Record>,
+    ) -> Stepped {
+        let slot = machine.slots.len() as u32;
+        let (class, wanted, read) = self.event(machine)?;
+        if cycles != read {
+            machine.clock = cycles;
+        }
+        guard.advance(cycles);
+        if wanted {
+            records.push(Record { nanos: self.plan().scale.nanos(cycles), cycles, class, slot, shared });
+        }
+        Ok(())
+    }
+
     /// Decodes one event of any kind, or says why not.
     #[inline(never)]
     fn checked_event(
@@ -156,10 +193,10 @@ impl Decoder {
             return Some(Stop::Limit);
         }
         let stop = match self.event(machine) {
-            Ok((_, _, cycles)) if guard.is_odd(guard.last, cycles) && start != guard.cleared => Stop::Suspect(cycles),
+            Ok((_, _, cycles)) if guard.is_odd(cycles) && start >= guard.trusted_until => Stop::Suspect(cycles),
             Ok((class, wanted, cycles)) => {
                 records.extend(wanted.then_some(Record { nanos: cycles, cycles, class, slot: slot as u32, shared }));
-                guard.last = cycles;
+                guard.advance(cycles);
                 return None;
             }
             Err(fault) => Stop::Fault(fault),
@@ -313,11 +350,37 @@ impl Body {
     }
 }
 
+impl Outside {
+    /// Goes on for as long as events are surely outside the range. Whatever stops it, the full decoder meets next.
+    fn pass_over(&self, machine: &mut Machine<'_>, guard: &mut Guard, records: &mut Vec<Record>) {
+        let ceiling = match (self.before, self.after) {
+            (Some(before), _) if guard.last < before => before,
+            // Only a step back leads into the range again, and that stops the loop.
+            (_, Some(after)) if guard.last >= after && guard.max_step < u64::MAX => u64::MAX,
+            _ => return,
+        };
+        let mut narrowed = Guard { ceiling: guard.ceiling.min(ceiling), trusted_until: 0, ..*guard };
+        self.lean.events(machine, &mut narrowed, 0, records);
+        guard.before_last = narrowed.before_last;
+        guard.last = narrowed.last;
+    }
+}
+
 impl Guard {
+    /// Whether the next event may have this time with no closer look, were its memory known not to be blank.
     #[inline(always)]
-    fn is_odd(&self, last: u64, cycles: u64) -> bool {
-        cycles.wrapping_sub(last) > self.max_step
-            || cycles > self.ceiling
-            || (cycles & self.blank_mask == 0 && self.blank_mask != 0)
+    pub fn is_in_step(&self, cycles: u64) -> bool {
+        cycles.wrapping_sub(self.last) <= self.max_step && cycles <= self.ceiling
+    }
+
+    #[inline(always)]
+    fn is_odd(&self, cycles: u64) -> bool {
+        !self.is_in_step(cycles) || (cycles & self.blank_mask == 0 && self.blank_mask != 0)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, cycles: u64) {
+        self.before_last = self.last;
+        self.last = cycles;
     }
 }

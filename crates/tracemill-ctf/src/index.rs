@@ -1,8 +1,9 @@
 //! LTTng's packet indexes. They may be stale or wrong, so they only suggest where to look; the packets decide.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use tracemill_core::ByteOrder;
+use tracemill_core::text::{counted, grouped};
+use tracemill_core::{ByteOrder, Input, Note};
 
 const MAGIC: u64 = 0xC1F1_DCC1;
 const HEADER: usize = 16;
@@ -17,24 +18,88 @@ pub struct Entry {
     pub end: u64,
 }
 
+/// One stream file's index.
+struct Index {
+    input: std::sync::Arc<Input>,
+    /// The bytes of an entry.
+    width: usize,
+}
+
 /// The entries for a stream file, as far as they are contiguous and in time order.
 pub fn read(stream: &Path) -> Option<Vec<Entry>> {
+    let mut entries = Index::open(&path_of(stream)?)?.entries()?;
+    let is_next = |pair: &[Entry]| pair[1].offset == pair[0].next_offset() && pair[0].end <= pair[1].begin;
+    let chained = entries.windows(2).take_while(|pair| is_next(pair)).count() + 1;
+    let sound = entries.iter().take_while(|entry| entry.begin <= entry.end).count();
+    entries.truncate(if entries.first()?.offset == 0 { chained.min(sound) } else { 0 });
+    Some(entries)
+}
+
+/// How many bytes of a stream file its index lists.
+pub fn listed_bytes(stream: &Path) -> Option<u64> {
+    Some(Index::open(&path_of(stream)?)?.last()?.next_offset())
+}
+
+/// Names what the indexes in a trace's folder list and its stream files lack.
+pub fn missing(folder: &Path) -> Vec<Note> {
+    let entries = folder.join("index").read_dir().into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "idx"));
+    paths.sort();
+    paths.iter().filter_map(|path| Index::open(path)?.lacking_in(&folder.join(path.file_stem()?))).collect()
+}
+
+fn path_of(stream: &Path) -> Option<PathBuf> {
     let mut name = stream.file_name()?.to_owned();
     name.push(".idx");
-    let path = stream.with_file_name("index").join(name);
-    path.metadata().ok().filter(|about| about.is_file() && about.len() <= MAX_BYTES)?;
-    let bytes = std::fs::read(path).ok().filter(|bytes| bytes.len() >= HEADER)?;
-    let width = ByteOrder::Big.read::<4>(&bytes, 12) as usize;
-    (ByteOrder::Big.read::<4>(&bytes, 0) == MAGIC && width >= LEAST_ENTRY).then_some(())?;
-    let entries = bytes[HEADER..].chunks_exact(width).map(|entry| {
-        let word = |index: usize| ByteOrder::Big.read::<8>(entry, 8 * index);
-        Entry { offset: word(0), size: word(1) / 8, begin: word(3), end: word(4) }
-    });
-    let (mut offset, mut time) = (0u64, 0);
-    let follows = |entry: &Entry| {
-        let follows = entry.offset == offset && time <= entry.begin && entry.begin <= entry.end;
-        (offset, time) = (offset.saturating_add(entry.size), entry.end);
-        follows
-    };
-    Some(entries.take_while(follows).collect())
+    Some(stream.with_file_name("index").join(name))
+}
+
+impl Index {
+    fn open(path: &Path) -> Option<Self> {
+        let input = path.is_file().then(|| Input::open(path).ok())??;
+        let header = input.bytes(0, HEADER).ok().filter(|header| header.len() == HEADER)?;
+        let width = ByteOrder::Big.read::<4>(&header, 12) as usize;
+        (ByteOrder::Big.read::<4>(&header, 0) == MAGIC && width >= LEAST_ENTRY).then_some(Self { input, width })
+    }
+
+    fn entries(&self) -> Option<Vec<Entry>> {
+        let bytes = (self.input.size() <= MAX_BYTES).then(|| self.input.bytes(HEADER as u64, usize::MAX).ok())??;
+        Some(bytes.chunks_exact(self.width).map(Entry::parse).collect())
+    }
+
+    fn last(&self) -> Option<Entry> {
+        let place = ((self.input.size() - HEADER as u64) / self.width as u64).checked_sub(1)?;
+        Some(Entry::parse(&self.input.bytes(HEADER as u64 + place * self.width as u64, LEAST_ENTRY).ok()?))
+    }
+
+    /// The note for packets that it lists past the end of its stream file.
+    fn lacking_in(&self, stream: &Path) -> Option<Note> {
+        let last = self.last()?;
+        let size = stream.metadata().ok().map(|about| about.len());
+        let present = size.unwrap_or(0);
+        // A packet that is only cut speaks for itself.
+        if last.offset < present {
+            return None;
+        }
+        let gone = self.entries().map(|entries| entries.iter().filter(|entry| entry.offset >= present).count());
+        let packets = gone.map_or("packets".into(), |count| counted(count as u64, "packet"));
+        let reason = match size {
+            None => format!("the file is gone, but the index lists {packets} in it"),
+            Some(_) => format!("the index lists {packets} more, up to byte {}", grouped(last.next_offset())),
+        };
+        let advice = "Copy the trace again if the original is whole. If this is meant, delete the file's index too.";
+        Some(Note::damage(stream, present, last.next_offset() - present, reason).advise(advice))
+    }
+}
+
+impl Entry {
+    fn parse(bytes: &[u8]) -> Self {
+        let word = |index: usize| ByteOrder::Big.read::<8>(bytes, 8 * index);
+        Self { offset: word(0), size: word(1) / 8, begin: word(3), end: word(4) }
+    }
+
+    fn next_offset(&self) -> u64 {
+        self.offset.saturating_add(self.size)
+    }
 }

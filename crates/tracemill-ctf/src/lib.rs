@@ -2,9 +2,10 @@
 //!
 //! `metadata` parses any dialect to one trace class (`model`). `links` ties each length and selector to its source,
 //! `lower` gives the event classes that sinks see, and `plan` compiles each class to steps that `machine` runs.
-//! `walk` finds a file's packets, `stream` joins files and cuts segments, and `reader` decodes a segment, with
-//! `salvage` to judge what looks wrong. `write` goes the other way.
+//! `walk` finds a file's packets and `shares` tells whose they are. `chain` joins a stream's files, `stream` cuts
+//! segments, and `reader` decodes a segment, with `salvage` to judge what looks wrong. `write` goes the other way.
 
+mod chain;
 mod codec;
 mod decoder;
 mod gather;
@@ -20,6 +21,7 @@ mod quirks;
 mod reader;
 mod salvage;
 mod schema;
+mod shares;
 mod stream;
 mod trace;
 mod walk;

@@ -54,6 +54,8 @@ pub struct Machine<'a> {
     /// Array elements so far in this event, weighted.
     pub elements: u64,
     pub detail: u64,
+    /// The bits of value in the last integer of variable length.
+    leb128_bits: u32,
 }
 
 /// Somewhere for the values that nobody wants.
@@ -91,6 +93,7 @@ impl<'a> Machine<'a> {
             extra,
             elements: 0,
             detail: 0,
+            leb128_bits: 0,
         }
     }
 
@@ -276,6 +279,7 @@ impl<'a> Machine<'a> {
             }
             Step::Tick { clock, bits } => {
                 let low = self.registers[Register::Scratch as usize];
+                let bits = bits.unwrap_or(self.leb128_bits);
                 let clock = clock.map_or(&mut self.clock, |register| &mut self.registers[register]);
                 *clock = extend(*clock, low, bits);
             }
@@ -302,18 +306,27 @@ impl<'a> Machine<'a> {
         Ok(if scalar.is_signed() { (high as i64 >> (64 - bits)) as u64 } else { high >> (64 - bits) })
     }
 
+    /// An integer may take any number of bytes, as long as those past its 64 bits are padding.
     fn leb128(&mut self, signed: bool) -> Stepped<u64> {
         let mut value = 0i128;
-        for shift in (0..70).step_by(7) {
+        let mut bits = 0;
+        loop {
             let byte = self.take(0, 8)?.1[0];
-            value |= i128::from(byte & 0x7F) << shift;
+            let digit = byte & 0x7F;
+            if bits < 70 {
+                value |= i128::from(digit) << bits;
+                bits += 7;
+            } else if digit != if signed && value >> 69 == 1 { 0x7F } else { 0 } {
+                return Err(Fault::Oversized);
+            }
             if byte & 0x80 == 0 {
-                let extended = value << (121 - shift) >> (121 - shift);
-                let fitting = if signed { i64::try_from(extended).map(|n| n as u64) } else { u64::try_from(value) };
-                return fitting.map_err(|_| Fault::Oversized);
+                break;
             }
         }
-        Err(Fault::Oversized)
+        self.leb128_bits = bits;
+        let extended = value << (128 - bits) >> (128 - bits);
+        let fitting = if signed { i64::try_from(extended).map(|number| number as u64) } else { u64::try_from(value) };
+        fitting.map_err(|_| Fault::Oversized)
     }
 
     #[cold]

@@ -1,12 +1,13 @@
 //! A packet's header and context.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use tracemill_core::{Input, Note, Window};
+use tracemill_core::{Counters, Input, Note, Window};
 
 use crate::machine::{Discard, Fault, Machine, State, extend};
 use crate::model::{Dialect, PACKET_MAGIC, Register};
-use crate::schema::Schema;
+use crate::schema::{Schema, UNSET};
 
 /// The most bytes that a header and context may take.
 const MAX_HEAD: usize = 1 << 20;
@@ -26,8 +27,11 @@ pub struct Packet {
     pub stream_id: Option<u64>,
     pub begin: Option<u64>,
     pub end: Option<u64>,
-    /// The clock values between which its events can be trusted to lie.
-    pub bounds: (u64, u64),
+    pub cpu: Option<u64>,
+    /// The clock values outside which none of its events is looked for.
+    pub reach: RangeInclusive<u64>,
+    /// The clock value that none of its events should pass, if it has one that makes sense.
+    pub ceiling: Option<u64>,
     /// Its begin, or the end of the packet before it if that is later.
     pub not_before: Option<u64>,
     pub sequence: Option<Counter>,
@@ -52,6 +56,18 @@ pub struct Counter {
 pub enum Item {
     Packet(Packet),
     Note(Note),
+}
+
+impl Packet {
+    pub fn counters(&self) -> Counters {
+        let value = |counter: Option<Counter>| counter.map(|counter| counter.value);
+        Counters { discarded: value(self.discarded), sequence: value(self.sequence) }
+    }
+
+    /// Its begin and end, if it has both and they make sense. A tracer that crashed leaves the end at zero or all ones.
+    pub fn times(&self) -> Option<(u64, u64)> {
+        self.begin.zip(self.end).filter(|&(begin, end)| begin <= end && end != 0 && end != u64::MAX)
+    }
 }
 
 impl Item {
@@ -158,7 +174,9 @@ impl HeadParser {
             stream_id: schema.header_widths.get(Register::StreamId, registers),
             begin,
             end: get(Register::ClockEnd).map(|low| extend(self.state.clock, low, widths.bits(Register::ClockEnd))),
-            bounds: (0, u64::MAX),
+            cpu: schema.streams[stream].cpu_slot.and_then(|slot| self.discard.slots.get(slot).copied()),
+            reach: 0..=u64::MAX,
+            ceiling: None,
             not_before: None,
             sequence: counter(Register::Sequence, significant),
             discarded: counter(Register::Discarded, 64),
@@ -173,7 +191,9 @@ impl HeadParser {
 /// Decodes a packet's header and context from its first bit, and gives the index of its stream class.
 pub fn run_head(schema: &Schema, machine: &mut Machine<'_>) -> Result<usize, Refusal> {
     let refusal = |fault| if fault == Fault::Short { Refusal::Short } else { Refusal::Undecodable };
-    (machine.position, machine.elements) = (0, 0);
+    machine.position = 0;
+    machine.elements = 0;
+    machine.registers[..Register::COUNT].fill(UNSET);
     machine.nested(&schema.header).map_err(refusal)?;
     let get = |register| schema.header_widths.get(register, machine.registers);
     let is_magic = |magic: u32| magic == PACKET_MAGIC || magic == PACKET_MAGIC.swap_bytes();

@@ -62,7 +62,8 @@ pub enum Step {
     /// Extends the low bits in the scratch register to a clock: the stream's own, or that in a register.
     Tick {
         clock: Option<usize>,
-        bits: u32,
+        /// `None` for an integer of variable length, which has seven for each of its bytes.
+        bits: Option<u32>,
     },
     /// Keeps the position in a register.
     Locate(usize),
@@ -404,7 +405,7 @@ impl<'a> Compiler<'a> {
         self.scalar(scalar, saves, store);
         for index in ticks {
             let clock = (index > 0).then(|| self.linked.registers() + index);
-            self.push(Step::Tick { clock, bits: scalar.bits.unwrap_or(64) });
+            self.push(Step::Tick { clock, bits: scalar.bits });
         }
     }
 

@@ -1,4 +1,4 @@
-//! Known faults of tracers, each with the versions that have it.
+//! What is known of particular tracers: their faults, each with the versions that have it, and their guarantees.
 
 use tracemill_core::TraceInfo;
 
@@ -8,6 +8,8 @@ pub struct Quirks {
     pub event_after_packet: bool,
     /// A packet's first event may be earlier than its `timestamp_begin`.
     pub event_before_packet: bool,
+    /// The tracer itself sees to it that times rise within a packet, as LTTng's ring buffer does.
+    pub keeps_order: bool,
 }
 
 impl Quirks {
@@ -19,6 +21,7 @@ impl Quirks {
         Self {
             event_after_packet: tracer.starts_with("lttng-") && version < (2, 11, 0),
             event_before_packet: tracer == "barectf" && version < (2, 3, 1),
+            keeps_order: tracer.starts_with("lttng-"),
         }
     }
 }

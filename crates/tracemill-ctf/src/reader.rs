@@ -2,27 +2,30 @@
 
 use std::io;
 use std::iter::Peekable;
+use std::path::Path;
 use std::sync::Arc;
 
 use tracemill_core::{Batch, Input, MAX_EVENT_BYTES, Mark, Note, NoteKind, Scan, Segment};
 
+use crate::chain::counters_key;
 use crate::decoder::{BATCH_SLOTS, Decoder, Guard, Stop};
 use crate::machine::{Fault, Machine, State, extend};
 use crate::model::{Dialect, Register};
 use crate::packet::{Item, Packet, run_head};
-use crate::salvage::{self, Salvager, Verdict};
+use crate::salvage::{self, Findings, Salvager, Verdict};
 use crate::schema::Schema;
+use crate::stream::DataStream;
 
-/// The marks of a growing file: the next packet, the next event of a packet that is partly read, and the loss counters.
+/// The marks of a growing file: the next packet, and the next event of a packet that is partly read.
 pub const PACKET_MARK: u64 = 0;
 const EVENT_MARK: u64 = 1;
-pub const LOSS_MARK: u64 = 2;
-/// How many scans have waited for metadata that has an event's id, and how many do before the event is damage.
-const WAIT_MARK: u64 = 3;
-const MAX_WAITS: u64 = 20;
+/// A batch ends early once it has this many notes.
+const BATCH_NOTES: usize = 1000;
 
 pub struct Reader {
     schema: Arc<Schema>,
+    /// The stream's.
+    identity: u64,
     decoders: Arc<[Decoder]>,
     scan: Arc<Scan>,
     items: Peekable<Box<dyn Iterator<Item = Item> + Send>>,
@@ -30,24 +33,21 @@ pub struct Reader {
     end: u64,
     open: Option<Open>,
     state: State,
-    /// The last event's time.
-    last: Option<u64>,
+    /// Whether any packet has been opened.
+    has_begun: bool,
     /// How much to read next; it grows for an event that does not fit.
     window: usize,
-    /// Whether the rest of a growing stream is left for a later scan.
-    is_waiting: bool,
 }
 
 /// The packet that is being decoded.
 pub struct Open {
     pub packet: Packet,
-    /// For an unpacked packet, where it stands in its file.
-    pub packed_at: Option<u64>,
+    /// For an unpacked packet, the packet as it stands in its file.
+    packed: Option<Box<Packet>>,
     /// Its header and context, once they are decoded and if later windows need them.
     head: Option<Vec<u8>>,
     pub guard: Guard,
-    /// Whether the rest of it is known to decode.
-    pub proven: bool,
+    pub findings: Findings,
 }
 
 /// The bytes that a batch holds.
@@ -58,15 +58,41 @@ struct Held {
     stream: usize,
 }
 
+/// Why the decoding of a packet paused.
+enum Pause {
+    PacketEnded,
+    /// The packet goes on in the next batch.
+    BatchEnded,
+    /// The rest of a growing stream is left for a later scan.
+    Waiting,
+}
+
 impl Open {
     /// The bit at which the events that are there end.
     pub fn end(&self) -> u64 {
         self.packet.content_bits.min(self.packet.present * 8)
     }
 
+    /// Whether some of its content is not in the file.
+    pub fn is_cut(&self) -> bool {
+        self.end() < self.packet.content_bits
+    }
+
+    pub fn bytes_from(&self, bit: u64) -> u64 {
+        self.end().div_ceil(8).saturating_sub(bit / 8)
+    }
+
+    pub fn path(&self) -> &Path {
+        self.packet.input.path()
+    }
+
     /// The offset in the file to report for a bit of the packet.
     pub fn offset(&self, bit: u64) -> u64 {
-        self.packed_at.unwrap_or(self.packet.offset + bit / 8)
+        self.packed.as_ref().map_or(self.packet.offset + bit / 8, |packed| packed.offset)
+    }
+
+    fn in_file(&self) -> &Packet {
+        self.packed.as_deref().unwrap_or(&self.packet)
     }
 }
 
@@ -77,7 +103,10 @@ impl Segment for Reader {
             if self.open.is_none() {
                 // Loss is told before the events that follow it, so it starts a batch.
                 let is_loss = |item: &Item| matches!(item, Item::Note(note) if note.kind == NoteKind::Loss);
-                if !batch.after.is_empty() || (!batch.records.is_empty() && self.items.peek().is_some_and(is_loss)) {
+                if !batch.after.is_empty()
+                    || batch.before.len() > BATCH_NOTES
+                    || (!batch.records.is_empty() && self.items.peek().is_some_and(is_loss))
+                {
                     return true;
                 }
                 match self.items.next() {
@@ -88,16 +117,21 @@ impl Segment for Reader {
             }
             let Some(mut open) = self.open.take() else { continue };
             match self.decode(&mut open, &mut held, batch) {
-                Ok(true) if self.is_waiting => return false,
-                Ok(true) => self.close_packet(&open, batch),
-                Ok(false) => {
+                Ok(Pause::PacketEnded) => self.close_packet(&open, batch),
+                Ok(Pause::BatchEnded) => {
                     self.open = Some(open);
                     return true;
                 }
+                Ok(Pause::Waiting) => {
+                    self.mark_event(&open);
+                    return false;
+                }
                 Err(error) => {
+                    self.mark_event(&open);
                     let (input, offset) = (&open.packet.input, open.offset(self.state.position));
                     batch.note(Note::unreadable(input.path(), offset, input.size().saturating_sub(offset), &error));
-                    return false;
+                    self.pass_file(input);
+                    return true;
                 }
             }
         }
@@ -106,39 +140,50 @@ impl Segment for Reader {
 
 impl Reader {
     pub fn new(
-        schema: &Arc<Schema>,
+        stream: &DataStream,
         decoders: Arc<[Decoder]>,
         scan: &Arc<Scan>,
         items: Box<dyn Iterator<Item = Item> + Send>,
         end: u64,
     ) -> Self {
-        let state = State { registers: vec![0; schema.registers], ..State::default() };
-        let (schema, scan, window) = (schema.clone(), scan.clone(), scan.window);
         Self {
-            schema,
+            schema: stream.schema.clone(),
+            identity: stream.identity,
             decoders,
-            scan,
+            scan: scan.clone(),
             items: items.peekable(),
             end,
             open: None,
-            state,
-            last: None,
-            window,
-            is_waiting: false,
+            state: State { registers: vec![0; stream.schema.registers], ..State::default() },
+            has_begun: false,
+            window: scan.window,
         }
     }
 
+    /// Leaves the next packets of a file that cannot be read, so that the stream's other files still are.
+    fn pass_file(&mut self, input: &Arc<Input>) {
+        let is_in_file = |item: &Item| matches!(item, Item::Packet(packet) if Arc::ptr_eq(&packet.input, input));
+        while self.items.next_if(is_in_file).is_some() {}
+    }
+
     fn open_packet(&mut self, packet: Packet, batch: &mut Batch) {
-        if self.last.is_none() && self.scan.is_growing() {
-            self.state.clock = self.scan.mark(packet.input.path(), PACKET_MARK).clock;
+        if let Some(marks) = &self.scan.marks {
+            marks.set_counters(counters_key(self.identity, &packet), packet.counters());
+            if !self.has_begun {
+                self.state.clock = self.scan.mark(&packet.input, PACKET_MARK).clock;
+            }
         }
-        let guard = salvage::guard(&self.schema, &packet, self.last);
-        let mut open = Open { packet, packed_at: None, head: None, guard, proven: false };
+        self.has_begun = true;
+        let guard = salvage::guard(&self.schema.streams[packet.stream], &packet, self.state.clock);
+        let mut open = Open { packet, packed: None, head: None, guard, findings: Findings::default() };
         if open.packet.packed {
             batch.consumed += open.packet.present;
             match crate::codec::unpack(&self.schema, &open.packet) {
-                Ok(plain) => open.packed_at = Some(std::mem::replace(&mut open.packet, plain).offset),
-                Err(failure) => return batch.note(failure.note(&open.packet)),
+                Ok(plain) => open.packed = Some(Box::new(std::mem::replace(&mut open.packet, plain))),
+                Err(failure) => {
+                    self.mark_next_packet(&open.packet);
+                    return batch.note(failure.note(&open.packet));
+                }
             }
         }
         self.state.position = 0;
@@ -146,103 +191,153 @@ impl Reader {
     }
 
     fn close_packet(&mut self, open: &Open, batch: &mut Batch) {
-        let (packet, plan) = (&open.packet, &self.schema.streams[open.packet.stream]);
-        self.last = Some(open.guard.last).filter(|&last| last != salvage::NO_TIME);
-        if open.packed_at.is_none() {
-            batch.consumed += packet.present.saturating_sub(self.state.position / 8);
+        let plan = &self.schema.streams[open.packet.stream];
+        if open.packed.is_none() {
+            batch.consumed += open.packet.present.saturating_sub(self.state.position / 8);
         }
-        if let Some(low) = plan.context_widths.get(Register::ClockEnd, &self.state.registers)
-            && self.schema.dialect() == Dialect::Prop
-        {
-            self.state.clock = extend(self.state.clock, low, plan.context_widths.bits(Register::ClockEnd));
+        // The next packet's times count from this one's end, unless it has a whole time of its own.
+        if let Some(low) = plan.context_widths.get(Register::ClockEnd, &self.state.registers) {
+            let end = extend(self.state.clock, low, plan.context_widths.bits(Register::ClockEnd));
+            let is_sound = (self.state.clock..u64::MAX).contains(&end);
+            let is_needed = !plan.context_widths.has(Register::Clock) || open.packet.ceiling.is_some();
+            if self.schema.dialect() == Dialect::Prop || (is_sound && is_needed) {
+                self.state.clock = end;
+            }
         }
-        let (part, position) = match open.packed_at {
-            _ if !plan.has_packets() => (EVENT_MARK, self.state.position),
-            Some(offset) => (PACKET_MARK, offset + packet.size),
-            None => (PACKET_MARK, packet.offset + packet.size),
-        };
-        self.scan.set_mark(packet.input.path(), EVENT_MARK, Mark::default());
-        self.scan.set_mark(packet.input.path(), part, Mark { position, clock: self.state.clock });
+        if plan.has_packets() { self.mark_next_packet(open.in_file()) } else { self.mark_event(open) }
     }
 
-    /// Decodes what the batch can hold of a packet. Returns whether the packet is finished.
-    fn decode(&mut self, open: &mut Open, held: &mut Option<Held>, batch: &mut Batch) -> io::Result<bool> {
-        let Some(held) = self.hold(open, held, batch)? else { return Ok(false) };
-        let decoders = self.decoders.clone();
-        let (decoder, first) = (&decoders[open.packet.stream], held.start as i64 - open.packet.offset as i64);
+    fn mark_next_packet(&self, packet: &Packet) {
+        let next = Mark { position: packet.offset + packet.size, bit: 0, clock: self.state.clock };
+        self.scan.set_mark(&packet.input, PACKET_MARK, next);
+    }
+
+    /// An unpacked packet's events have no place in the file, so none of them is marked.
+    fn mark_event(&self, open: &Open) {
+        if open.packed.is_none() && open.head.is_some() {
+            let State { position, clock, .. } = self.state;
+            let mark = Mark { position: open.offset(position), bit: (position % 8) as u8, clock };
+            self.scan.set_mark(&open.packet.input, EVENT_MARK, mark);
+        }
+    }
+
+    /// Decodes what the batch can hold of a packet.
+    fn decode(&mut self, open: &mut Open, held: &mut Option<Held>, batch: &mut Batch) -> io::Result<Pause> {
+        let Some(held) = self.hold(open, held, batch)? else { return Ok(Pause::BatchEnded) };
         let (shared, start) = (batch.slots.len() as u32, self.state.position);
-        batch.base = decoder.plan().scale.base;
+        batch.base = self.schema.streams[open.packet.stream].scale.base;
         self.decode_head(open, held, batch);
-        let window_end = (first + held.count as i64) as u64 * 8;
-        let (mut salvager, resumed) = (None, self.state.position);
-        let finished = loop {
+        let pause = self.decode_events(open, held, shared, batch);
+        self.note_peak(open, batch);
+        if open.packed.is_none() {
+            batch.consumed += (self.state.position / 8).saturating_sub(start / 8);
+        }
+        if self.is_past_range(open) { Ok(Pause::PacketEnded) } else { pause }
+    }
+
+    fn decode_events(&mut self, open: &mut Open, held: &Held, shared: u32, batch: &mut Batch) -> io::Result<Pause> {
+        let decoders = self.decoders.clone();
+        let decoder = &decoders[open.packet.stream];
+        let has_packets = decoder.plan().has_packets();
+        let first = held.start as i64 - open.packet.offset as i64;
+        let limit = ((first + held.count as i64) as u64 * 8).min(open.end());
+        let resumed = self.state.position;
+        let mut salvager = None;
+        // The time of the next event, once the salvager has found it sound.
+        let mut judged = None;
+        loop {
             let mut machine =
                 Machine::new(&batch.bytes, first, held.count, &mut self.state, &mut batch.slots, &mut batch.extra);
-            machine.limit = window_end.min(open.end());
-            let stop = decoder.events(&mut machine, &mut open.guard, shared, &mut batch.records);
-            let (position, detail) = (machine.position, machine.detail);
-            (self.state.position, self.state.clock) = (position, machine.clock);
-            let is_cut = open.end() < open.packet.content_bits;
+            machine.limit = limit;
+            let (guard, records) = (&mut open.guard, &mut batch.records);
+            let judged_event = judged.take().map(|time| decoder.suspect_event(&mut machine, guard, time, shared, records));
+            let stop = match judged_event {
+                Some(Err(fault)) => Stop::Fault(fault),
+                _ => decoder.events(&mut machine, guard, shared, records),
+            };
+            let Machine { position, clock, detail, .. } = machine;
+            self.state.position = position;
+            self.state.clock = clock;
             match stop {
-                Stop::Limit if position < open.end() => break false,
-                Stop::Limit if !is_cut => break true,
-                Stop::Fault(Fault::Short)
-                    if window_end < open.end() && (position > resumed || held.count < MAX_EVENT_BYTES) =>
-                {
-                    let is_stuck = position == resumed && held.start >= open.packet.offset;
-                    self.window = if is_stuck { (4 * held.count).min(MAX_EVENT_BYTES) } else { self.scan.window };
-                    break false;
+                Stop::Limit if position < open.end() => return Ok(Pause::BatchEnded),
+                Stop::Limit if !open.is_cut() => return Ok(Pause::PacketEnded),
+                Stop::Fault(Fault::Short) if limit < open.end() && (position > resumed || held.count < MAX_EVENT_BYTES) => {
+                    if position == resumed && held.start >= open.packet.offset {
+                        self.window = (4 * held.count).min(MAX_EVENT_BYTES);
+                    }
+                    return Ok(Pause::BatchEnded);
                 }
-                Stop::Fault(Fault::Short) if self.scan.is_growing() && !decoder.plan().has_packets() => break true,
-                Stop::Fault(Fault::UnknownEvent) if self.waits_for_metadata(open) => break true,
+                Stop::Fault(Fault::Short) if self.scan.is_growing() && !has_packets => return Ok(Pause::Waiting),
+                Stop::Fault(Fault::UnknownEvent) if self.waits_for_metadata(open) => return Ok(Pause::Waiting),
                 _ => {}
             }
-            let salvager = salvager.get_or_insert_with(|| Salvager::new(decoder, &open.packet.input));
-            let is_early = matches!(stop, Stop::Suspect(cycles) if cycles < open.guard.last)
-                && decoder.plan().has_packets()
-                && position == open.packet.head_bits;
+
+            let steps_back = matches!(stop, Stop::Suspect(cycles) if cycles < open.guard.last);
+            let is_early = steps_back && has_packets && position == open.packet.head_bits;
             if is_early && !batch.records.is_empty() {
-                break false;
+                // Only a batch's first event can be held back.
+                return Ok(Pause::BatchEnded);
             }
-            match salvager.judge(open, &self.state, stop, detail)? {
-                Verdict::Sound(note) => {
+            let salvager = salvager.get_or_insert_with(|| Salvager::new(decoder, open, &self.state));
+            let verdict = salvager.judge(open, &self.state, stop, detail)?;
+            self.note_peak(open, batch);
+            match verdict {
+                Verdict::Sound { cycles, note } => {
                     if is_early && open.packet.not_before == Some(open.guard.last) {
-                        batch.held_until = decoder.plan().scale.nanos(open.guard.last);
+                        batch.held_until = batch.held_until.max(decoder.plan().scale.nanos(open.guard.last));
                     }
-                    open.guard.cleared = position;
-                    note.into_iter().for_each(|note| batch.note(note));
+                    if let Some(note) = note {
+                        let ends_job = self.scan.strict && note.is_breach();
+                        batch.note(note);
+                        if ends_job {
+                            return Ok(Pause::PacketEnded);
+                        }
+                    }
+                    judged = Some(cycles);
                 }
-                Verdict::Resume(note, position) => {
+                Verdict::Resume { position, clock, note } => {
                     batch.note(note);
-                    (self.state.position, open.guard.cleared) = (position, position);
-                    if self.scan.strict || batch.before.len() + batch.after.len() > 1000 {
-                        break false;
-                    }
+                    self.state.position = position;
+                    self.resume_at(clock, open);
+                    return Ok(Pause::BatchEnded);
                 }
                 Verdict::Finished(note) => {
-                    note.into_iter().for_each(|note| batch.note(note));
-                    break true;
+                    if let Some(note) = note {
+                        batch.note(note);
+                    }
+                    return Ok(Pause::PacketEnded);
                 }
             }
-        };
-        if open.packed_at.is_none() {
-            batch.consumed += self.state.position / 8 - start / 8;
         }
-        let is_late = batch.records.last().is_some_and(|last| batch.event(last).time() > self.scan.range.end);
-        Ok(finished || (is_late && open.guard.ceiling != u64::MAX))
+    }
+
+    /// Goes on with an event that has been judged sound, and whose time follows on from `clock`.
+    fn resume_at(&mut self, clock: u64, open: &mut Open) {
+        self.state.clock = clock;
+        open.guard.before_last = clock;
+        open.guard.last = clock;
+    }
+
+    /// Tells the merge of the last event's time, if the scan left that event out.
+    fn note_peak(&self, open: &Open, batch: &mut Batch) {
+        let is_recorded = batch.records.last().is_some_and(|record| record.cycles == open.guard.last);
+        if !is_recorded && self.state.position > open.packet.head_bits {
+            batch.reach(self.schema.streams[open.packet.stream].scale.nanos(open.guard.last));
+        }
+    }
+
+    /// Whether the rest of a packet is surely after the scan's range.
+    fn is_past_range(&self, open: &Open) -> bool {
+        let scale = &self.schema.streams[open.packet.stream].scale;
+        let is_in_order = self.schema.quirks.keeps_order && open.guard.ceiling != u64::MAX;
+        // One time alone could be torn, and before the first event the guard has the packet's own.
+        is_in_order && open.guard.before_last < open.guard.last && scale.time(open.guard.before_last) > self.scan.range.end
     }
 
     /// A tracer may write an event a moment before it declares its class.
-    fn waits_for_metadata(&mut self, open: &Open) -> bool {
-        let (path, place) = (open.packet.input.path(), open.packet.offset * 8 + self.state.position);
-        let waited =
-            Some(self.scan.mark(path, WAIT_MARK)).filter(|mark| mark.position == place).map_or(0, |mark| mark.clock);
-        self.is_waiting = self.scan.is_growing() && waited < MAX_WAITS;
-        if self.is_waiting {
-            self.scan.set_mark(path, WAIT_MARK, Mark { position: place, clock: waited + 1 });
-            self.scan.set_mark(path, EVENT_MARK, Mark { position: self.state.position, clock: self.state.clock });
-        }
-        self.is_waiting
+    fn waits_for_metadata(&self, open: &Open) -> bool {
+        let Some(marks) = self.scan.marks.as_ref().filter(|_| open.packed.is_none()) else { return false };
+        marks.may_wait(&open.packet.input, open.offset(self.state.position))
     }
 
     /// Has the batch hold the packet's next bytes; `None` if it holds others already.
@@ -255,7 +350,7 @@ impl Reader {
             let fits = held.start <= start && start + least <= held.start + held.count as u64;
             return Ok((same && fits && batch.slots.len() < BATCH_SLOTS).then_some(held));
         }
-        let left = if open.packed_at.is_some() { packet.present } else { self.end.max(start) - start };
+        let left = if open.packed.is_some() { packet.present } else { self.end.max(start) - start };
         let count = packet.input.fill(start, (self.window as u64).min(left).max(least) as usize, &mut batch.bytes)?;
         self.window = self.scan.window;
         Ok(Some(held.insert(Held { input: packet.input.clone(), start, count, stream: packet.stream })))
@@ -263,32 +358,47 @@ impl Reader {
 
     /// Stores the packet context's values in the batch, which each window of a packet needs anew.
     fn decode_head(&mut self, open: &mut Open, held: &Held, batch: &mut Batch) {
+        let Batch { bytes, slots, extra, .. } = batch;
+        match &open.head {
+            None => self.decode_first_head(open, held, batch),
+            Some(head) if head.is_empty() => {}
+            Some(head) => {
+                bytes.resize(bytes.len().max(held.count + head.len() + Input::SLACK), 0);
+                bytes[held.count..][..head.len()].copy_from_slice(head);
+                let mut state = self.state.clone();
+                let mut machine =
+                    Machine::new(bytes, -(held.count as i64), held.count + head.len(), &mut state, slots, extra);
+                // These very bytes have decoded before.
+                let _ = run_head(&self.schema, &mut machine);
+            }
+        }
+    }
+
+    /// Decodes the header and context where they stand, and gets ready for the first event that is due.
+    fn decode_first_head(&mut self, open: &mut Open, held: &Held, batch: &mut Batch) {
         let plan = &self.schema.streams[open.packet.stream];
         let Batch { bytes, slots, extra, .. } = batch;
-        let Some(head) = &open.head else {
-            let first = held.start as i64 - open.packet.offset as i64;
-            let mut machine = Machine::new(bytes, first, held.count, &mut self.state, slots, extra);
-            let unchanged = run_head(&self.schema, &mut machine).is_ok_and(|stream| stream == open.packet.stream);
-            (self.state.position, self.state.clock) = (machine.position, machine.clock);
-            let kept = if plan.has_context { self.state.position.div_ceil(8) } else { 0 };
-            open.head = Some(bytes[-first as usize..][..kept as usize].to_vec());
-            if !unchanged {
-                // The file changed since its headers were walked: report the packet as cut.
-                (open.packet.present, self.state.position) = (0, 0);
+        let first = held.start as i64 - open.packet.offset as i64;
+        let mut machine = Machine::new(bytes, first, held.count, &mut self.state, slots, extra);
+        let is_unchanged = run_head(&self.schema, &mut machine).is_ok_and(|stream| stream == open.packet.stream);
+        let Machine { position, clock, .. } = machine;
+        self.state.position = position;
+        self.state.clock = clock;
+        let kept = if plan.has_context { position.div_ceil(8) } else { 0 };
+        open.head = Some(bytes[-first as usize..][..kept as usize].to_vec());
+        open.guard = salvage::guard(plan, &open.packet, clock);
+        if !is_unchanged {
+            // The file changed since its headers were walked: report the packet as cut.
+            open.packet.present = 0;
+            self.state.position = 0;
+        }
+        if self.scan.is_growing() && open.packed.is_none() {
+            let mark = self.scan.mark(&open.packet.input, EVENT_MARK);
+            let marked = 8 * mark.position.saturating_sub(open.packet.offset) + u64::from(mark.bit);
+            if mark.position >= open.packet.offset && marked > self.state.position {
+                self.state.position = marked;
+                self.resume_at(mark.clock, open);
             }
-            let mark = self.scan.mark(open.packet.input.path(), EVENT_MARK);
-            if mark.position > self.state.position {
-                (self.state.position, self.state.clock, open.guard.last) = (mark.position, mark.clock, mark.clock);
-            }
-            return;
-        };
-        if !head.is_empty() {
-            bytes.resize(bytes.len().max(held.count + head.len() + Input::SLACK), 0);
-            bytes[held.count..][..head.len()].copy_from_slice(head);
-            let mut state = self.state.clone();
-            let mut machine =
-                Machine::new(bytes, -(held.count as i64), held.count + head.len(), &mut state, slots, extra);
-            let _ = run_head(&self.schema, &mut machine);
         }
     }
 }

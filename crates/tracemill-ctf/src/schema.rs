@@ -13,6 +13,10 @@ use crate::model::{Dialect, Field, KIND_URI, Register, Role, Root, Shape, Stream
 use crate::plan::{Compiler, Known, Load, Steps};
 use crate::quirks::Quirks;
 
+/// What the fixed registers hold at the start of a packet, so that a role in a field that is absent shows as absent.
+/// It is no value that a size, an id, a counter or a time takes: not small, and not all ones.
+pub const UNSET: u64 = 0xF3A9_5C17_E2B8_64D1;
+
 pub struct Schema {
     pub linked: Linked,
     pub catalog: Arc<Catalog>,
@@ -36,6 +40,12 @@ pub struct StreamPlan {
     /// Whether any of the packet context's values is stored.
     pub has_context: bool,
     pub context_widths: Widths,
+    /// Whether every packet's context has all 64 bits of the clock.
+    always_has_begin: bool,
+    /// The slot of the packet context's `cpu_id`, if that is always the same one.
+    pub cpu_slot: Option<usize>,
+    /// The bits to which each event's start is aligned.
+    pub event_alignment: u64,
     pub header: Steps,
     pub header_widths: Widths,
     pub fast_header: Option<FastHeader>,
@@ -166,6 +176,9 @@ impl StreamPlan {
             scale: clock.as_ref().unwrap_or(&Clock::nanoseconds("")).scale(),
             clock,
             context,
+            always_has_begin: stream.packet_context.as_ref().is_some_and(always_sets_clock),
+            cpu_slot: Layout::new([shared.clone(), None, None, None]).keys.cpu.and_then(|cpu| cpu.fixed_offset()),
+            event_alignment: stream.event_header.as_ref().map_or(1, |header| header.align),
             has_context: shared.is_some(),
             context_widths: Widths::of(&stream.packet_context, clocks.first()),
             header,
@@ -184,7 +197,15 @@ impl StreamPlan {
 
     /// Whether a packet can be decoded without those before it.
     pub fn has_independent_packets(&self) -> bool {
-        self.clocks.is_empty() || (self.clocks.len() == 1 && self.context_widths.bits(Register::Clock) == 64)
+        self.clocks.is_empty() || (self.clocks.len() == 1 && self.always_has_begin)
+    }
+}
+
+fn always_sets_clock(field: &Field) -> bool {
+    match &field.shape {
+        Shape::Struct(parts) => parts.iter().any(|part| always_sets_clock(&part.field)),
+        Shape::Scalar(scalar) => scalar.bits == Some(64) && field.roles.iter().any(|role| matches!(role, Role::Clock(_))),
+        _ => false,
     }
 }
 
@@ -200,7 +221,13 @@ impl Widths {
                     Role::ClockEnd(name) if Some(name) == clock => Register::ClockEnd,
                     _ => continue,
                 };
-                let bits = field.int().map_or(field.least_bits().min(512) as u32, |int| int.bits);
+                let is_variable = field.scalar().is_some_and(|scalar| scalar.bits.is_none());
+                let bits = match field.int() {
+                    // A time of variable length may be a single byte.
+                    Some(_) if is_variable && register == Register::Clock => 7,
+                    Some(int) => int.bits,
+                    None => field.least_bits().min(512) as u32,
+                };
                 let width = &mut widths.0[register as usize];
                 *width = if *width == 0 { bits } else { bits.min(*width) };
             }
@@ -216,9 +243,9 @@ impl Widths {
         self.bits(register) > 0
     }
 
-    /// The register's value, if a field sets it.
+    /// The register's value, if a field of this packet has set it.
     pub fn get(&self, register: Register, registers: &[u64]) -> Option<u64> {
-        self.has(register).then(|| registers[register as usize])
+        Some(registers[register as usize]).filter(|&value| self.has(register) && value != UNSET)
     }
 }
 

@@ -1,20 +1,23 @@
 //! Opens trace folders: which files are streams, and which folders and files belong together.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
 use tracemill_core::text::is_text;
-use tracemill_core::{Error, Format, Found, Input, Note, Opening, Result, Scan, Source, Stream, StreamInfo, TraceInfo};
+use tracemill_core::{Error, Format, Found, Input, Note, Opening, Result, Source, Stream, StreamInfo, TraceInfo};
 
 use crate::codec::{self, Failure};
 use crate::links::Linked;
-use crate::metadata;
-use crate::model::Register;
-use crate::packet::{HeadParser, Item, Packet};
+use crate::model::{PACKET_MAGIC, Register};
+use crate::packet::{HeadParser, Packet};
 use crate::schema::Schema;
+use crate::shares::{Share, first_packets, shares};
 use crate::stream::DataStream;
-use crate::walk::Walker;
+use crate::{index, metadata};
 
 /// Files with these extensions are no streams, unless they start with a packet's magic number.
 const STRAY_EXTENSIONS: &[&str] = &[
@@ -33,6 +36,16 @@ struct Parts<'a> {
     found: Vec<&'a Found>,
 }
 
+/// Orders streams as babeltrace2 orders events of equal time: by stream class, then by stream.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct StreamKey {
+    class_id: u64,
+    /// The stream's id, or failing that the place of its file.
+    id: u64,
+    /// Zero if files with the same ids are parts of one stream, which takes times to join them by.
+    apart: u64,
+}
+
 impl Format for Ctf {
     fn looks_like(&self) -> &'static str {
         "a CTF folder with a `metadata` file"
@@ -42,8 +55,15 @@ impl Format for Ctf {
         names.iter().any(|name| name == Path::new("metadata")) && path.join("metadata").is_file()
     }
 
+    fn misses(&self, head: &[u8]) -> Option<&'static str> {
+        let is_packet = head.starts_with(&PACKET_MAGIC.to_le_bytes()) || head.starts_with(&PACKET_MAGIC.to_be_bytes());
+        is_packet.then_some("its `metadata` file")
+    }
+
     fn open(&self, found: &[Found], opening: &mut Opening) {
         let mut traces: Vec<Parts<'_>> = Vec::new();
+        // The places in `traces` of those with each UUID.
+        let mut namesakes: HashMap<_, Vec<usize>> = HashMap::default();
         for found in found {
             let path = opening.metadata.clone().unwrap_or_else(|| found.path.join("metadata"));
             let linked = match metadata::read(&path, &mut opening.notes) {
@@ -54,21 +74,24 @@ impl Format for Ctf {
                 }
             };
             let (class, given) = (linked.class(), opening.metadata.is_some());
-            let belongs = |parts: &&mut Parts<'_>| {
-                let other = parts.linked.class();
-                given
-                    || (class.uuid.is_some()
-                        && class.uuid == other.uuid
-                        && (other.includes(class) || class.includes(other)))
+            let namesakes = namesakes.entry(class.uuid).or_default();
+            let belongs = |&place: &usize| {
+                let other = traces[place].linked.class();
+                given || other.includes(class) || class.includes(other)
             };
-            match traces.iter_mut().find(belongs) {
+            match namesakes.iter().copied().find(belongs).map(|place| &mut traces[place]) {
                 Some(parts) => {
                     parts.found.push(found);
                     if !parts.linked.class().includes(class) {
                         (parts.linked, parts.metadata) = (linked, path);
                     }
                 }
-                None => traces.push(Parts { linked, metadata: path, found: vec![found] }),
+                None => {
+                    if given || class.uuid.is_some() {
+                        namesakes.push(traces.len());
+                    }
+                    traces.push(Parts { linked, metadata: path, found: vec![found] });
+                }
             }
         }
         for parts in traces {
@@ -99,40 +122,49 @@ fn open(Parts { linked, metadata, found }: Parts<'_>, opening: &mut Opening) -> 
         opening.notes.extend(event.unknown().map(warn));
     }
 
-    // Keyed as babeltrace2 orders events of equal time: by stream class, then by stream.
-    let (mut streams, mut firsts) = (BTreeMap::new(), Vec::new());
-    for (order, (name, input)) in stream_files(&found, &schema, opening)?.into_iter().enumerate() {
-        let first = first_packets(&schema, &input).next();
-        let class = first.as_ref().map_or(0, |packet| packet.stream);
-        let (group, begin) =
-            (schema.streams.get(class).map_or(0, |plan| plan.id), first.as_ref().and_then(|p| p.begin));
-        let id = first.as_ref().and_then(|packet| packet.stream_id);
-        let key = (group, id.unwrap_or(order as u64), if id.is_some() && begin.is_some() { 0 } else { order + 1 });
-        let files = &mut streams.entry(key).or_insert_with(|| (class, Vec::new())).1;
-        files.push((begin.unwrap_or(0), name, input));
-        firsts.extend(first.filter(|packet| packet.packed));
+    let mut streams: BTreeMap<StreamKey, Vec<(String, Share)>> = BTreeMap::new();
+    let mut place = 0;
+    for (name, input) in stream_files(&found, &schema, opening)? {
+        for share in shares(&schema, &input, opening) {
+            let first = share.first.as_ref();
+            let id = first.and_then(|packet| packet.stream_id);
+            let key = StreamKey {
+                class_id: schema.streams.get(first.map_or(0, |packet| packet.stream)).map_or(0, |plan| plan.id),
+                id: id.unwrap_or(place),
+                apart: if id.is_some() && first.is_some_and(|packet| packet.begin.is_some()) { 0 } else { place + 1 },
+            };
+            streams.entry(key).or_default().push((format!("{name}{}", share.suffix), share));
+            place += 1;
+        }
     }
-    check_key(&schema, &firsts, &info.path)?;
-    let streams = streams.into_iter().map(|((group, ..), (class, mut files))| {
-        files.sort_by_key(|(begin, ..)| *begin);
+    let firsts = streams.values().flatten().filter_map(|(_, share)| share.first.as_ref());
+    check_key(&schema, firsts.filter(|packet| packet.packed), &info.path)?;
+    if !opening.growing {
+        opening.notes.extend(found.iter().flat_map(|found| index::missing(&found.path)));
+    }
+    // The folder may be reached by other paths from one round to the next.
+    let home = info.metadata.as_ref().filter(|_| opening.growing && info.uuid.is_none());
+    let home = home.and_then(|path| path.canonicalize().ok());
+    let streams = streams.into_iter().map(|(key, mut shares)| {
+        shares.sort_by_key(|(_, share)| share.file.begin);
+        let (name, earliest) = &shares[0];
+        let class = earliest.first.as_ref().map_or(0, |packet| packet.stream);
+        let path = earliest.file.input.path();
+        let own_name = path.file_name().filter(|_| key.apart != 0);
+        let identity = FixedState::default().hash_one((info.uuid, &home, own_name));
         let info = Arc::new(StreamInfo {
-            name: files[0].1.clone(),
-            path: files[0].2.path().to_owned(),
+            name: name.clone(),
+            path: path.to_owned(),
             trace: info.clone(),
             clock: schema.streams.get(class).and_then(|plan| plan.clock.clone()),
-            group,
-            size: files.iter().map(|(.., input)| input.size()).sum(),
+            group: key.class_id,
+            size: shares.iter().map(|(_, share)| share.file.size()).sum(),
         });
-        let files = files.into_iter().map(|(begin, _, input)| (begin, input)).collect();
-        Arc::new(DataStream { info, schema: schema.clone(), class, files }) as Arc<dyn Stream>
+        let files = shares.into_iter().map(|(_, share)| share.file).collect();
+        Arc::new(DataStream { info, schema: schema.clone(), class, identity, files }) as Arc<dyn Stream>
     });
     let classes = schema.streams.iter().flat_map(|plan| plan.classes.iter().copied()).collect();
     Ok(Source { streams: streams.collect(), info, classes: Some(classes) })
-}
-
-fn first_packets(schema: &Arc<Schema>, input: &Arc<Input>) -> impl Iterator<Item = Packet> + use<> {
-    let scan = Arc::new(Scan { window: 0, ..Scan::whole() });
-    Walker::new(schema, input, &scan).filter_map(Item::packet)
 }
 
 /// The stream files of a trace's folders, each with a readable name.
@@ -182,8 +214,8 @@ fn is_stray(schema: &Arc<Schema>, input: &Arc<Input>) -> std::io::Result<bool> {
 }
 
 /// Refuses a trace whose encrypted packets cannot be read at all, rather than report each as damage.
-fn check_key(schema: &Arc<Schema>, firsts: &[Packet], path: &Path) -> Result<()> {
-    let packets = firsts.iter().take(4).flat_map(|first| first_packets(schema, &first.input).take(4));
+fn check_key<'a>(schema: &Arc<Schema>, firsts: impl Iterator<Item = &'a Packet>, path: &Path) -> Result<()> {
+    let packets = firsts.take(4).flat_map(|first| first_packets(schema, &first.input).take(4));
     let mut refusal = None;
     for packet in packets.filter(|packet| packet.encrypted) {
         match codec::unpack(schema, &packet) {

@@ -27,6 +27,15 @@ pub struct Walker {
     last_end: Option<u64>,
     last_size: u64,
     index: Vec<Entry>,
+    /// In a file that several streams share: this one's packets, and how many of them have been given.
+    route: Option<(Arc<[Extent]>, usize)>,
+}
+
+/// The bytes of a file that a packet really takes.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub offset: u64,
+    pub present: u64,
 }
 
 impl Walker {
@@ -35,21 +44,27 @@ impl Walker {
         Self {
             parser: HeadParser::new(schema, input),
             scan: scan.clone(),
-            offset: scan.mark(input.path(), crate::reader::PACKET_MARK).position,
+            offset: scan.mark(input, crate::reader::PACKET_MARK).position,
             ahead: None,
             notes: VecDeque::new(),
             last_begin: 0,
             last_end: None,
             last_size: 0,
             index: index.unwrap_or_default(),
+            route: None,
         }
+    }
+
+    /// Visits only these packets, which an earlier walk has found.
+    pub fn along(self, route: Option<Arc<[Extent]>>) -> Self {
+        Self { route: route.map(|route| (route, 0)), ..self }
     }
 
     fn input(&self) -> &Input {
         &self.parser.window.input
     }
 
-    /// Looks at what follows `packet`, which shows whether its size is true and bounds its times.
+    /// Looks at what follows `packet`, which shows whether its size is true.
     fn settle(&mut self, mut packet: Packet) -> Packet {
         let size = self.input().size();
         self.offset = packet.offset + packet.present;
@@ -73,26 +88,62 @@ impl Walker {
                 self.notes.push_back(Note::cut(self.input().path(), size, 0, "a packet's padding"));
             }
         }
-        let (schema, next_begin) = (&self.parser.schema, self.ahead.iter().flatten().find_map(|next| next.begin));
-        if let Some(begin) = packet.begin.filter(|_| schema.streams[packet.stream].has_independent_packets()) {
-            // A tracer that crashed leaves the end at zero.
-            let end = packet.end.filter(|&end| end >= begin && end > 0 && !schema.quirks.event_after_packet);
-            // Some tracers stamp an event just before they open its packet.
-            let first = self.last_begin.min(begin);
-            let later = next_begin.filter(|&next| next > begin && packet.end.is_some());
-            packet.bounds = (first, end.or(later).unwrap_or(u64::MAX));
-            let overlap = self.last_end.filter(|&last| end.is_some_and(|end| last <= end));
-            packet.not_before = (!schema.quirks.event_before_packet).then(|| begin.max(overlap.unwrap_or(0)));
-            (self.last_begin, self.last_end) = (begin, end);
-        }
         self.last_size = packet.size;
+        self.bound(packet)
+    }
+
+    /// Works out from a packet's times and its neighbours' where its events may lie.
+    fn bound(&mut self, mut packet: Packet) -> Packet {
+        let schema = &self.parser.schema;
+        let plan = &schema.streams[packet.stream];
+        let next = self.ahead.as_ref().and_then(|next| next.as_ref().ok());
+        if !plan.has_independent_packets() {
+            let is_whole = plan.context_widths.bits(Register::ClockEnd) == 64;
+            packet.ceiling = packet.end.filter(|&end| is_whole && end != 0 && end != u64::MAX);
+            return packet;
+        }
+        let Some(begin) = packet.begin else { return packet };
+        let end = packet.times().map(|(_, end)| end).filter(|_| !schema.quirks.event_after_packet);
+        let next_begin = next.and_then(|next| next.begin).filter(|&next| next > begin && packet.end.is_some());
+        packet.ceiling = end.or(next_begin.filter(|_| schema.quirks.keeps_order));
+        let overlap = self.last_end.filter(|&last| end.is_some_and(|end| last <= end));
+        packet.not_before = (!schema.quirks.event_before_packet).then(|| begin.max(overlap.unwrap_or(0)));
+
+        if schema.quirks.keeps_order {
+            // An event may be stamped just before its packet is opened.
+            packet.reach = self.last_begin.min(begin)..=packet.ceiling.unwrap_or(u64::MAX);
+        } else if let Some(end) = end {
+            // Many tracers give the times of the first and last events, which bound the others only if the clock did
+            // not step back. A step that is longer than the packet shows in the headers; a shorter one stays within the
+            // neighbours' times.
+            let next = next.map(Packet::times);
+            let follows = self.last_begin <= begin && self.last_end.is_none_or(|last| last <= begin);
+            let is_followed = next.is_none_or(|next| next.is_some_and(|(begin, _)| end <= begin));
+            if follows && is_followed {
+                packet.reach = self.last_begin..=next.flatten().map_or(u64::MAX, |(_, end)| end);
+            }
+        }
+        self.last_begin = begin;
+        self.last_end = end;
         packet
+    }
+
+    fn next_on_route(&mut self) -> Option<Item> {
+        let (route, given) = self.route.as_mut()?;
+        let extent = *route.get(*given)?;
+        *given += 1;
+        let parsed = self.ahead.take().unwrap_or_else(|| self.parser.parse(extent.offset));
+        self.ahead = route.get(*given).map(|next| self.parser.parse(next.offset));
+        Some(match parsed {
+            Ok(packet) => Item::Packet(self.bound(Packet { present: extent.present, ..packet })),
+            Err(refusal) => Item::Note(refusal.note(self.input(), extent.offset, extent.present)),
+        })
     }
 
     /// Jumps over packets that the index puts outside the scan's range, if the packets at both ends agree with it.
     fn jump(&mut self, packet: Packet) -> Packet {
         let plan = &self.parser.schema.streams[packet.stream];
-        if !plan.has_independent_packets() {
+        if !plan.has_independent_packets() || !self.parser.schema.quirks.keeps_order {
             return packet;
         }
         let scale = plan.scale;
@@ -186,6 +237,9 @@ impl Iterator for Walker {
     type Item = Item;
 
     fn next(&mut self) -> Option<Item> {
+        if self.route.is_some() {
+            return self.next_on_route();
+        }
         if let Some(note) = self.notes.pop_front() {
             return Some(Item::Note(note));
         }

@@ -73,7 +73,7 @@ impl Drop for Block {
 
 impl Blocks {
     pub fn new(input: &Arc<Input>, scan: &Scan) -> Self {
-        let (window, offset) = (Window::new(input.clone(), 0), scan.mark(input.path(), 0).position);
+        let (window, offset) = (Window::new(input.clone(), 0), scan.mark(input, 0).position);
         Self {
             window,
             offset,

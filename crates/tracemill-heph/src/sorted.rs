@@ -48,7 +48,7 @@ impl Reader {
                 None => break,
             }
         }
-        self.scan.set_mark(self.input.path(), 0, Mark::at(blocks.offset));
+        self.scan.set_mark(&self.input, 0, Mark::at(blocks.offset));
         counters.notes(self.input.path()).into_iter().for_each(|note| batch.note(note));
         Sorter::bounds(earliest)
     }

@@ -77,7 +77,7 @@ impl Reader {
             None => plain.read(batch)?,
         };
         if !goes_on {
-            plain.scan.set_mark(plain.thread.input.path(), 0, Mark::at(plain.offset));
+            plain.scan.set_mark(&plain.thread.input, 0, Mark::at(plain.offset));
         }
         Ok(goes_on)
     }
@@ -140,7 +140,7 @@ impl Sorting {
 impl Plain {
     fn new(thread: Arc<Thread>, scan: Arc<Scan>) -> Self {
         Self {
-            offset: scan.mark(thread.input.path(), 0).position.max(thread.start),
+            offset: scan.mark(&thread.input, 0).position.max(thread.start),
             salvager: Salvager::new(&thread.input, thread.order),
             thread,
             scan,

@@ -63,7 +63,7 @@ impl Loops<'_> {
             let run = (start + header.bits + body.first.mask) & !body.first.mask;
             let Some((index, fields)) = machine.peek(run) else { return };
             let (end, slot, place) = (run + body.first.bits, machine.slots.len(), Batch::reference(index, 0));
-            if end > machine.limit || slot >= BATCH_SLOTS || guard.is_odd(guard.last, cycles) {
+            if end > machine.limit || slot >= BATCH_SLOTS || guard.is_odd(cycles) {
                 return;
             }
             body.group.append(cpu, fields, place, machine.slots);
@@ -80,7 +80,7 @@ impl Loops<'_> {
                     return machine.slots.truncate(slot);
                 }
             }
-            guard.last = cycles;
+            guard.advance(cycles);
             if body.wanted {
                 records.push(self.record(body, cycles, slot));
             }
@@ -113,6 +113,7 @@ impl Loops<'_> {
                 let start = (machine.position + header.mask) & !header.mask;
                 let (first, end) = (machine.index(start), machine.index(machine.limit));
                 let (mut at, mut last) = (first, None);
+                let mut before_last = guard.before_last;
                 'events: while let Some(event) =
                     bytes.get(at..).and_then(<[u8]>::first_chunk::<{ RUN_BYTES + size_of::<RunBytes>() }>)
                     && let Some(head) = event.first_chunk()
@@ -143,12 +144,19 @@ impl Loops<'_> {
                     if body.wanted {
                         records.push(self.record(body, cycles, slot));
                     }
-                    (at, clock, last) = (at + body.stride, cycles, Some(body));
+                    at += body.stride;
+                    before_last = clock;
+                    clock = cycles;
+                    last = Some(body);
                 }
                 if let Some(body) = last {
                     machine.position = self.end(body, start + 8 * (at - first - body.stride) as u64);
                 }
-                (*all, *machine.slots, machine.clock, guard.last) = (records, slots, clock, clock);
+                *all = records;
+                *machine.slots = slots;
+                machine.clock = clock;
+                guard.before_last = before_last;
+                guard.last = clock;
             },
         )
     }
@@ -193,8 +201,12 @@ impl Loops<'_> {
                     (clock, slot) = (cycles, slot + width);
                 }
                 let count = records.len() - before;
+                for record in &records[before + count.saturating_sub(2)..] {
+                    guard.advance(record.cycles);
+                }
                 records.truncate(if body.wanted { before + count } else { before });
-                (*all, machine.clock, guard.last) = (records, clock, clock);
+                *all = records;
+                machine.clock = clock;
                 if count > 0 {
                     machine.position = self.end(body, start + 8 * ((count - 1) * stride) as u64);
                 }

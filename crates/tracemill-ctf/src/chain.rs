@@ -1,0 +1,177 @@
+//! A stream's packets that a scan needs: from all its files, in time order, with the loss between them.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::iter::Peekable;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tracemill_core::text::counted;
+use tracemill_core::{Counters, Note, Scan, TimeRange};
+
+use crate::model::Dialect;
+use crate::packet::{Item, Packet};
+use crate::schema::Schema;
+use crate::stream::{DataStream, StreamFile};
+use crate::walk::Walker;
+
+pub struct Chain {
+    schema: Arc<Schema>,
+    scan: Arc<Scan>,
+    identity: u64,
+    files: Vec<File>,
+    /// The files, by the time of their next packet.
+    queue: BinaryHeap<Reverse<(u64, usize)>>,
+    ready: VecDeque<Item>,
+    /// The last packet, by stream class and stream id. There are several only in a growing file that mixes streams.
+    last: HashMap<(usize, Option<u64>), Packet>,
+}
+
+struct File {
+    share: StreamFile,
+    /// From the file's first packet to its last.
+    walker: Option<Peekable<Walker>>,
+}
+
+/// What the tracer lost before a packet.
+#[derive(Debug, Default, PartialEq)]
+struct Loss {
+    events: u64,
+    packets: u64,
+    /// Events that it lost at some time before the trace's first packet ended, perhaps before the trace began.
+    earlier_events: u64,
+}
+
+impl Chain {
+    pub fn new(stream: &DataStream, scan: &Arc<Scan>) -> Self {
+        Self {
+            schema: stream.schema.clone(),
+            scan: scan.clone(),
+            identity: stream.identity,
+            files: stream.files.iter().map(|share| File { share: share.clone(), walker: None }).collect(),
+            queue: stream.files.iter().enumerate().map(|(index, file)| Reverse((file.begin, index))).collect(),
+            ready: VecDeque::new(),
+            last: HashMap::default(),
+        }
+    }
+
+    fn next_of_any_file(&mut self) -> Option<Item> {
+        loop {
+            let Reverse((time, index)) = self.queue.pop()?;
+            let File { share, walker: place } = &mut self.files[index];
+            let start = || Walker::new(&self.schema, &share.input, &self.scan).along(share.route.clone()).peekable();
+            let walker = place.get_or_insert_with(start);
+            let item = walker.next();
+            match walker.peek() {
+                Some(Item::Packet(next)) => self.queue.push(Reverse((next.begin.unwrap_or(time), index))),
+                Some(Item::Note(_)) => self.queue.push(Reverse((time, index))),
+                None => *place = None,
+            }
+            if item.is_some() {
+                return item;
+            }
+        }
+    }
+
+    fn admit(&mut self, packet: Packet) {
+        let last = self.last.insert((packet.stream, packet.stream_id), packet.clone());
+        if last.as_ref().is_some_and(|last| is_copy(last, &packet)) || !self.may_be_in_range(&packet) {
+            return;
+        }
+        let mut notes = Vec::new();
+        let path = packet.input.path();
+        if let Some(oddity) = packet.oddity.filter(|_| last.as_ref().is_none_or(|last| last.oddity != packet.oddity)) {
+            let advice = "If the events look wrong, the metadata belongs to another recording.";
+            notes.push(Note::quirk(path, oddity).advise(advice));
+        }
+
+        let plan = &self.schema.streams[packet.stream];
+        let earlier_scan = || self.scan.marks.as_ref()?.counters(counters_key(self.identity, &packet));
+        let loss = Loss::before(&packet, last.as_ref().map(Packet::counters).or_else(earlier_scan), &self.schema);
+        if loss.events > 0 || loss.packets > 0 {
+            let time = packet.begin.filter(|_| plan.has_independent_packets()).map(|begin| plan.scale.time(begin));
+            notes.push(Note::loss(path, loss.events, loss.packets, time));
+        }
+        if loss.earlier_events > 0 {
+            let lost = counted(loss.earlier_events, "event");
+            let note = Note::warning(path, format_args!("the tracer had lost {lost} by the end of this first packet"));
+            notes.push(note.advise("That may have been before this trace began, so they are not counted as its loss."));
+        }
+
+        if let Some(last) = last.filter(|_| plan.has_independent_packets()) {
+            let overlaps = last.times().is_some_and(|(_, end)| packet.begin.is_some_and(|begin| begin < end));
+            if packet.begin < last.begin {
+                notes.push(Note::step_back(path, packet.offset));
+            } else if overlaps && !self.schema.quirks.keeps_order {
+                let note = Note::warning(path, "a packet begins before the one before it ends");
+                notes.push(note.advise("The stream's own order is kept, so the output may not be sorted by time here."));
+            }
+        }
+        self.ready.extend(notes.into_iter().map(|note| Item::Note(note.at(packet.offset))));
+        self.ready.push_back(Item::Packet(packet));
+    }
+
+    fn may_be_in_range(&self, packet: &Packet) -> bool {
+        let plan = &self.schema.streams[packet.stream];
+        if plan.clock.is_none() || self.scan.range == TimeRange::ALL {
+            return true;
+        }
+        let begin = plan.scale.time(*packet.reach.start());
+        let end = match *packet.reach.end() {
+            u64::MAX => TimeRange::ALL.end,
+            end => plan.scale.time(end),
+        };
+        self.scan.range.overlaps(TimeRange { begin, end })
+    }
+}
+
+impl Iterator for Chain {
+    type Item = Item;
+
+    fn next(&mut self) -> Option<Item> {
+        while self.ready.is_empty() {
+            match self.next_of_any_file()? {
+                Item::Packet(packet) => self.admit(packet),
+                note => return Some(note),
+            }
+        }
+        self.ready.pop_front()
+    }
+}
+
+impl Loss {
+    /// `earlier` is what the packet before it said, if the trace has that.
+    fn before(packet: &Packet, earlier: Option<Counters>, schema: &Schema) -> Self {
+        let discarded = packet.discarded.map_or(0, |counter| counter.value);
+        let is_numbered_first = packet.sequence.is_some_and(|counter| counter.value == 0);
+        let Some(earlier) = earlier else {
+            // A snapshot or a rotated chunk starts in the middle of a recording, with the loss of all before it.
+            return if is_numbered_first {
+                Self { events: discarded, ..Self::default() }
+            } else {
+                Self { earlier_events: discarded, ..Self::default() }
+            };
+        };
+        let is_proposal = matches!(schema.dialect(), Dialect::Prop | Dialect::Early);
+        let sequence = packet.sequence.zip(earlier.sequence);
+        let rise = sequence.map(|(now, before)| now.since(before, !is_proposal || now.bits >= 32));
+        let has_restarted = rise == Some(0) && sequence.is_some_and(|(now, before)| now.value < before);
+        let events = match packet.discarded.zip(earlier.discarded) {
+            Some((now, before)) if has_restarted && is_numbered_first && now.value < before => discarded,
+            Some((now, before)) => now.since(before, has_restarted || now.bits == 64),
+            None => 0,
+        };
+        Self { events, packets: rise.unwrap_or(0).saturating_sub(1), earlier_events: 0 }
+    }
+}
+
+/// The number under which a growing stream keeps its counters from one scan to the next.
+pub fn counters_key(identity: u64, packet: &Packet) -> u64 {
+    identity ^ (packet.stream as u64).rotate_left(32) ^ packet.stream_id.unwrap_or(0)
+}
+
+/// Snapshots of one ring buffer overlap, so two files may have the same packet.
+fn is_copy(last: &Packet, packet: &Packet) -> bool {
+    let identity = |packet: &Packet| (packet.begin, packet.end, packet.sequence, packet.content_bits);
+    !Arc::ptr_eq(&last.input, &packet.input) && identity(last) == identity(packet)
+}

@@ -1,0 +1,391 @@
+//! Judges the event at which the decoder stopped: is it sound, or where does the stream go on?
+//!
+//! The hot loops stop at a fault, and at a time that the [`Guard`] finds odd. These rules then hold:
+//!
+//! - **An odd time alone is no damage.** An event is damage only if the data after it fails to decode, is blank, or
+//!   reads better from another byte. Otherwise it is delivered, with a warning if its time deserves one.
+//! - **One wrong time moves no other.** A narrow time that falls is a wrap of the clock, unless the packet's end time
+//!   or the events around it contradict that ([`wraps`]).
+//! - **Nothing is invented.** After damage, reading resumes only where a run of events bears itself out ([`resume`]).
+//! - **A verdict depends on the file alone,** never on where a batch ends or on what is selected. So the salvager
+//!   reads for itself ([`trial`]), only forwards, and takes back nothing that was delivered.
+//! - **The work is linear** in the size of the packet, whatever it holds.
+
+mod resume;
+#[cfg(test)]
+mod tests;
+mod trial;
+mod wraps;
+
+use std::io;
+
+use tracemill_core::Note;
+use tracemill_core::text::grouped;
+
+use self::resume::{Resumption, Search};
+use self::trial::{Ending, Trial, Trials};
+use self::wraps::{Detour, Width};
+use crate::decoder::{Decoder, Guard, Stop};
+use crate::machine::{Fault, State};
+use crate::model::Register;
+use crate::packet::Packet;
+use crate::reader::Open;
+use crate::schema::StreamPlan;
+
+/// A time is told from noise only if it has this many bits.
+const TELLING_BITS: u32 = 16;
+/// Data that fails within this many events casts doubt on the first of them.
+const RUN: usize = 8;
+/// How many events are decoded to judge one.
+const LOOK_AHEAD: usize = 32;
+/// This much blank memory is no event once the clock has started, and this much even before.
+const BLANK_BYTES: u64 = 32;
+const SECTOR_BYTES: u64 = 512;
+/// Steps of a 64-bit time, in cycles. At 1 GHz they are 17 ms, a minute, 20 hours and two years.
+const JITTER: u64 = 1 << 24;
+const PAUSE: u64 = 1 << 36;
+const LONG_PAUSE: u64 = 1 << 46;
+const WILD: u64 = 1 << 56;
+/// A packet's further odd times get no warning of their own.
+const MAX_WARNINGS: u32 = 10;
+
+const OVERWRITTEN: &str = "The file was overwritten here, or something else was written into it.";
+
+pub enum Verdict {
+    /// The event is sound, and has this time.
+    Sound { cycles: u64, note: Option<Note> },
+    /// Go on from this bit, with the clock at this value.
+    Resume { position: u64, clock: u64, note: Note },
+    /// The packet has no more events.
+    Finished(Option<Note>),
+}
+
+/// What the salvager has learned about one packet, so that it looks at no part again and again.
+#[derive(Default)]
+pub struct Findings {
+    /// How decoding ends, and at which bit, when it goes on from the last event that needed to know.
+    proof: Option<(Ending, u64)>,
+    /// Up to this bit, `false_wraps` has the first bit of every event whose wrap the packet's end time contradicts.
+    surveyed_until: u64,
+    false_wraps: Vec<u64>,
+    /// The effort that searches have taken.
+    work: u64,
+    warnings: u32,
+}
+
+pub struct Salvager<'a> {
+    decoder: &'a Decoder,
+    trials: Trials<'a>,
+    width: Width,
+}
+
+/// Why the bytes at some place are no event.
+struct Cause {
+    reason: String,
+    advice: &'static str,
+}
+
+/// What an event with an odd time turns out to be.
+enum Finding {
+    Sound { cycles: u64, remark: Option<Remark> },
+    /// No event, and the place where events go on is known.
+    Skip(Resumption),
+    /// No event.
+    Garbled,
+}
+
+/// What is worth saying about a sound event's time.
+enum Remark {
+    StepBack,
+    Pause { cycles: u64 },
+    AfterPacket,
+    DoubtfulWrap,
+    FalseWrap,
+}
+
+/// The checks that the hot loops make on each event of a packet, whose header has left the clock at `clock`.
+pub fn guard(plan: &StreamPlan, packet: &Packet, clock: u64) -> Guard {
+    let bits = plan.header_widths.bits(Register::Clock);
+    let width = Width::new(bits);
+    let max_step = match bits {
+        0 => u64::MAX,
+        1..TELLING_BITS => u64::MAX / 2,
+        64.. if plan.has_packets() => LONG_PAUSE,
+        64.. => PAUSE,
+        // Of the two steps to and from a torn time, one is at least half a wrap.
+        _ if plan.has_packets() => width.part(4),
+        // With no end time to catch it later, noise must seldom pass for a time.
+        _ => width.part(if width.is_roomy() { 1024 } else { 8 }),
+    };
+    let is_telling = bits >= TELLING_BITS;
+    let last = packet.not_before.filter(|_| is_telling).unwrap_or(clock);
+    Guard {
+        last,
+        before_last: last,
+        max_step,
+        ceiling: packet.ceiling.filter(|_| is_telling).unwrap_or(u64::MAX),
+        blank_mask: if is_telling { width.mask } else { 0 },
+        trusted_until: 0,
+    }
+}
+
+impl<'a> Salvager<'a> {
+    /// `state` has the values of the packet's header and context.
+    pub fn new(decoder: &'a Decoder, open: &Open, state: &State) -> Self {
+        let width = Width::new(decoder.plan().header_widths.bits(Register::Clock));
+        Self { decoder, trials: Trials::new(decoder, open, state, width), width }
+    }
+
+    /// Decides what becomes of the event at which the decoder stopped. `detail` is the machine's.
+    pub fn judge(&mut self, open: &mut Open, state: &State, stop: Stop, detail: u64) -> io::Result<Verdict> {
+        if open.packet.unclosed {
+            return self.judge_unclosed(open, state.position, stop);
+        }
+        match stop {
+            Stop::Suspect(cycles) => self.judge_time(open, state, cycles),
+            Stop::Fault(fault) => self.judge_fault(open, state.position, fault, detail),
+            Stop::Limit => Ok(Verdict::Finished(Some(cut(open, state.position, "a packet")))),
+        }
+    }
+
+    /// A packet with no content size ends at the first thing that is not plainly an event.
+    fn judge_unclosed(&mut self, open: &Open, position: u64, stop: Stop) -> io::Result<Verdict> {
+        let blank = self.trials.blank_bytes(position)?;
+        if let Stop::Suspect(cycles) = stop
+            && blank < BLANK_BYTES
+            && (open.guard.last..=open.guard.ceiling).contains(&cycles)
+        {
+            return Ok(Verdict::Sound { cycles, note: None });
+        }
+        let skipped = open.bytes_from(position).saturating_sub(blank);
+        let note = Note::damage(open.path(), open.offset(position), skipped, "the tracer never closed this packet");
+        Ok(Verdict::Finished(Some(note.advise("It stopped abruptly; later events may be missing."))))
+    }
+
+    fn judge_fault(&mut self, open: &mut Open, position: u64, fault: Fault, detail: u64) -> io::Result<Verdict> {
+        // What is left of the last byte is padding, when sizes count bytes.
+        if open.end() - position < 8 && open.end().is_multiple_of(8) && !open.is_cut() {
+            return Ok(Verdict::Finished(None));
+        }
+        let has_packets = self.decoder.plan().has_packets();
+        let blank = self.trials.blank_bytes(position)?;
+        if !has_packets && self.trials.is_tail(position, blank) && (fault != Fault::Short || blank >= 4) {
+            return Ok(blank_tail(open, position));
+        }
+        // The bytes of an event that the file cuts are no place to look for a few more.
+        let may_be_cut = fault == Fault::Short && (open.is_cut() || !has_packets);
+        let found = Search { whole_run: may_be_cut, ..Search::after(position) }.run(&mut self.trials, open)?;
+        if found.is_none() && may_be_cut {
+            return Ok(Verdict::Finished(Some(cut(open, position, if has_packets { "a packet" } else { "an event" }))));
+        }
+        let (reason, advice) = self.decoder.explain(fault, detail);
+        Ok(self.skip(open, position, Cause { reason, advice }, found))
+    }
+
+    fn judge_time(&mut self, open: &mut Open, state: &State, cycles: u64) -> io::Result<Verdict> {
+        let position = state.position;
+        if self.width.bits >= TELLING_BITS && cycles & self.width.mask == 0 {
+            let blank = self.trials.blank_bytes(position)?;
+            if !self.decoder.plan().has_packets() && self.trials.is_tail(position, blank) {
+                return Ok(blank_tail(open, position));
+            }
+            if self.is_wiped(&open.guard, state, cycles, blank)? {
+                let advice = "This part was never written, or was wiped.";
+                let found = Search::after(position).run(&mut self.trials, open)?;
+                return Ok(self.skip(open, position, Cause { reason: "the data is blank".into(), advice }, found));
+            }
+        }
+        let found = match self.examine(open, state, cycles)? {
+            Finding::Sound { cycles, remark } => {
+                let remark = remark.or((cycles > open.guard.ceiling).then_some(Remark::AfterPacket));
+                if cycles > open.guard.ceiling {
+                    open.guard.ceiling = u64::MAX;
+                }
+                return Ok(Verdict::Sound { cycles, note: remark.and_then(|remark| self.warn(open, position, remark)) });
+            }
+            Finding::Skip(found) => Some(found),
+            Finding::Garbled => Search::after(position).run(&mut self.trials, open)?,
+        };
+        let cause = Cause { reason: "this is no event: its time is implausible".into(), advice: OVERWRITTEN };
+        Ok(self.skip(open, position, cause, found))
+    }
+
+    /// Whether an event whose time is all zeros, and which starts with `blank` blank bytes, is just blank memory.
+    fn is_wiped(&mut self, guard: &Guard, state: &State, cycles: u64, blank: u64) -> io::Result<bool> {
+        if blank < BLANK_BYTES && !self.trials.is_tail(state.position, blank) {
+            return Ok(false);
+        }
+        if !guard.is_in_step(cycles) {
+            return Ok(true);
+        }
+        // The time may really be zero, or have wrapped to it, but hardly that of the next event too.
+        let trial = self.trials.run(state.position, state.clock, 2)?;
+        let covers_two = trial.events.len() == 1 && trial.ending != Ending::Cut && trial.end < self.trials.end();
+        Ok(covers_two && (state.clock != 0 || blank >= SECTOR_BYTES))
+    }
+
+    fn examine(&mut self, open: &mut Open, state: &State, cycles: u64) -> io::Result<Finding> {
+        let last = open.guard.last;
+        let step = cycles.wrapping_sub(last);
+        let as_it_is = Finding::Sound { cycles, remark: self.remark(open, state.position, cycles) };
+        let is_jitter = cycles < last && last - cycles <= JITTER.min(last / 256);
+        let is_narrow = self.width.bits < 64 && cycles >= last && step <= self.width.mask;
+        let is_pause = !is_narrow && step <= PAUSE && cycles <= open.guard.ceiling;
+        if self.width.bits < TELLING_BITS || open.guard.is_in_step(cycles) || is_jitter || is_pause {
+            return Ok(as_it_is);
+        }
+        if !self.decoder.plan().has_packets()
+            && let Some(found) = resume::after_console_text(&mut self.trials, open, state.position)?
+        {
+            return Ok(Finding::Skip(found));
+        }
+        let is_first = last == 0;
+        if is_first && !is_narrow && cycles < 1 << 61 {
+            return Ok(as_it_is);
+        }
+        let trial = self.trials.run(state.position, state.clock, LOOK_AHEAD)?;
+        if !self.is_borne_out(&trial, last, is_narrow) {
+            return Ok(Finding::Garbled);
+        }
+        if is_narrow {
+            return self.examine_narrow(open, state, &trial);
+        }
+        let rival = if is_first { None } else { self.better_reading(open, state, &trial)? };
+        Ok(rival.map_or(as_it_is, Finding::Skip))
+    }
+
+    /// Whether enough decodes after an event for it to be one.
+    fn is_borne_out(&self, trial: &Trial, last: u64, is_narrow: bool) -> bool {
+        let small = if is_narrow { self.width.part(4096) } else { PAUSE };
+        let starts_steadily = trial.events.len() >= RUN / 2 && trial.steps().all(|step| (1..=small).contains(&step));
+        let is_tame = |time: u64| time.abs_diff(last) <= WILD || (last == 0 && time < 1 << 63);
+        match trial.ending {
+            _ if trial.events.len() >= RUN => true,
+            Ending::Enough | Ending::Clean => !trial.events.is_empty(),
+            Ending::Cut => is_narrow || trial.events.iter().all(|event| is_tame(event.cycles)),
+            Ending::Failed => starts_steadily,
+        }
+    }
+
+    /// After a 64-bit time has jumped: the place from which the data makes more sense, if there is one.
+    fn better_reading(&mut self, open: &mut Open, state: &State, trial: &Trial) -> io::Result<Option<Resumption>> {
+        let last = open.guard.last;
+        // Noise can decode as a few events and happen to end where a true one starts.
+        let rejoin = trial.events.iter().position(|event| event.cycles.wrapping_sub(last) <= PAUSE);
+        if let Some(rejoin @ 2..) = rejoin
+            && trial.steps().take(rejoin).all(|step| step.min(step.wrapping_neg()) > WILD)
+        {
+            return Ok(Some(Resumption::exact(trial.events[rejoin])));
+        }
+        let (ending, _) = match open.findings.proof {
+            Some(proof @ (_, until)) if state.position < until => proof,
+            _ => *open.findings.proof.insert(self.trials.run_to_the_end(state.position, state.clock)?),
+        };
+        if ending == Ending::Clean {
+            return Ok(None);
+        }
+        // Where bytes were lost, events of one size can go on decoding from the wrong byte for good.
+        let before = trial.events.get(2).map_or(trial.end, |event| event.start);
+        let found = Search { before, ..Search::after(state.position) }.run(&mut self.trials, open)?;
+        let continues = |found: &Resumption| found.clock.wrapping_sub(last) <= PAUSE;
+        Ok(found.filter(|found| continues(found) && !trial.has_event_at(found.position)))
+    }
+
+    /// Judges a narrow time that takes a large step or passes the packet's end. `trial` starts with its event.
+    fn examine_narrow(&mut self, open: &mut Open, state: &State, trial: &Trial) -> io::Result<Finding> {
+        let times = wraps::times(&open.guard, trial);
+        let cycles = times[wraps::SUSPECT];
+        let Some(detour) = Detour::find(&times, self.width) else {
+            open.guard.trusted_until = wraps::end_of_plain_steps(&open.guard, trial, &times, self.width);
+            return Ok(Finding::Sound { cycles, remark: None });
+        };
+        let has_end_time = open.packet.ceiling.is_some();
+        if has_end_time && state.position >= open.findings.surveyed_until {
+            wraps::survey(&mut self.trials, open, state)?;
+        }
+        let is_false = open.findings.false_wraps.binary_search(&state.position).is_ok()
+            || detour.is_contradicted_by_neighbours(&times, self.width, has_end_time);
+        if !is_false {
+            let is_doubtful = !has_end_time && self.width.is_roomy() && detour.is_slight_step_back(&times, self.width);
+            return Ok(Finding::Sound { cycles, remark: is_doubtful.then_some(Remark::DoubtfulWrap) });
+        }
+        Ok(match detour.mended_time(&times, self.width) {
+            Some(cycles) => Finding::Sound { cycles, remark: Some(Remark::FalseWrap) },
+            None => Finding::Skip(Resumption::exact(detour.rejoin(&times, trial))),
+        })
+    }
+
+    fn remark(&self, open: &Open, position: u64, cycles: u64) -> Option<Remark> {
+        let last = open.guard.last;
+        // How packets with times of their own follow each other is told by their headers.
+        let starts_packet = position == open.packet.head_bits && open.packet.begin.is_some();
+        if starts_packet || last == 0 {
+            None
+        } else if cycles < last {
+            Some(Remark::StepBack)
+        } else {
+            (cycles - last > LONG_PAUSE).then_some(Remark::Pause { cycles: cycles - last })
+        }
+    }
+
+    fn warn(&self, open: &mut Open, position: u64, remark: Remark) -> Option<Note> {
+        if open.findings.warnings == MAX_WARNINGS {
+            return None;
+        }
+        open.findings.warnings += 1;
+        let offset = open.offset(position);
+        let warning = |reason: &str, advice: &str| Note::warning(open.path(), reason).at(offset).advise(advice);
+        Some(match remark {
+            Remark::StepBack => Note::step_back(open.path(), offset),
+            Remark::Pause { cycles } => warning(
+                &format!("the clock jumps ahead by {}", self.duration(cycles)),
+                "If the program did not pause for so long, this time is wrong.",
+            ),
+            Remark::AfterPacket => warning(
+                "an event is later than the end time of its packet",
+                "One of the two times is wrong, and a time range may miss the event.",
+            ),
+            Remark::DoubtfulWrap => warning(
+                &format!("the {}-bit time falls slightly, which reads as a pause of {}", self.width.bits, self.wrap()),
+                "If the clock only stepped back, all later times are too late by that much.",
+            ),
+            Remark::FalseWrap => Note::quirk(open.path(), "a time is out of line with those around it")
+                .at(offset)
+                .advise(format_args!("It is not read as a wrap of the clock, which would add {}.", self.wrap())),
+        })
+    }
+
+    /// The verdict on damage at `position`.
+    fn skip(&self, open: &Open, position: u64, cause: Cause, found: Option<Resumption>) -> Verdict {
+        let note = |skipped| Note::damage(open.path(), open.offset(position), skipped, &cause.reason);
+        let Some(found) = found else {
+            return Verdict::Finished(Some(note(open.bytes_from(position)).advise(cause.advice)));
+        };
+        let mut note = note(found.position / 8 - position / 8).advise(cause.advice);
+        if found.may_miss_wraps {
+            note.advice += &format!(" The times that follow may be early by a multiple of {}.", self.wrap());
+        }
+        Verdict::Resume { position: found.position, clock: found.clock, note }
+    }
+
+    fn wrap(&self) -> String {
+        self.duration(self.width.mask.saturating_add(1))
+    }
+
+    fn duration(&self, cycles: u64) -> String {
+        let frequency = self.decoder.plan().clock.as_ref().map_or(1e9, |clock| clock.frequency as f64);
+        match cycles as f64 / frequency {
+            seconds @ ..1.0 => format!("{:.3} ms", seconds * 1e3),
+            seconds @ ..3600.0 => format!("{seconds:.2} s"),
+            seconds => format!("{} h", grouped((seconds / 3600.0).round() as u64)),
+        }
+    }
+}
+
+fn cut(open: &Open, position: u64, what: &str) -> Note {
+    Note::cut(open.path(), open.offset(position), open.bytes_from(position), what)
+}
+
+fn blank_tail(open: &Open, position: u64) -> Verdict {
+    Verdict::Finished(Some(Note::blank_tail(open.path(), open.offset(position), open.bytes_from(position))))
+}

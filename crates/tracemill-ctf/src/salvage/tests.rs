@@ -1,0 +1,1 @@
+//! Each test breaks one of the rules.

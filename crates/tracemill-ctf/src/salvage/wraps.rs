@@ -1,0 +1,238 @@
+//! Tells a true wrap of a narrow time from a torn, flipped or jittering one.
+//!
+//! A narrow time gives the clock's low bits, and by the specification one that falls has wrapped. So a single wrong
+//! value makes the times go once around the clock and come back to where they were: a [`Detour`]. Sound traces have
+//! detours too, by chance, so one counts as false only with evidence.
+
+use std::io;
+
+use super::trial::{Ending, Seen, Trial, Trials};
+use super::{LOOK_AHEAD, RUN};
+use crate::decoder::Guard;
+use crate::machine::State;
+use crate::reader::Open;
+
+/// The place of the judged event among [`times`].
+pub const SUSPECT: usize = 2;
+/// The most events from the judged one on that a detour may take.
+const MAX_STRAYS: usize = 4;
+/// The most events that are decoded to reach a packet's end time.
+const SURVEYED_EVENTS: usize = 1 << 20;
+
+/// The size of the narrowest time in an event's header.
+#[derive(Clone, Copy)]
+pub struct Width {
+    pub bits: u32,
+    /// One wrap, less a cycle.
+    pub mask: u64,
+}
+
+/// Times that go around the clock and come back to about where they left. Places are those in [`times`].
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Detour {
+    /// The last time before it.
+    from: usize,
+    /// The first time after it. With none between the two, the detour is a plain step back.
+    to: usize,
+    /// How far apart the two are without the wraps.
+    gap: u64,
+    wraps: u64,
+}
+
+/// The times of a packet's events up to the first that has a whole time of its own.
+pub struct Stretch {
+    pub events: Vec<Seen>,
+    /// The time that none of them can be later than: that next event's, or the packet's end time.
+    pub limit: Option<u64>,
+    /// The bit at which decoding stopped.
+    pub end: u64,
+}
+
+impl Width {
+    pub fn new(bits: u32) -> Self {
+        Self { bits, mask: u64::MAX >> (64 - bits.clamp(1, 64)) }
+    }
+
+    /// About one wrap divided by `divisor`.
+    pub fn part(self, divisor: u64) -> u64 {
+        self.mask / divisor
+    }
+
+    /// Whether a wrap is so much longer than events' steps that a close fit is hardly chance.
+    pub fn is_roomy(self) -> bool {
+        self.bits >= 24
+    }
+
+    /// Whether a narrow time can take this step. Any other was taken by a whole time, as in an extended header.
+    pub fn allows(self, step: u64) -> bool {
+        step <= self.mask
+    }
+}
+
+/// The two times before a trial, and then its events'.
+pub fn times(guard: &Guard, trial: &Trial) -> Vec<u64> {
+    times_of(guard, &trial.events)
+}
+
+fn times_of(guard: &Guard, events: &[Seen]) -> Vec<u64> {
+    [guard.before_last, guard.last].into_iter().chain(events.iter().map(|event| event.cycles)).collect()
+}
+
+impl Detour {
+    /// The shortest detour that includes the step to `times[SUSPECT]`.
+    ///
+    /// It may have begun an event earlier, since a wrong time that is only a little ahead stops no loop.
+    pub fn find(times: &[u64], width: Width) -> Option<Self> {
+        let step_to = |place: usize| times[place].wrapping_sub(times[place - 1]);
+        let earliest = if width.allows(step_to(SUSPECT - 1)) { 0 } else { 1 };
+        let ends = (SUSPECT..times.len().min(SUSPECT + MAX_STRAYS + 1)).take_while(|&to| width.allows(step_to(to)));
+        let mut round_trips = ends.filter_map(|to| {
+            let spans = (earliest..SUSPECT).map(|from| (from, times[to].wrapping_sub(times[from])));
+            let trips = spans.map(|(from, span)| Self { from, to, gap: span & width.mask, wraps: span >> width.bits });
+            trips.filter(|trip| trip.wraps > 0 && trip.gap <= width.part(16)).min_by_key(|trip| trip.gap)
+        });
+        let back = (width.mask - (step_to(SUSPECT) & width.mask)) + 1;
+        let step_back = Self { from: SUSPECT - 1, to: SUSPECT, gap: back, wraps: 1 };
+        let step_back = (back <= width.part(16) && width.allows(step_to(SUSPECT))).then_some(step_back);
+        match round_trips.next() {
+            // After a step back, sound events catch up with the time that it left.
+            Some(trip) if trip.strays() == 1 => Some(trip),
+            trip => step_back.or(trip),
+        }
+    }
+
+    /// Whether the events before and after it continue each other so closely that those between must be wrong.
+    ///
+    /// A packet's end time that allows for the wrap speaks for it. Only a time that is one bit from fitting outweighs
+    /// that.
+    pub fn is_contradicted_by_neighbours(self, times: &[u64], width: Width, has_end_time: bool) -> bool {
+        if self.strays() == 0 || !width.is_roomy() || self.gap > width.part(1024) {
+            return false;
+        }
+        let start = times[self.from];
+        let strays = &times[self.from + 1..self.to];
+        let pace = self.pace(times, width);
+        let is_close = self.gap <= 2 * pace * (strays.len() as u64 + 1);
+        // A time within a few steps of its place is jitter, which the specification reads as a wrap.
+        let is_far = strays.iter().any(|&stray| distance(start, stray, width) > 4 * pace + self.gap);
+        let fits = |time: u64| time.wrapping_sub(start) & width.mask <= self.gap;
+        let is_one_flip = matches!(strays, [stray] if (0..width.bits).any(|bit| fits(stray ^ 1 << bit)));
+        is_close && is_far && (is_one_flip || !has_end_time)
+    }
+
+    pub fn is_slight_step_back(self, times: &[u64], width: Width) -> bool {
+        times[SUSPECT].wrapping_sub(times[SUSPECT - 1]) >= width.mask - width.part(1024)
+    }
+
+    /// The judged event's time, if this detour is false. `None` if it has several events, which are then no events.
+    pub fn mended_time(self, times: &[u64], width: Width) -> Option<u64> {
+        let last = times[SUSPECT - 1];
+        let stepped_back = times[SUSPECT].checked_sub(width.mask + 1).unwrap_or(last);
+        match self.strays() {
+            2.. => None,
+            _ if self.to == SUSPECT || last.wrapping_sub(stepped_back) <= width.part(1024) => Some(stepped_back),
+            // Its own time is lost, and it happened just after the event before it.
+            _ => Some(last),
+        }
+    }
+
+    /// The first event after it, with its time if the detour is false.
+    pub fn rejoin(self, times: &[u64], trial: &Trial) -> Seen {
+        Seen { start: trial.events[self.to - SUSPECT].start, cycles: times[self.from].wrapping_add(self.gap) }
+    }
+
+    fn strays(self) -> usize {
+        self.to - self.from - 1
+    }
+
+    /// The longest of the usual steps around the detour.
+    fn pace(self, times: &[u64], width: Width) -> u64 {
+        let before = times[..=self.from].windows(2);
+        let after = times[self.to..].windows(2).take(RUN);
+        let steps = before.chain(after).map(|pair| pair[1].wrapping_sub(pair[0]));
+        steps.filter(|&step| step <= width.part(1024)).max().unwrap_or(0)
+    }
+}
+
+/// The bit up to which a trial's events need no closer look, however large their steps.
+pub fn end_of_plain_steps(guard: &Guard, trial: &Trial, times: &[u64], width: Width) -> u64 {
+    // Each must have had as much decode after it as if it were judged on its own.
+    let judged = if trial.ending == Ending::Clean { trial.events.len() } else { trial.events.len().saturating_sub(RUN) };
+    let is_plain = |index: usize| {
+        let times = &times[index..];
+        let cycles = times[SUSPECT];
+        let step = cycles.wrapping_sub(times[SUSPECT - 1]);
+        let has_no_detour = step <= guard.max_step || Detour::find(times, width).is_none();
+        width.allows(step) && cycles <= guard.ceiling && cycles & width.mask != 0 && has_no_detour
+    };
+    let first_other = (1..judged).find(|&index| !is_plain(index)).unwrap_or(judged);
+    trial.events.get(first_other).map_or(trial.end, |event| event.start)
+}
+
+/// Finds the detours from `state` on that the packet's end time, or the next whole time, leaves no room for.
+pub fn survey(trials: &mut Trials<'_>, open: &mut Open, state: &State) -> io::Result<()> {
+    let width = trials.width;
+    let stretch = Stretch::from(trials, state.position, state.clock, open.packet.ceiling)?;
+    open.findings.surveyed_until = stretch.end;
+    open.findings.false_wraps.clear();
+    let overshoot = stretch.events.last().zip(stretch.limit).map_or(0, |(last, limit)| last.cycles.saturating_sub(limit));
+    // Some tracers close a packet a moment before its last event.
+    let mut excess = overshoot.saturating_sub(width.part(16)).div_ceil(width.mask + 1);
+
+    let times = times_of(&open.guard, &stretch.events);
+    let mut detours = Vec::new();
+    let mut index = 0;
+    while excess > 0 && index < stretch.events.len() {
+        let times = &times[index..];
+        let is_suspect = index == 0 || times[SUSPECT].wrapping_sub(times[SUSPECT - 1]) > open.guard.max_step;
+        let detour = if is_suspect { Detour::find(times, width) } else { None };
+        detours.extend(detour.map(|detour| (detour, stretch.events[index].start)));
+        index += detour.map_or(1, |detour| detour.to + 1 - SUSPECT);
+    }
+    // Those that fit best are the least likely to be chance.
+    detours.sort_by_key(|(detour, _)| detour.gap);
+    for (detour, start) in detours {
+        if detour.wraps <= excess {
+            excess -= detour.wraps;
+            open.findings.false_wraps.push(start);
+        }
+    }
+    open.findings.false_wraps.sort_unstable();
+    Ok(())
+}
+
+impl Stretch {
+    /// Decodes from the bit `position`, with the clock at `clock`. `ceiling` is the packet's end time.
+    pub fn from(trials: &mut Trials<'_>, position: u64, clock: u64, ceiling: Option<u64>) -> io::Result<Self> {
+        // Narrow times keep this offset and whole ones lose it, which tells the two apart.
+        const MARKER: u64 = 1 << 63;
+        let mut stretch = Self { events: Vec::new(), limit: ceiling, end: position };
+        let mut clock = clock.wrapping_add(MARKER);
+        while stretch.events.len() < SURVEYED_EVENTS {
+            let trial = trials.run(stretch.end, clock, LOOK_AHEAD.max(stretch.events.len()))?;
+            for event in &trial.events {
+                if !trials.width.allows(event.cycles.wrapping_sub(clock)) {
+                    stretch.limit = Some(event.cycles.min(ceiling.unwrap_or(u64::MAX)));
+                    stretch.end = event.start;
+                    return Ok(stretch);
+                }
+                clock = event.cycles;
+                stretch.events.push(Seen { start: event.start, cycles: clock.wrapping_sub(MARKER) });
+            }
+            stretch.end = trial.end;
+            match trial.ending {
+                Ending::Enough => continue,
+                Ending::Clean => {}
+                // The last few events before a failure may be noise.
+                Ending::Cut | Ending::Failed => stretch.events.truncate(stretch.events.len().saturating_sub(RUN).max(1)),
+            }
+            break;
+        }
+        Ok(stretch)
+    }
+}
+
+/// How far apart two times are on the clock's dial, the shorter way round.
+fn distance(a: u64, b: u64, width: Width) -> u64 {
+    (a.wrapping_sub(b) & width.mask).min(b.wrapping_sub(a) & width.mask)
+}

@@ -1,0 +1,139 @@
+//! Which streams have packets in a file. Mostly it is one, but a serial link or a socket carries them all in turn.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tracemill_core::text::grouped;
+use tracemill_core::{Input, Note, Opening, Scan};
+
+use crate::index;
+use crate::model::Register;
+use crate::packet::{Item, Packet};
+use crate::schema::Schema;
+use crate::stream::StreamFile;
+use crate::walk::{Extent, Walker};
+
+/// The most streams that are told apart in one file.
+const MAX_STREAMS: usize = 1 << 16;
+
+/// One stream's part of a file.
+pub struct Share {
+    pub file: StreamFile,
+    /// `None` if the file has no sound packet.
+    pub first: Option<Packet>,
+    /// What tells it from the file's other streams, to be added to the file's name.
+    pub suffix: String,
+}
+
+/// What tells one stream's packets from another's.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Key {
+    class: usize,
+    id: Option<u64>,
+    cpu: Option<u64>,
+}
+
+/// What the headers of a whole file show.
+#[derive(Default)]
+struct Census {
+    /// For each key, the end of its latest packet.
+    ends: HashMap<Key, u64>,
+    has_overlap: bool,
+    has_overlap_within_a_key: bool,
+}
+
+/// The shares of a file, in the order of their streams' ids.
+///
+/// A growing file is taken as one stream: its headers would have to be walked again in every round, and its events are
+/// put in order afterwards anyway.
+pub fn shares(schema: &Arc<Schema>, input: &Arc<Input>, opening: &mut Opening) -> Vec<Share> {
+    let first = first_packets(schema, input).next();
+    let may_be_shared = first.as_ref().is_some_and(|first| may_be_shared(schema, first)) && !opening.growing;
+    let census = if may_be_shared { Census::of(schema, input) } else { Census::default() };
+    if census.ends.len() > MAX_STREAMS {
+        let reason = format!("the file has packets of over {} streams, and is read as one", grouped(MAX_STREAMS as u64));
+        opening.notes.push(Note::warning(input.path(), reason).advise("Its events are not sorted by time."));
+    } else if let Some(by_cpu) = census.split_by_cpu() {
+        return split(schema, input, by_cpu, &mut opening.notes);
+    }
+    let begin = first.as_ref().and_then(|first| first.begin).unwrap_or(0);
+    let file = StreamFile { input: input.clone(), begin, route: None, is_first_in_file: true };
+    vec![Share { file, first, suffix: String::new() }]
+}
+
+/// A file's packets, for a caller that wants only the first few.
+pub fn first_packets(schema: &Arc<Schema>, input: &Arc<Input>) -> impl Iterator<Item = Packet> + use<> {
+    let scan = Arc::new(Scan { window: 0, ..Scan::whole() });
+    Walker::new(schema, input, &scan).filter_map(Item::packet)
+}
+
+fn may_be_shared(schema: &Schema, first: &Packet) -> bool {
+    let can_differ = schema.streams.len() > 1 || schema.header_widths.has(Register::StreamId) || first.cpu.is_some();
+    // LTTng indexes one stream's file.
+    let is_indexed = || schema.quirks.keeps_order && index::listed_bytes(first.input.path()) == Some(first.input.size());
+    can_differ && first.offset + first.present < first.input.size() && !is_indexed()
+}
+
+fn split(schema: &Arc<Schema>, input: &Arc<Input>, by_cpu: bool, notes: &mut Vec<Note>) -> Vec<Share> {
+    let mut streams: HashMap<Key, (Packet, Vec<Extent>)> = HashMap::default();
+    for item in Walker::new(schema, input, &Arc::new(Scan::whole())) {
+        match item {
+            Item::Note(note) => notes.push(note),
+            Item::Packet(packet) => {
+                let extent = Extent { offset: packet.offset, present: packet.present };
+                let key = Key { cpu: packet.cpu.filter(|_| by_cpu), ..Key::of(&packet) };
+                streams.entry(key).or_insert_with(|| (packet, Vec::new())).1.push(extent);
+            }
+        }
+    }
+    let start = streams.values().map(|(first, _)| first.offset).min();
+    let mut streams: Vec<_> = streams.into_iter().collect();
+    streams.sort_by_key(|(key, _)| *key);
+    let share = |(key, (first, route)): (Key, (Packet, Vec<Extent>))| {
+        let class = (schema.streams.len() > 1).then(|| schema.streams[key.class].id);
+        let ids: Vec<_> = [class, key.id, key.cpu].into_iter().flatten().map(|id| id.to_string()).collect();
+        let file = StreamFile {
+            input: input.clone(),
+            begin: first.begin.unwrap_or(0),
+            route: Some(route.into()),
+            is_first_in_file: Some(first.offset) == start,
+        };
+        Share { file, first: Some(first), suffix: format!("#{}", ids.join(".")) }
+    };
+    streams.into_iter().map(share).collect()
+}
+
+impl Key {
+    /// A CPU's number stands in for a stream id only where there is none.
+    fn of(packet: &Packet) -> Self {
+        Self { class: packet.stream, id: packet.stream_id, cpu: packet.cpu.filter(|_| packet.stream_id.is_none()) }
+    }
+}
+
+impl Census {
+    fn of(schema: &Arc<Schema>, input: &Arc<Input>) -> Self {
+        let mut census = Self::default();
+        let mut latest = 0;
+        for packet in Walker::new(schema, input, &Arc::new(Scan::whole())).filter_map(Item::packet) {
+            let begin = packet.begin.unwrap_or(0);
+            let end = packet.times().map_or(begin, |(_, end)| end);
+            census.has_overlap |= begin < latest;
+            census.has_overlap_within_a_key |= census.ends.insert(Key::of(&packet), end).is_some_and(|last| begin < last);
+            latest = end;
+            if census.ends.len() > MAX_STREAMS {
+                break;
+            }
+        }
+        census
+    }
+
+    /// `None` if the file is one stream, or else whether CPUs tell its streams apart.
+    ///
+    /// One stream may move from CPU to CPU, so they do only if that is what puts the packets in order.
+    fn split_by_cpu(&self) -> Option<bool> {
+        let first = self.ends.keys().next()?;
+        let has_several_ids = self.ends.keys().any(|key| (key.class, key.id) != (first.class, first.id));
+        let by_cpu = self.has_overlap && !self.has_overlap_within_a_key && first.cpu.is_some();
+        (has_several_ids || by_cpu).then_some(by_cpu)
+    }
+}
