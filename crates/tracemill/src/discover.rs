@@ -1,11 +1,10 @@
 //! Finds the traces at the paths that the user gave. Formats are told by content.
 
 use std::collections::HashSet;
-use std::io::Read;
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use tracemill_core::{Error, Found, Nanos, Note, Result};
+use tracemill_core::{Error, FileId, Found, Nanos, Note, NoteKind, Result};
 
 use crate::Options;
 use crate::archive::Unpacked;
@@ -21,7 +20,9 @@ pub struct Discovery<'a> {
     pub notes: Vec<Note>,
     pub unpacked: Unpacked,
     /// Folders and files already seen, so that links and repeated arguments give no event twice.
-    seen: HashSet<(u64, u64)>,
+    seen: HashSet<FileId>,
+    /// The folders that have parts of a trace and not the rest.
+    orphaned: HashSet<PathBuf>,
     /// How many traces were met, counting those met again.
     met: usize,
     shifts: Vec<(PathBuf, Nanos, bool)>,
@@ -30,8 +31,16 @@ pub struct Discovery<'a> {
 impl<'a> Discovery<'a> {
     pub fn run(options: &'a Options, paths: &[PathBuf]) -> Result<Self> {
         let shifts = options.shifts.iter().map(|(path, by)| (absolute(path), *by, false)).collect();
-        let (found, notes, unpacked, seen) = Default::default();
-        let mut discovery = Self { options, found, notes, unpacked, seen, met: 0, shifts };
+        let mut discovery = Self {
+            options,
+            found: Vec::new(),
+            notes: Vec::new(),
+            unpacked: Unpacked::default(),
+            seen: HashSet::new(),
+            orphaned: HashSet::new(),
+            met: 0,
+            shifts,
+        };
         for path in paths {
             discovery.input(path)?;
         }
@@ -58,10 +67,15 @@ impl<'a> Discovery<'a> {
         if path.is_file() && path.ends_with("metadata") && self.format_of_file(&path).is_none() {
             path = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new(".")).to_owned();
         }
-        let before = self.met;
+        let (before, notes_before) = (self.met, self.notes.len());
         self.search(given, &path, Path::new(""), 0)?;
         if self.met > before {
             return Ok(());
+        }
+        let obstacle = self.notes[notes_before..].iter().find(|note| note.kind == NoteKind::Damage);
+        if let Some(note) = obstacle.filter(|_| path.is_dir()) {
+            let cause = format!("{}: {}", self.unpacked.shown(&note.path).display(), note.reason);
+            return Err(Error::file(given, "no trace found").advise(cause).advise(&note.advice));
         }
         let looked_for: Vec<_> = FORMATS.iter().map(|format| format.looks_like()).collect();
         let error = Error::file(given, "no trace found")
@@ -75,16 +89,27 @@ impl<'a> Discovery<'a> {
 
     fn search(&mut self, given: &Path, path: &Path, relative: &Path, depth: usize) -> Result<()> {
         self.options.check_cancelled()?;
-        let Ok(about) = path.metadata() else { return Ok(()) };
-        if !self.seen.insert((about.dev(), about.ino())) {
+        let about = match path.metadata() {
+            Ok(about) => about,
+            Err(error) => {
+                self.notes.extend(unreachable(path, &error));
+                return Ok(());
+            }
+        };
+        if !self.seen.insert(FileId::of(&about)) {
             self.met += usize::from(depth == 0);
             return Ok(());
         }
         if about.is_file() {
-            self.format_of_file(path).into_iter().for_each(|format| self.add(format, given, path, relative));
+            self.search_file(given, path, relative);
             return Ok(());
         }
-        if !about.is_dir() || depth > MAX_DEPTH {
+        if !about.is_dir() {
+            return Ok(());
+        }
+        if depth > MAX_DEPTH {
+            let note = Note::warning(path, format_args!("folders are searched only {MAX_DEPTH} deep"));
+            self.notes.push(note.advise("If this one holds a trace, give its path."));
             return Ok(());
         }
         let entries = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.file_name().into())).collect());
@@ -92,7 +117,7 @@ impl<'a> Discovery<'a> {
             Ok(names) => names,
             Err(error) if depth == 0 => return Err(Error::file(path, error)),
             Err(error) => {
-                self.notes.push(Note::unreadable(path, 0, 0, &error));
+                self.notes.extend(unreachable(path, &error));
                 return Ok(());
             }
         };
@@ -108,6 +133,26 @@ impl<'a> Discovery<'a> {
         names.iter().try_for_each(|name| self.search(given, &path.join(name), &relative.join(name), depth + 1))
     }
 
+    fn search_file(&mut self, given: &Path, path: &Path, relative: &Path) {
+        let head = match head_of(path) {
+            Ok(head) => head,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return,
+            Err(error) => {
+                let reason = format!("cannot be read, so it is left out if it is a trace: {error}");
+                return self.notes.push(Note::warning(path, reason));
+            }
+        };
+        if let Some(format) = FORMATS.iter().position(|format| format.claims_file(&head)) {
+            return self.add(format, given, path, relative);
+        }
+        if let Some(missing) = FORMATS.iter().find_map(|format| format.misses(&head))
+            && let Some(folder) = path.parent().filter(|folder| self.orphaned.insert(folder.to_path_buf()))
+        {
+            let note = Note::damage(folder, 0, 0, format_args!("this trace lacks {missing}, and is left out"));
+            self.notes.push(note.advise("Copy the trace again, or read this folder alone with --metadata FILE."));
+        }
+    }
+
     /// Whether a file in a trace's folder is a trace of its own. A stream's bytes may look like anything, so only a
     /// file that is named as no stream is gets asked.
     fn stands_apart(&self, path: &Path) -> bool {
@@ -115,8 +160,7 @@ impl<'a> Discovery<'a> {
     }
 
     fn format_of_file(&self, path: &Path) -> Option<usize> {
-        let mut head = Vec::new();
-        path.is_file().then(|| std::fs::File::open(path).ok()?.take(512).read_to_end(&mut head).ok())??;
+        let head = path.is_file().then(|| head_of(path).ok())??;
         FORMATS.iter().position(|format| format.claims_file(&head))
     }
 
@@ -132,6 +176,73 @@ impl<'a> Discovery<'a> {
     }
 }
 
-fn absolute(path: &Path) -> PathBuf {
+fn head_of(path: &Path) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    std::fs::File::open(path)?.take(512).read_to_end(&mut head)?;
+    Ok(head)
+}
+
+/// The note for a place that the search cannot get into, unless it has only just been deleted.
+fn unreachable(path: &Path, error: &io::Error) -> Option<Note> {
+    if path.is_symlink() && error.kind() != io::ErrorKind::PermissionDenied {
+        return Some(Note::warning(path, format_args!("the link leads nowhere, so no trace is read there: {error}")));
+    }
+    let note = Note::damage(path, 0, 0, format_args!("cannot be entered, so any trace in it is left out: {error}"));
+    (error.kind() != io::ErrorKind::NotFound).then(|| note.advise("Check the permissions of it and its folder."))
+}
+
+pub fn absolute(path: &Path) -> PathBuf {
     path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::Trace;
+
+    const METADATA: &str = "/* CTF 1.8 */ trace { major = 1; minor = 8; byte_order = le; };
+        event { name = e; fields := struct { integer { size = 8; } n; }; };";
+
+    /// A folder that holds a sound trace of two events, and an empty folder `other`.
+    fn session() -> tempfile::TempDir {
+        let scratch = tempfile::tempdir().unwrap();
+        for name in ["sound", "other"] {
+            fs::create_dir(scratch.path().join(name)).unwrap();
+        }
+        fs::write(scratch.path().join("sound/metadata"), METADATA).unwrap();
+        fs::write(scratch.path().join("sound/stream"), [1, 2]).unwrap();
+        scratch
+    }
+
+    #[test]
+    fn a_sibling_with_streams_and_no_metadata_is_one_gap() {
+        let scratch = session();
+        let other = scratch.path().join("other");
+        for name in ["chan_0", "chan_1"] {
+            fs::write(other.join(name), 0xC1FC_1FC1_u32.to_le_bytes()).unwrap();
+        }
+        let outcome = Trace::open(scratch.path()).unwrap().check().unwrap();
+        assert_eq!((outcome.events, outcome.gaps), (2, 1));
+        assert_eq!(outcome.notes[0].path, other);
+        assert!(Trace::open(&other).unwrap_err().to_string().contains("lacks its `metadata` file"));
+    }
+
+    #[test]
+    fn a_sibling_behind_a_broken_link_is_named() {
+        let scratch = session();
+        std::os::unix::fs::symlink("unmounted", scratch.path().join("kernel")).unwrap();
+        let outcome = Trace::open(scratch.path()).unwrap().check().unwrap();
+        assert_eq!((outcome.events, outcome.gaps), (2, 0));
+        assert_eq!(outcome.notes[0].path, scratch.path().join("kernel"));
+    }
+
+    /// Permissions do not stop root, so the error is made by hand.
+    #[test]
+    fn a_sibling_that_cannot_be_entered_is_a_gap() {
+        let note = |kind: io::ErrorKind| unreachable(Path::new("session/kernel"), &kind.into()).map(|note| note.kind);
+        assert_eq!(note(io::ErrorKind::PermissionDenied), Some(NoteKind::Damage));
+        assert_eq!(note(io::ErrorKind::NotFound), None);
+    }
 }

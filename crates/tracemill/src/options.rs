@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use tracemill_core::{Error, Nanos, Note, Result};
 
 use crate::Trace;
+use crate::discover::absolute;
 
 type Listener = Arc<dyn Fn(&Note) + Send + Sync>;
 type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
@@ -101,6 +102,14 @@ impl Options {
     /// Opens traces, folders to search for traces, and archives. `-` is standard input.
     pub fn open(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Trace> {
         Trace::open_with(self, &paths.into_iter().map(|path| path.as_ref().to_owned()).collect::<Vec<_>>(), false)
+    }
+
+    /// What is added to the times of a trace at this path.
+    pub(crate) fn shift_of(&self, path: &Path) -> Nanos {
+        let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        let path = absolute(folder).join(path.file_name().unwrap_or_default());
+        let applying = self.shifts.iter().filter(|(prefix, _)| path.starts_with(absolute(prefix)));
+        self.offset + applying.map(|(_, by)| by).sum::<Nanos>()
     }
 
     pub(crate) fn thread_count(&self) -> usize {

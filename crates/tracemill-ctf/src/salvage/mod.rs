@@ -335,7 +335,7 @@ impl<'a> Salvager<'a> {
         open.findings.warnings += 1;
         let offset = open.offset(position);
         let warning = |reason: &str, advice: &str| Note::warning(open.path(), reason).at(offset).advise(advice);
-        Some(match remark {
+        let mut note = match remark {
             Remark::StepBack => Note::step_back(open.path(), offset),
             Remark::Pause { cycles } => warning(
                 &format!("the clock jumps ahead by {}", self.duration(cycles)),
@@ -352,7 +352,11 @@ impl<'a> Salvager<'a> {
             Remark::FalseWrap => Note::quirk(open.path(), "a time is out of line with those around it")
                 .at(offset)
                 .advise(format_args!("It is not read as a wrap of the clock, which would add {}.", self.wrap())),
-        })
+        };
+        if open.findings.warnings == MAX_WARNINGS {
+            note.advice += " Further odd times nearby get no warning.";
+        }
+        Some(note)
     }
 
     /// The verdict on damage at `position`.
