@@ -8,7 +8,7 @@ use arrow_array::{
 };
 use arrow_buffer::{NullBuffer, NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use tracemill_core::{Error, Int, Nanos, Slots, Type, Value};
 use wide::{CmpEq, i8x16};
 
@@ -38,14 +38,29 @@ pub struct Column {
 
 /// Gives out column names that differ in more than case, since SQL ignores it.
 #[derive(Default)]
-pub struct Namer(HashSet<String>);
+pub struct Namer {
+    /// In lower case.
+    taken: HashSet<String>,
+    /// For each name that was numbered, in lower case, the last number that was tried.
+    numbers: HashMap<String, u64>,
+}
 
 impl Namer {
     /// `name`, or else that after `prefix`, or else that with a number.
     pub fn name(&mut self, name: &str, prefix: &str) -> String {
-        let numbered = (2..).map(|number| format!("{name}_{number}"));
-        let mut names = [name.into(), format!("{prefix}{name}")].into_iter().chain(numbered);
-        names.find(|name| !name.is_empty() && self.0.insert(name.to_lowercase())).unwrap_or_default()
+        for plain in [name.into(), format!("{prefix}{name}")] {
+            if !plain.is_empty() && self.taken.insert(plain.to_lowercase()) {
+                return plain;
+            }
+        }
+        let number = self.numbers.entry(name.to_lowercase()).or_insert(1);
+        loop {
+            *number += 1;
+            let numbered = format!("{name}_{number}");
+            if self.taken.insert(numbered.to_lowercase()) {
+                return numbered;
+            }
+        }
     }
 }
 
@@ -122,6 +137,9 @@ impl Rows {
         if self.columns.iter().any(|column| column.overflowed) {
             return Err(Error::new("a time does not fit the 64 bits of the `ts` column")
                 .advise("Move it into range with --clock-offset."));
+        }
+        for column in &mut self.columns {
+            column.pad_to(self.count);
         }
         self.count = 0;
         let columns = self.columns.iter_mut().map(Column::finish).collect::<Result<_, _>>();
@@ -242,11 +260,32 @@ impl Column {
         self.ends.push(self.bytes.len() as i32);
     }
 
+    /// Adds nulls until there are `rows` values.
+    #[inline(always)]
+    pub fn pad_to(&mut self, rows: usize) {
+        if self.nulls.len() < rows {
+            self.add_nulls(rows - self.nulls.len());
+        }
+    }
+
+    fn add_nulls(&mut self, count: usize) {
+        match self.ty {
+            DataType::Struct(_) => self.children.iter_mut().for_each(|child| child.add_nulls(count)),
+            DataType::List(_) | DataType::Utf8 | DataType::Binary => {
+                self.ends.resize(self.ends.len() + count, self.ends[self.ends.len() - 1]);
+            }
+            DataType::Decimal128(..) => self.words.resize(self.words.len() + 2 * count, 0),
+            _ => self.words.resize(self.words.len() + count, 0),
+        }
+        self.nulls.append_n_nulls(count);
+    }
+
     pub fn null(&mut self) {
         match self.ty {
             DataType::Struct(_) => self.children.iter_mut().for_each(Self::null),
             DataType::List(_) | DataType::Utf8 | DataType::Binary => self.ends.push(self.ends[self.ends.len() - 1]),
             DataType::Decimal128(..) => self.words.extend([0, 0]),
+            DataType::Null => {}
             _ => self.words.push(0),
         }
         self.nulls.append_null();
@@ -272,7 +311,7 @@ impl Column {
 
     /// Takes a value whose column has its [`member_type`].
     #[inline(always)]
-    fn member(&mut self, ty: &Type, slots: &mut Slots<'_>) {
+    pub fn member(&mut self, ty: &Type, slots: &mut Slots<'_>) {
         match ty {
             Type::Int(_) | Type::Bool | Type::Float(32 | 64) => self.word(slots.take()),
             Type::Text { padded, .. } => self.bytes(slots.text(*padded)),
@@ -337,6 +376,9 @@ impl Column {
             cast: impl Fn(u64) -> T::Native,
         ) -> ArrayRef {
             Arc::new(PrimitiveArray::<T>::new(words.iter().map(|&word| cast(word)).collect::<Vec<_>>().into(), nulls))
+        }
+        if i32::try_from(self.bytes.len().max(self.nulls.len())).is_err() {
+            return Err(ArrowError::MemoryError("a column has over 2 GiB in one batch".into()));
         }
         let (count, nulls, words) = (self.nulls.len(), self.nulls.finish(), &self.words[..]);
         let ends = OffsetBuffer::new(self.ends.clone().into());

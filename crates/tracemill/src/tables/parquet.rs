@@ -1,7 +1,10 @@
 //! A folder with a Parquet file for each table.
+//!
+//! A writer takes memory for each of its columns until its file is closed. So tables with very many columns together
+//! are written in several passes over the trace, a group in each. The limits keep the passes few.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use arrow_array::RecordBatch;
@@ -15,34 +18,88 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use tracemill_core::{Appender, Error, Note, Result};
 
 use super::column::Namer;
-use super::{EVENTS, Reader, SPANS, Tables};
-use crate::{Outcome, SpanOptions, Trace};
+use super::{EVENTS, Reader, SPANS, Table, Tables, by_table, survey, too_many_classes};
+use crate::{Options, Outcome, SpanOptions, Trace};
+
+const PASS_COLUMNS: usize = 16 << 10;
+/// With more names than this, it pays to find out first which of the declared ones have events.
+const UNSURVEYED_NAMES: usize = 1000;
 
 /// A file that is open only while it is written to, since there may be thousands.
 struct File(Appender);
 
 pub fn write(trace: &Trace, folder: &Path, spans: &SpanOptions) -> Result<Outcome> {
-    let tables = Tables::new(trace)?;
-    let (names, mut namer) = ([vec![EVENTS.into(), SPANS.into()], tables.names()?].concat(), Namer::default());
+    write_in_passes(trace, folder, spans, PASS_COLUMNS)
+}
+
+pub(super) fn write_in_passes(
+    trace: &Trace,
+    folder: &Path,
+    spans: &SpanOptions,
+    pass_columns: usize,
+) -> Result<Outcome> {
+    let all = Tables::new(trace)?;
+    let mut names = all.names()?;
+    // Files are named before any is left out, so that a name does not depend on which events there are.
+    let mut namer = Namer::default();
+    let own_names = || [EVENTS, SPANS].map(String::from).into_iter();
+    let mut paths = HashMap::default();
+    for name in own_names().chain(names.clone()) {
+        let path = folder.join(file_name(&name, &mut namer));
+        paths.insert(name, path);
+    }
+    if names.len() > UNSURVEYED_NAMES && trace.opened.sources.iter().any(|source| source.classes.is_some()) {
+        let found = by_table(survey(trace, |_| true)?.ok_or_else(too_many_classes)?.into_values());
+        names.retain(|name| found.contains_key(name));
+    }
+    let tables = all.tables(&own_names().chain(names).collect::<Vec<_>>())?;
+
+    // The first pass reads every event, for `events`. It reports for them all.
+    let (first, mut rest) = split_pass(&tables, pass_columns);
+    let mut outcome = write_pass(all.reader_of(first, spans, None, trace.options().clone())?, first, &paths)?;
+    while !rest.is_empty() {
+        let group;
+        (group, rest) = split_pass(rest, pass_columns);
+        let quiet = Options { listener: None, strict: false, ..trace.options().clone() };
+        write_pass(all.reader_of(group, spans, None, quiet)?, group, &paths)?;
+    }
+    if outcome.lost_events > 0 || outcome.lost_packets > 0 {
+        let note = Note::warning("".as_ref(), "not kept: the tables do not show the tracer's loss");
+        outcome.record(&note, trace.options())?;
+    }
+    Ok(outcome)
+}
+
+fn file_name(table: &str, namer: &mut Namer) -> String {
+    let plain: String = table.chars().take(100).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
     // Spark and others pass over files that start with `_`.
-    let plain = |name: &String| {
-        name.chars().take(100).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect::<String>()
-    };
-    let paths: Vec<_> = names
-        .iter()
-        .map(|name| folder.join(namer.name(plain(name).trim_start_matches('_'), "table") + ".parquet"))
-        .collect();
-    let mut reader = tables.reader(&names, spans, None)?;
+    namer.name(plain.trim_start_matches('_'), "table") + ".parquet"
+}
+
+/// The tables of the next pass, which has at least one, and the rest.
+fn split_pass(tables: &[Table], most_columns: usize) -> (&[Table], &[Table]) {
+    let mut columns = 0;
+    let fitting = tables.iter().take_while(|table| {
+        columns += table.shape.width;
+        columns <= most_columns
+    });
+    tables.split_at(fitting.count().max(1))
+}
+
+/// Writes the tables that `reader` gives, to the paths that their names have.
+fn write_pass(mut reader: Reader, tables: &[Table], paths: &HashMap<String, PathBuf>) -> Result<Outcome> {
     // Each batch is a row group. Encoding is the slower part, so further readers would only take memory.
-    (reader.least_rows, reader.threads) = (1 << 16, 1);
+    reader.least_rows = 1 << 16;
+    reader.threads = 1;
     let start = |index: usize, schema| {
-        let name = KeyValue::new("tracemill.table".into(), names[index].clone());
+        let name = KeyValue::new("tracemill.table".into(), tables[index].name.clone());
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_statistics_enabled(EnabledStatistics::Chunk);
         let properties =
             properties.set_dictionary_page_size_limit(32 << 10).set_key_value_metadata(Some(vec![name])).build();
-        ArrowWriter::try_new(File(Appender(paths[index].clone())), schema, Some(properties)).map_err(plainly)
+        ArrowWriter::try_new(File(Appender(paths[&tables[index].name].clone())), schema, Some(properties))
+            .map_err(plainly)
     };
     std::thread::scope(|scope| {
         let (mut queues, mut encoders) = (Vec::new(), Vec::new());
@@ -52,25 +109,19 @@ pub fn write(trace: &Trace, folder: &Path, spans: &SpanOptions) -> Result<Outcom
             encoders.push(std::thread::Builder::new().spawn_scoped(scope, || encode(batches, start))?);
         }
         // The table of all events takes as long as the others together. An encoder only stops early on an error.
-        let dealt = deal(&mut reader, |index, batch| queues[index.min(1)].send((index, batch)).is_ok());
+        let dealt = deal(&mut reader, tables, |index, batch| queues[index.min(1)].send((index, batch)).is_ok());
         drop(queues);
         let mut results = encoders.into_iter().map(|encoder| encoder.join());
         dealt.and(results.try_for_each(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
     })?;
-    let mut outcome = reader.outcome().clone();
-    if outcome.lost_events > 0 || outcome.lost_packets > 0 {
-        outcome.record(
-            &Note::warning("".as_ref(), "not kept: the tables do not show the tracer's loss"),
-            trace.options(),
-        )?;
-    }
-    Ok(outcome)
+    Ok(reader.outcome().clone())
 }
 
 /// Gives out the reader's batches for as long as they are taken.
-fn deal(reader: &mut Reader, give: impl Fn(usize, RecordBatch) -> bool) -> Result<()> {
+fn deal(reader: &mut Reader, tables: &[Table], give: impl Fn(usize, RecordBatch) -> bool) -> Result<()> {
     // `events` and `spans` are always there; a name with no events has no file.
-    let mut is_taken = (0..2).all(|index| give(index, RecordBatch::new_empty(reader.schema(index))));
+    let mut always = (0..tables.len()).filter(|&index| [EVENTS, SPANS].contains(&&*tables[index].name));
+    let mut is_taken = always.all(|index| give(index, RecordBatch::new_empty(reader.schema(index))));
     while is_taken && let Some((index, batch)) = reader.next_batch()? {
         is_taken = give(index, batch);
     }

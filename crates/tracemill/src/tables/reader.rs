@@ -6,20 +6,27 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use foldhash::HashMap;
-use tracemill_core::{Error, Event, Note, PerClass, Result};
+use tracemill_core::{Error, Event, Locator, Note, PerClass, Result};
 
-use super::events::{EventTable, Shape};
+use super::events::EventTable;
+use super::limits::EmptyValues;
+use super::shape::Shape;
 use super::spans::SpanTable;
-use crate::scan::{Ahead, Job, Needs, Run};
+use crate::Outcome;
+use crate::scan::{Ahead, Job, Run};
 use crate::spans::builder::Builder;
-use crate::{Outcome, Trace};
 
 /// Each holds a run, so this bounds the memory.
 const MAX_THREADS: usize = 4;
 /// The events that stay in the cache while their columns are filled.
 const EVENTS_AT_ONCE: usize = 1024;
-/// Batches that wait to be joined are given out once they take this much.
+/// Batches that wait to be joined are given out once they take this much. Many columns need more, lest
+/// their batches be tiny.
 const WAITING_BYTES: usize = 32 << 20;
+const WAITING_BYTES_PER_COLUMN: usize = 4 << 10;
+const MAX_WAITING_BYTES: usize = 128 << 20;
+/// A thread keeps its tables from one run to the next, with their memory, unless they have more columns than this.
+const KEPT_COLUMNS: usize = 32 << 10;
 
 /// Reads some tables in one pass.
 pub struct Reader {
@@ -31,19 +38,29 @@ pub struct Reader {
     /// Smaller batches than this are joined.
     pub(super) least_rows: usize,
     pub(super) threads: usize,
-    /// For each table: its batches that wait, their rows and their bytes.
-    waiting: Vec<(Vec<RecordBatch>, usize, usize)>,
+    /// For each table.
+    waiting: Vec<Waiting>,
+    most_waiting_bytes: usize,
     ready: VecDeque<(usize, RecordBatch)>,
     outcome: Outcome,
 }
 
+/// A table's batches that are still to be joined.
+#[derive(Clone, Default)]
+struct Waiting {
+    batches: Vec<RecordBatch>,
+    rows: usize,
+    bytes: usize,
+}
+
 /// Which tables an event goes to.
 pub struct Routes {
-    pub shapes: Vec<Shape>,
+    pub shapes: Vec<Arc<Shape>>,
     /// By event name, the index of its table.
     pub indexes: HashMap<String, usize>,
     /// The index of the table of all events.
     pub all: Option<usize>,
+    pub empty_values: EmptyValues,
 }
 
 /// The index of the table of spans, and what fills it.
@@ -62,18 +79,28 @@ struct Piece {
 struct Filler {
     /// Each with its index, in the order in which they were met.
     tables: Vec<(usize, EventTable)>,
-    /// By event class, the places in `tables` of its own table and that of all events.
-    places: PerClass<[Option<usize>; 2]>,
-    known: HashMap<usize, usize>,
+    routes: PerClass<Route>,
+    /// By a table's index, its place in `tables`.
+    places: HashMap<usize, usize>,
+}
+
+/// Where the events of one class go.
+struct Route {
+    /// The places of its own table and that of all events.
+    places: [Option<usize>; 2],
+    /// The scopes whose empty values must be counted.
+    suspects: Vec<Locator>,
 }
 
 impl Reader {
-    pub(super) fn new(trace: &Trace, routes: Routes, spans: Spans) -> Self {
+    pub(super) fn new(job: Arc<Job>, routes: Routes, spans: Spans) -> Self {
         let mut schemas: Vec<_> = routes.shapes.iter().map(|shape| shape.schema.clone()).collect();
         spans.iter().for_each(|(index, spans)| schemas[*index] = spans.state.watcher.rows.schema());
+        let columns: usize = routes.shapes.iter().map(|shape| shape.width).sum();
         Self {
-            job: Job::new(trace, Needs { run_scale: 8, ..Needs::ORDERED }),
-            waiting: vec![Default::default(); schemas.len()],
+            job,
+            waiting: vec![Waiting::default(); schemas.len()],
+            most_waiting_bytes: (columns * WAITING_BYTES_PER_COLUMN).clamp(WAITING_BYTES, MAX_WAITING_BYTES),
             schemas,
             work: Some((routes, spans)),
             pieces: None,
@@ -111,15 +138,17 @@ impl Reader {
         piece.notes.iter().try_for_each(|(.., note)| self.outcome.record(note, &self.job.options))?;
         self.outcome.events += piece.events as u64;
         for (index, batch) in piece.batches {
-            let (batches, rows, bytes) = &mut self.waiting[index];
-            (*rows, *bytes) = (*rows + batch.num_rows(), *bytes + batch.get_array_memory_size());
-            batches.push(batch);
+            let waiting = &mut self.waiting[index];
+            waiting.rows += batch.num_rows();
+            waiting.bytes += batch.get_array_memory_size();
+            waiting.batches.push(batch);
         }
-        let is_due =
-            self.pieces.is_none() || self.waiting.iter().map(|(.., bytes)| bytes).sum::<usize>() > WAITING_BYTES;
+        let bytes: usize = self.waiting.iter().map(|waiting| waiting.bytes).sum();
+        let is_due = self.pieces.is_none() || bytes > self.most_waiting_bytes;
         for (index, waiting) in self.waiting.iter_mut().enumerate() {
-            if waiting.1 >= if is_due { 1 } else { self.least_rows } {
-                let joined = arrow_select::concat::concat_batches(&self.schemas[index], &std::mem::take(waiting).0);
+            if waiting.rows >= if is_due { 1 } else { self.least_rows } {
+                let joined =
+                    arrow_select::concat::concat_batches(&self.schemas[index], &std::mem::take(waiting).batches);
                 self.ready.push_back((index, joined.map_err(Error::new)?));
             }
         }
@@ -170,7 +199,7 @@ impl Filler {
         let mut events = run.events().peekable();
         while events.peek().is_some() {
             for event in events.by_ref().take(EVENTS_AT_ONCE) {
-                for place in self.places(routes, event) {
+                for place in self.places(routes, event)? {
                     let Some(place) = place else { continue };
                     if rows.len() <= place {
                         rows.resize(self.tables.len(), Vec::new());
@@ -187,19 +216,30 @@ impl Filler {
             }
         }
         let filled = self.tables.iter_mut().filter(|(_, table)| table.rows.count > 0);
-        filled.map(|(index, table)| Ok((*index, table.rows.finish()?))).collect()
+        let batches = filled.map(|(index, table)| Ok((*index, table.rows.finish()?))).collect();
+        if self.tables.iter().map(|(index, _)| routes.shapes[*index].width).sum::<usize>() > KEPT_COLUMNS {
+            *self = Self::default();
+        }
+        batches
     }
 
+    /// The places of the tables that an event goes to, unless it has too many empty values for them.
     #[inline(always)]
-    fn places(&mut self, routes: &Routes, event: Event<'_>) -> [Option<usize>; 2] {
+    fn places(&mut self, routes: &Routes, event: Event<'_>) -> Result<[Option<usize>; 2]> {
         let mut place = |index: usize| {
-            *self.known.entry(index).or_insert_with(|| {
+            *self.places.entry(index).or_insert_with(|| {
                 self.tables.push((index, EventTable::new(routes.shapes[index].clone())));
                 self.tables.len() - 1
             })
         };
-        *self.places.get(event, |class| {
-            [routes.indexes.get(&class.name).copied(), routes.all].map(|index| index.map(&mut place))
-        })
+        let route = self.routes.get(event, |class| {
+            let places = [routes.indexes.get(&class.name).copied(), routes.all].map(|index| index.map(&mut place));
+            let is_wanted = places != [None, None];
+            Route { places, suspects: if is_wanted { EmptyValues::suspects(&class.layout) } else { Vec::new() } }
+        });
+        if !route.suspects.is_empty() {
+            routes.empty_values.add(event, &route.suspects)?;
+        }
+        Ok(route.places)
     }
 }
