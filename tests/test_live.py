@@ -137,8 +137,9 @@ def test_udp_through_a_relay_that_drops_repeats_and_reorders(form, tmp_path):
             relay.sendto(datagram, server.address)
             time.sleep(0.001)
     sent, got = [e["ts"] for e in events(source)], [e["ts"] for e in events(tmp_path / "in")]
-    between, lost = sent[sent.index(got[0]) : sent.index(got[-1]) + 1], summary("check", tmp_path / "in")["lost_events"]
-    assert got == sorted(set(got)) and lost > 0 and len(got) + lost == len(between)
+    lost = summary("check", tmp_path / "in")["lost_events"]
+    assert got == sorted(set(got)) and lost > 0 and len(got) + lost == len(sent)
+    assert f"lost {lost:,} events" in server.said
 
 
 @pytest.mark.parametrize("name", traces.MAKERS)
@@ -165,20 +166,41 @@ def test_follow_takes_new_streams_and_appended_metadata(tmp_path):
         assert next_line().endswith("late: { n = 7 }\n")
 
 
+def live_session(daemons):
+    """Starts a relay and a session with five events, and gives its URL."""
+    control, data, live = (f"127.0.0.1:{lttng.free_port()}" for _ in range(3))
+    ports = ["-C", f"tcp://{control}", "-D", f"tcp://{data}", "-L", f"tcp://{live}"]
+    daemons.start("lttng-relayd", *ports, "-o", str(daemons.home / "disk"))
+    daemons.control("create", "s", "--live=100000", f"--ctrl-url=tcp://{control}", f"--data-url=tcp://{data}")
+    daemons.control("enable-event", "--userspace", "bench:tick")
+    daemons.control("start")
+    daemons.ticks(1, 5)
+    return run("-i", "lttng-live", f"net://{live}").out.split()[0]
+
+
 def test_an_lttng_live_session_prints_as_its_trace_on_disk():
     peer("lttng-relayd")
     with lttng.daemons() as daemons:
-        control, data, live = (f"127.0.0.1:{lttng.free_port()}" for _ in range(3))
-        ports = ["-C", f"tcp://{control}", "-D", f"tcp://{data}", "-L", f"tcp://{live}"]
-        daemons.start("lttng-relayd", *ports, "-o", str(daemons.home / "disk"))
-        daemons.control("create", "s", "--live=100000", f"--ctrl-url=tcp://{control}", f"--data-url=tcp://{data}")
-        daemons.control("enable-event", "--userspace", "bench:tick")
-        daemons.control("start")
-        daemons.ticks(1, 5)
-        url = run("-i", "lttng-live", f"net://{live}").out.split()[0]
+        url = live_session(daemons)
         with subprocess.Popen([BINARY, url], stdout=subprocess.PIPE, text=True) as viewer:
             first = viewer.stdout.readline()
             daemons.ticks(2, 200, 3000)
             daemons.control("destroy")
             text = first + viewer.stdout.read()
         assert viewer.returncode == 0 and text.count("\n") == 405 and text == run(daemons.home / "disk").out
+
+
+def test_lttng_clear_is_no_loss():
+    peer("lttng-relayd")
+    with lttng.daemons() as daemons:
+        url = live_session(daemons)
+        with subprocess.Popen([BINARY, url], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as viewer:
+            viewer.stdout.readline()
+            daemons.ticks(1, 7)
+            daemons.control("clear")
+            daemons.ticks(1, 11)
+            daemons.control("destroy")
+            viewer.stdout.read()
+            assert "lost" not in viewer.stderr.read()
+        report = summary("check", daemons.home / "disk")
+        assert (viewer.returncode, report["events"], report["lost_events"], report["lost_packets"]) == (0, 11, 0, 0)

@@ -114,6 +114,26 @@ def test_sql():
     assert "pip install" in run("sql", query, SHOP, status=[1]).err
 
 
+@pytest.mark.parametrize("form", ["table", "csv", "jsonl"])
+def test_sql_prints_no_control_characters_or_formulas(form, tmp_path):
+    path = tmp_path / "cut\x1b[2J"
+    traces.heph_file(path, [traces.heph_span("=1+1\x1b[31m\x9b", n, n + 1, n) for n in range(3)])
+    path.write_bytes(path.read_bytes()[:-1])
+    queries = {
+        'select name, [name] as names, name as "@\x07" from events': 3,
+        "select name::int from events": 1,
+        "select * from missing": 2,
+    }
+    for query, status in queries.items():
+        done = subprocess.run(
+            [sys.executable, "-m", "tracemill", "sql", "--format", form, query, path], capture_output=True, text=True
+        )
+        text = done.stdout + done.stderr
+        assert done.returncode == status and "Traceback" not in text and text.replace("\n", "").isprintable(), text
+        if form == "csv" and status == 3:
+            assert done.stdout.startswith("name,names,'@\\x07\n'=1+1\\x1b[31m\\x9b,")
+
+
 def test_the_ros2_example_finds_the_slowest_callback(tmp_path):
     kinds = ["rclcpp_callback_register", "callback_start", "callback_end"]
     fields = "fields := struct { uint8_t callback; string symbol; };"
@@ -153,5 +173,8 @@ def test_spark_gives_duckdbs_answer_on_two_executors(tmp_path, monkeypatch):
             frame = spark.read.format("tracemill").options(table=table, split_bytes=1 << 20).load(str(tmp_path / "t"))
             assert frame.rdd.getNumPartitions() > 2
             frame.createOrReplaceTempView(table)
-            assert list(map(tuple, spark.sql(query).collect())) == tracemill.sql(query, tmp_path / "t").fetchall()
+            whole = f"select count(*) from {table}"
+            # The filter of one query must not narrow the DataFrame for the next.
+            for asked in (query, whole):
+                assert list(map(tuple, spark.sql(asked).collect())) == tracemill.sql(asked, tmp_path / "t").fetchall()
         assert spark.sparkContext._jsc.sc().getExecutorMemoryStatus().size() == 3

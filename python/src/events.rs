@@ -7,8 +7,9 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyInt, PyList, PyString};
-use tracemill::Value;
+use tracemill::{ErrorKind, Value};
 
+use crate::process::Unshared;
 use crate::{Host, exception};
 
 /// The most names that are kept as Python strings.
@@ -31,11 +32,23 @@ pub struct Event {
     fields: Py<PyDict>,
 }
 
+/// An iterator that gives each event once, whatever happens to its reader on the way.
 #[pyclass(module = "tracemill._native")]
 pub struct Events {
-    events: Option<Mutex<tracemill::Events>>,
+    /// `None` after the last event, or an error. The lock only makes it `Sync`.
+    cursor: Option<Mutex<Cursor>>,
     names: Names,
     host: Host,
+}
+
+/// A place in a trace. A fork or an interrupt costs it its reader; a new one is then brought to the same place.
+struct Cursor {
+    trace: tracemill::Trace,
+    reader: Unshared<tracemill::Events>,
+    /// The events that Python has had.
+    given: u64,
+    /// Whether the reader was cancelled, after which it would pass for one that has ended.
+    is_cancelled: bool,
 }
 
 #[derive(Default)]
@@ -59,8 +72,34 @@ impl Event {
 }
 
 impl Events {
-    pub(crate) fn new(events: tracemill::Events, host: &Host) -> Self {
-        Self { events: Some(events.into()), names: Names::default(), host: host.clone() }
+    pub(crate) fn new(trace: &tracemill::Trace, host: &Host) -> Self {
+        let cursor =
+            Cursor { trace: trace.clone(), reader: Unshared::new(trace.events()), given: 0, is_cancelled: false };
+        Self { cursor: Some(cursor.into()), names: Names::default(), host: host.clone() }
+    }
+}
+
+impl Cursor {
+    /// Waits until the reader has the next event, or has ended. A cancellation is no error here, but is marked.
+    fn wait(&mut self) -> tracemill::Result<()> {
+        match self.catch_up() {
+            Err(error) if error.kind() == ErrorKind::Cancelled => {
+                self.is_cancelled = true;
+                Ok(())
+            }
+            other => other,
+        }
+    }
+
+    fn catch_up(&mut self) -> tracemill::Result<()> {
+        if self.is_cancelled || self.reader.is_inherited() {
+            self.reader = Unshared::new(self.trace.events());
+            self.is_cancelled = false;
+            for _ in 0..self.given {
+                self.reader.get().next()?;
+            }
+        }
+        self.reader.get().wait()
     }
 }
 
@@ -71,16 +110,30 @@ impl Events {
     }
 
     fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<Event>> {
-        let Some(Ok(events)) = self.events.as_mut().map(Mutex::get_mut) else { return Ok(None) };
-        if !events.is_ready() {
+        let Some(Ok(cursor)) = self.cursor.as_mut().map(Mutex::get_mut) else { return Ok(None) };
+        // An interrupt cancels all of a trace's readers, and those that it was not meant for go on.
+        let mut must_wait = !cursor.reader.get().is_ready();
+        while must_wait {
             py.check_signals()?;
-            self.host.run(py, || events.wait())?;
+            let mut waited = Ok(());
+            let interrupted = self.host.run(py, || {
+                waited = cursor.wait();
+                Ok(())
+            });
+            if let Err(error) = waited {
+                self.cursor = None;
+                return interrupted.and(Err(exception(error)));
+            }
+            interrupted?;
+            must_wait = cursor.is_cancelled;
         }
+        let events = cursor.reader.get();
         let Some(event) = events.next().map_err(exception)? else {
             let reported = self.host.report(py, events.outcome());
-            self.events = None;
+            self.cursor = None;
             return reported.map(|()| None);
         };
+        cursor.given += 1;
         let names = &mut self.names;
         Ok(Some(Event {
             ts: event.ts(),

@@ -1,6 +1,7 @@
 //! The native part of the Python package: thin wrappers that release the GIL and keep Ctrl-C working.
 
 mod events;
+mod process;
 mod stream;
 
 use std::ffi::OsString;
@@ -11,13 +12,16 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use tracemill::tables::Tables;
-use tracemill::{ErrorKind, Options, Outcome, Selection, SpanOptions};
+use tracemill::{ErrorKind, Options, Outcome, Selection, SpanOptions, temporary};
 
 use self::events::{Event, Events};
 use self::stream::Stream;
 
 pyo3::import_exception!(tracemill._errors, TraceError);
 pyo3::import_exception!(tracemill._errors, SelectionError);
+
+/// How often a thread that waits for a job runs Python's signal handlers.
+const SIGNAL_POLL: Duration = Duration::from_millis(50);
 
 #[pyclass(frozen, module = "tracemill._native")]
 struct Trace {
@@ -58,19 +62,20 @@ impl Host {
     /// Runs `work` on another thread and without the GIL; a signal such as Ctrl-C cancels it.
     fn run<T: Send>(&self, py: Python<'_>, work: impl FnOnce() -> tracemill::Result<T> + Send) -> PyResult<T> {
         let (sender, receiver) = mpsc::channel();
-        let (receiver, mut interrupt) = (Mutex::new(receiver), None);
+        let receiver = Mutex::new(receiver);
+        let receive = || receiver.lock().ok().map(|receiver| receiver.recv_timeout(SIGNAL_POLL));
+        let mut interrupt = None;
         let result = std::thread::scope(|scope| {
             scope.spawn(move || _ = sender.send(work()));
             loop {
-                match py
-                    .detach(|| receiver.lock().ok().map(|receiver| receiver.recv_timeout(Duration::from_millis(50))))
-                {
-                    Some(Err(mpsc::RecvTimeoutError::Timeout)) => {
-                        interrupt = interrupt.take().or(py.check_signals().err())
-                    }
+                match process::detach(py, receive) {
+                    Some(Err(mpsc::RecvTimeoutError::Timeout)) => {}
                     other => return other.and_then(Result::ok),
                 }
-                self.cancel.fetch_or(interrupt.is_some(), Ordering::Relaxed);
+                if let Err(raised) = py.check_signals() {
+                    interrupt.get_or_insert(raised);
+                    self.cancel.store(true, Ordering::Relaxed);
+                }
             }
         });
         if let Some(interrupt) = interrupt {
@@ -81,6 +86,8 @@ impl Host {
     }
 
     fn report(&self, py: Python<'_>, outcome: &Outcome) -> PyResult<()> {
+        // Once the interpreter is ending, there is no one to tell.
+        let Some(_pass) = process::Pass::take() else { return Ok(()) };
         self.report.call1(py, (outcome.to_json(),)).map(drop)
     }
 }
@@ -116,7 +123,7 @@ impl Trace {
     }
 
     fn events(&self) -> Events {
-        Events::new(self.trace.events(), &self.host)
+        Events::new(&self.trace, &self.host)
     }
 
     fn check(&self, py: Python<'_>) -> PyResult<()> {
@@ -178,7 +185,33 @@ impl Trace {
 /// Runs the `tracemill` command, and gives its exit status.
 #[pyfunction]
 fn run(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| tracemill_cli::run(arguments))
+    process::detach(py, || tracemill_cli::run(arguments))
+}
+
+/// Has an interrupt remove the temporary files and end the process, whatever Python is doing.
+#[pyfunction]
+fn exit_on_interrupts() {
+    tracemill_cli::exit_on_interrupts();
+}
+
+/// A new folder that is removed with the other temporary files, when the process ends.
+#[pyfunction]
+fn temporary_folder() -> PyResult<PathBuf> {
+    let folder = std::mem::ManuallyDrop::new(temporary::Folder::new().map_err(exception)?);
+    Ok(folder.path().to_owned())
+}
+
+#[pyfunction]
+fn has_temporary_files() -> bool {
+    temporary::exist()
+}
+
+/// Removes the temporary files, and calls `end` before any can be made again.
+#[pyfunction]
+fn remove_temporary_files(end: Bound<'_, PyAny>) -> PyResult<()> {
+    let mut ended = Ok(());
+    temporary::remove_all(|| ended = end.call0().map(drop));
+    ended
 }
 
 #[pymodule]
@@ -187,5 +220,10 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Event>()?;
     module.add_class::<Stream>()?;
     module.add_function(wrap_pyfunction!(run, module)?)?;
+    module.add_function(wrap_pyfunction!(exit_on_interrupts, module)?)?;
+    module.add_function(wrap_pyfunction!(temporary_folder, module)?)?;
+    module.add_function(wrap_pyfunction!(has_temporary_files, module)?)?;
+    module.add_function(wrap_pyfunction!(remove_temporary_files, module)?)?;
+    process::watch_for_exit(module.py())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))
 }

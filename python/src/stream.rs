@@ -11,6 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use tracemill::tables::Reader;
 
+use crate::process::{self, Unshared};
 use crate::{Host, TraceError, exception};
 
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch, ArrowError>> + Send>;
@@ -23,10 +24,21 @@ pub struct Stream {
 }
 
 struct Decoding {
-    reader: Option<Reader>,
+    /// `None` after the last batch, or an error.
+    reader: Option<Unshared<Reader>>,
     host: Host,
     /// The thread that asked for the stream. Only there is it safe to take the GIL for every batch.
     home: ThreadId,
+    schema: SchemaRef,
+    /// Whether Ctrl-C has cost it its reader.
+    is_interrupted: bool,
+}
+
+/// Why there is no batch. Only the text of an error can cross the stream's interface.
+enum Failure {
+    /// Ctrl-C, which is pending again and will be raised as soon as Python runs.
+    Interrupt,
+    Error(String),
 }
 
 impl Stream {
@@ -35,11 +47,14 @@ impl Stream {
         host: &Host,
     ) -> PyResult<Self> {
         let (schema, host) = (open().map_err(exception)?.schema(0), host.clone());
+        let own_schema = schema.clone();
         let start = move || {
             Ok(Box::new(Decoding {
-                reader: Some(open().map_err(exception)?),
+                reader: Some(Unshared::new(open().map_err(exception)?)),
                 host: host.clone(),
                 home: std::thread::current().id(),
+                schema: own_schema.clone(),
+                is_interrupted: false,
             }) as Batches)
         };
         Ok(Self { schema, batches: Box::new(start) })
@@ -84,28 +99,67 @@ impl Stream {
 impl Iterator for Decoding {
     type Item = Result<RecordBatch, ArrowError>;
 
+    /// An error would reach the program as the consumer's own, ahead of the `KeyboardInterrupt`. So an interrupt gives
+    /// an empty batch. A consumer that asks again with the interrupt still pending is reading everything in one call:
+    /// it gets the end, and the interrupt is raised in place of its result. Anyone else gets an error, never the end.
     fn next(&mut self) -> Option<Self::Item> {
-        let (mut reader, is_home) = (self.reader.take()?, std::thread::current().id() == self.home);
-        let at_home = |py: Python<'_>| {
-            // The consumer turns our error into one of its own, so the interrupt is raised again after that.
-            py.check_signals().and_then(|()| self.host.run(py, || reader.next_batch())).inspect_err(|error| {
-                if error.is_instance_of::<PyKeyboardInterrupt>(py) {
-                    let _ = py.import("_thread").and_then(|module| module.call_method0("interrupt_main"));
-                }
-            })
-        };
-        let batch = if is_home {
-            Python::attach(at_home).map_err(|error| error.to_string())
+        let batch = if self.is_interrupted {
+            in_python(|py| py.check_signals())
+                .and(Err(Failure::Error("reading was interrupted; read the table again".into())))
         } else {
-            reader.next_batch().map_err(|error| error.to_string())
+            self.next_batch()
         };
-        let batch = batch.and_then(|batch| match batch {
-            None if is_home || !reader.outcome().notes.is_empty() => Python::attach(|py| {
-                self.host.report(py, reader.outcome()).map(|()| None).map_err(|error| error.to_string())
-            }),
-            batch => Ok(batch.map(|(_, batch)| batch)),
-        });
-        self.reader = matches!(batch, Ok(Some(_))).then_some(reader);
-        batch.map_err(|message| ArrowError::ExternalError(message.into())).transpose()
+        match batch {
+            Ok(batch) => batch.map(Ok),
+            Err(Failure::Interrupt) if self.is_interrupted => None,
+            Err(Failure::Interrupt) => {
+                self.is_interrupted = true;
+                Some(Ok(RecordBatch::new_empty(self.schema.clone())))
+            }
+            Err(Failure::Error(message)) => Some(Err(ArrowError::ExternalError(message.into()))),
+        }
     }
+}
+
+impl Decoding {
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>, Failure> {
+        let Some(mut owned) = self.reader.take() else { return Ok(None) };
+        if owned.is_inherited() {
+            let message = "this stream was made before the process forked; read the table again in the child";
+            return Err(Failure::Error(message.into()));
+        }
+        let reader = owned.get();
+        let is_home = std::thread::current().id() == self.home;
+        let batch = match is_home {
+            true => in_python(|py| py.check_signals().and_then(|()| self.host.run(py, || reader.next_batch())))?,
+            false => reader.next_batch().map_err(|error| Failure::Error(error.to_string()))?,
+        };
+        if batch.is_some() {
+            self.reader = Some(owned);
+        } else if is_home || !reader.outcome().notes.is_empty() {
+            in_python(|py| self.host.report(py, reader.outcome()))?;
+        }
+        Ok(batch.map(|(_, batch)| batch))
+    }
+}
+
+/// Runs `work` with the GIL.
+fn in_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T, Failure> {
+    let result = process::attach(|py| {
+        work(py).map_err(|error| {
+            let text = error.to_string();
+            let is_pending = error.is_instance_of::<PyKeyboardInterrupt>(py) && interrupt_again(py).unwrap_or(false);
+            if is_pending { Failure::Interrupt } else { Failure::Error(text) }
+        })
+    });
+    result.unwrap_or_else(|| Err(Failure::Error("the interpreter is ending".into())))
+}
+
+/// Has Python handle SIGINT once more. Says whether that is sure to raise `KeyboardInterrupt`.
+fn interrupt_again(py: Python<'_>) -> PyResult<bool> {
+    let signal = py.import("signal")?;
+    let handler = signal.call_method1("getsignal", (signal.getattr("SIGINT")?,))?;
+    let is_default = handler.is(signal.getattr("default_int_handler")?);
+    py.import("_thread")?.call_method0("interrupt_main")?;
+    Ok(is_default)
 }

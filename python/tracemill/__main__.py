@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import csv
 import decimal
 import json
@@ -13,7 +14,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from . import DamageWarning, SelectionError, TraceError, _native, sql
+from . import DamageWarning, SelectionError, TraceError, _native, _signals, _sql, _trace
+from ._errors import printable
 
 REFUSED, USAGE, DAMAGED = 1, 2, 3
 TABLE_ROWS = 10_000
@@ -23,6 +25,7 @@ def main() -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     if sys.argv[1:2] != ["sql"]:
         return _native.run(["tracemill", *sys.argv[1:]])
+    _signals.leave_to_native_code()
     options = vars(_parser().parse_intermixed_args(sys.argv[2:]))
     if timerange := options.pop("timerange"):
         options["begin"], _, options["end"] = timerange.strip("[]").partition(",")
@@ -30,8 +33,12 @@ def main() -> int:
         warnings.simplefilter("always")
         status = _query(options.pop("query"), options.pop("paths"), options.pop("format"), options)
     for warning in caught:
-        print(f"{'error' if warning.category is DamageWarning else 'warning'}: {warning.message}", file=sys.stderr)
+        _say("error" if warning.category is DamageWarning else "warning", warning.message)
     return status or (DAMAGED if any(warning.category is DamageWarning for warning in caught) else 0)
+
+
+def _say(label: str, message: object) -> None:
+    print(f"{label}:", "\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -58,7 +65,12 @@ def _parser() -> argparse.ArgumentParser:
 
 def _query(query: str, paths: list[str], form: str, options: dict[str, Any]) -> int:
     try:
-        relation = sql(query, paths, **options)
+        connection = _sql.connect()
+        # DuckDB would draw a bar among the data, and spill into the current folder.
+        connection.execute("set enable_progress_bar = false")
+        with contextlib.suppress(TraceError):
+            connection.execute("set temp_directory = ?", [str(_native.temporary_folder())])
+        relation = _sql.run(connection, query, _trace.open(paths, **options))
         if relation is not None:
             import pyarrow
 
@@ -71,9 +83,8 @@ def _query(query: str, paths: list[str], form: str, options: dict[str, Any]) -> 
     except BrokenPipeError:
         sys.stdout = sys.stderr
     except Exception as error:
-        if not isinstance(error, TraceError) and "duckdb" not in type(error).__module__:
-            raise
-        print("error:", "\n".join(map(_printable, str(error).splitlines())), file=sys.stderr)
+        # An error that comes while the rows are read has passed through DuckDB and pyarrow, and may be of any type.
+        _say("error", error)
         is_usage = isinstance(error, SelectionError) or type(error).__name__ in ("ParserException", "BinderException")
         return USAGE if is_usage else REFUSED
     return 0
@@ -82,7 +93,7 @@ def _query(query: str, paths: list[str], form: str, options: dict[str, Any]) -> 
 def _table(columns: Sequence[str], rows: Iterator[Sequence[Any]]) -> None:
     """The first rows settle the widths, so that a long result need not be held."""
     first = [list(map(_text, row)) for _, row in zip(range(TABLE_ROWS), rows, strict=False)]
-    titles = list(map(_printable, columns))
+    titles = list(map(printable, columns))
     widths = [max(map(len, cells)) for cells in zip(titles, *first, strict=True)]
     for part in ([titles, ["-" * width for width in widths]], first, (list(map(_text, row)) for row in rows)):
         for cells in part:
@@ -121,11 +132,7 @@ def _plain(value: Any) -> Any:
 
 def _text(value: Any) -> str:
     plain = _plain(value)
-    return "" if plain is None else _printable(plain) if isinstance(plain, str) else json.dumps(plain)
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "" if plain is None else printable(plain) if isinstance(plain, str) else json.dumps(plain)
 
 
 if __name__ == "__main__":

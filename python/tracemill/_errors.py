@@ -19,3 +19,8 @@ class LossWarning(TraceWarning):
 
 class DamageWarning(TraceWarning):
     """Part of a trace could not be read."""
+
+
+def printable(text: str) -> str:
+    """The text with escapes for the characters that could steer a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from . import _trace
-from ._errors import SelectionError, TraceError
+from ._errors import SelectionError, TraceError, printable
 
 if TYPE_CHECKING:
     import duckdb
@@ -20,12 +20,23 @@ def sql(
     The result is a DuckDB relation, with `fetchall()`, `df()`, `pl()` and so on. Only the tables that the query names
     are decoded, as a stream. The options are those of `open`.
     """
+    connection = connect()
+    trace = path if isinstance(path, _trace.Trace) else _trace.open(path, *more, **options)
+    return run(connection, query, trace)
+
+
+def connect() -> duckdb.DuckDBPyConnection:
     try:
         import duckdb
     except ImportError:
         raise TraceError("SQL needs DuckDB: pip install 'tracemill[sql]'") from None
-    trace = path if isinstance(path, _trace.Trace) else _trace.open(path, *more, **options)
-    connection = duckdb.connect()
+    return duckdb.connect()
+
+
+def run(connection: duckdb.DuckDBPyConnection, query: str, trace: _trace.Trace) -> duckdb.DuckDBPyRelation:
+    """Give the connection the tables that the query names, and run it."""
+    import duckdb
+
     text = query.lower()
     try:
         names = trace.names()
@@ -39,7 +50,7 @@ def sql(
         return connection.sql(query)
     except duckdb.CatalogException as error:
         known = ", ".join(["events", "spans", *names[:20]]) + (", …" if len(names) > 20 else "")
-        raise SelectionError(f"{str(error).splitlines()[0]}\n  The tables are: {known}") from None
+        raise SelectionError(f"{printable(str(error).splitlines()[0])}\n  The tables are: {printable(known)}") from None
 
 
 def _spelled_as_in(query: str, names: list[str]) -> list[str]:

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
-from . import _native
-from ._errors import DamageWarning, LossWarning, TraceWarning
+from . import _native, _signals
+from ._errors import DamageWarning, LossWarning, TraceWarning, printable
 
 Path = str | os.PathLike[str]
 Time = int | str | datetime
@@ -39,7 +39,7 @@ class _Findings:
     def _warn(self, message: str, category: type[TraceWarning]) -> None:
         if message not in self._said:
             self._said.add(message)
-            warnings.warn(message, category, stacklevel=3)
+            warnings.warn(printable(message), category, stacklevel=3)
 
 
 class Trace:
@@ -47,7 +47,8 @@ class Trace:
 
     def __init__(self, request: dict[str, Any]) -> None:
         self._findings = _Findings()
-        self._native = _native.Trace(request, self._findings.take)
+        with _signals.cleaning_up():
+            self._native = _native.Trace(request, self._findings.take)
 
     def __iter__(self) -> Iterator[_native.Event]:
         return self._native.events()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,8 +20,7 @@ PATH_OPTIONS = ("instr_map", "key_file", "metadata")
 
 
 def register(spark: SparkSession) -> None:
-    """Make the format `tracemill` known to a session, and let Python sources take filters."""
-    spark.conf.set("spark.sql.python.filterPushdown.enabled", "true")
+    """Make the format `tracemill` known to a session."""
     spark.dataSource.register(TracemillSource)
 
 
@@ -47,6 +46,8 @@ class _Part(datasource.InputPartition):
 
 
 class _Reader(datasource.DataSourceReader):
+    """It takes no filters from Spark, which would keep the narrowed reader for the DataFrame's later queries."""
+
     def __init__(self, options: dict[str, str]) -> None:
         self.path = os.path.abspath(options["path"].removeprefix("file:"))
         self.options: dict[str, Any] = {name: options[name] for name in TEXT_OPTIONS if name in options}
@@ -55,24 +56,6 @@ class _Reader(datasource.DataSourceReader):
         self.table = options.get("table", "events")
         self.split_bytes = int(options.get("split_bytes", DEFAULT_SPLIT_BYTES))
         self.schema = pa.schema(map(_signed, pa.schema(self._open().table(self.table))))
-
-    def pushFilters(self, filters: list[datasource.Filter]) -> Iterable[datasource.Filter]:
-        """Filters on `ts` and `name` narrow the scan. Spark still applies them all, so the result cannot change."""
-        for wanted in filters if self.table != "spans" else []:
-            column, value = getattr(wanted, "attribute", None), getattr(wanted, "value", None)
-            if column == ("ts",) and isinstance(value, int):
-                if isinstance(wanted, datasource.GreaterThan | datasource.GreaterThanOrEqual | datasource.EqualTo):
-                    self.options.setdefault("begin", value)
-                if isinstance(wanted, datasource.LessThan | datasource.LessThanOrEqual | datasource.EqualTo):
-                    self.options.setdefault("end", value)
-            elif column == ("name",) and self.table == "events" and "event" not in self.options:
-                if isinstance(wanted, datasource.EqualTo | datasource.In):
-                    asked = value if isinstance(value, tuple) else (value,)
-                    self.options["event"] = sorted(set(asked) & set(self._open().names()))
-        begin, end = self.options.get("begin"), self.options.get("end")
-        if isinstance(begin, int) and isinstance(end, int):
-            self.options["end"] = max(begin, end)
-        return filters
 
     def partitions(self) -> Sequence[datasource.InputPartition]:
         # A span's halves may lie in any two parts.
