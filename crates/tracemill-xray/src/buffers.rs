@@ -1,32 +1,39 @@
 //! Finds the buffers of an FDR log, and after damage the next one that proves sound.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::Arc;
 
 use tracemill_core::{Input, Note, Window};
 
-use crate::header::{HEADER, Header, METADATA, kind};
-use crate::thread::{Stretch, Threads};
+use crate::header::{HEADER, Header, METADATA, action, kind};
+use crate::record::{self, Item, Stop};
+use crate::thread::{Ending, Stretch, Threads};
 
 /// The records that start a buffer take at most this many bytes.
 const PREAMBLE: usize = HEADER + 5 * METADATA;
+/// This many records in a row that look shifted are taken to be, and as many items before them are given up too.
+const SHIFTED_RUN: usize = 3;
 
 struct Buffer {
     pid: u64,
     tid: u64,
+    /// When it was begun, in seconds and microseconds of the monotonic clock.
+    wall_time: (u64, u64),
     stretch: Stretch,
 }
 
 pub fn find(input: &Arc<Input>, header: Header, notes: &mut Vec<Note>) -> io::Result<Threads> {
-    let (mut window, mut threads, size) = (Window::new(input.clone(), PREAMBLE), Threads::new(), input.size());
-    let (mut offset, mut last) = (HEADER as u64, None::<Buffer>);
+    let (path, size) = (input.path(), input.size());
+    let mut window = Window::new(input.clone(), PREAMBLE);
+    let mut threads: BTreeMap<_, Vec<Buffer>> = BTreeMap::new();
     let mut keep = |buffer: Option<Buffer>| {
-        for Buffer { pid, tid, stretch } in
-            buffer.into_iter().filter(|buffer| buffer.stretch.start < buffer.stretch.end)
-        {
-            threads.entry((pid, tid)).or_default().push(stretch);
+        if let Some(buffer) = buffer.filter(|buffer| buffer.stretch.start < buffer.stretch.end) {
+            threads.entry((buffer.pid, buffer.tid)).or_default().push(buffer);
         }
     };
+    let mut offset = HEADER as u64;
+    let mut last: Option<Buffer> = None;
     while offset != size {
         window.stride = PREAMBLE;
         if let Some(buffer) = parse(&mut window, header, offset)? {
@@ -37,19 +44,24 @@ pub fn find(input: &Arc<Input>, header: Header, notes: &mut Vec<Note>) -> io::Re
         // The last buffer's size may be what is wrong, so the search starts inside it.
         let from = last.as_ref().map_or(offset, |last| last.stretch.start.min(size));
         let next = search(&mut window, header, from)?;
-        if let Some(mut buffer) = last.take() {
-            let end = buffer.stretch.end.min(next.unwrap_or(size));
-            if end < buffer.stretch.end && next.is_some() {
-                notes.push(Note::garbled(input.path(), end, 0, "the next buffer starts before this one ends"));
+        let end = next.unwrap_or(size);
+        if let Some(Buffer { stretch, .. }) = &mut last {
+            stretch.ending = if end < stretch.end && next.is_none() { Ending::Cut } else { Ending::Doubtful };
+            if end < stretch.end && next.is_some() {
+                let advice = "If bytes were lost from the buffer, the times of its later events are too early.";
+                notes.push(Note::damage(path, end, 0, "the next buffer starts before this one ends").advise(advice));
+            } else if stretch.ending == Ending::Cut && stretch.start >= end {
+                notes.push(Note::cut(path, end, 0, "a buffer"));
             }
-            (buffer.stretch.is_cut, buffer.stretch.end) = (end < buffer.stretch.end && next.is_none(), end);
-            notes.extend(
-                (buffer.stretch.is_cut && buffer.stretch.start >= end)
-                    .then(|| Note::cut(input.path(), end, 0, "a buffer")),
-            );
-            keep(Some(buffer));
+            stretch.end = stretch.end.min(end);
+            if let Some(start) = shifted_tail(input, header, *stretch)? {
+                let reason = "bytes were lost or added here, so the buffer's later records are off their edges";
+                notes.push(Note::garbled(path, start, stretch.end - start, reason));
+                stretch.end = start;
+                stretch.ending = Ending::Doubtful;
+            }
         }
-        let (end, path) = (next.unwrap_or(size), input.path());
+        keep(last.take());
         if offset < end {
             notes.push(match next {
                 None if size - offset >= 8 && window.skip_blank(offset)? == size => {
@@ -64,9 +76,64 @@ pub fn find(input: &Arc<Input>, header: Header, notes: &mut Vec<Note>) -> io::Re
         offset = end;
     }
     keep(last);
-    // A ring that has wrapped is written in the order of its memory.
-    threads.values_mut().for_each(|stretches| stretches.sort_by_key(|stretch| stretch.first));
-    Ok(threads)
+    Ok(threads.into_iter().map(|(thread, buffers)| (thread, in_order(buffers))).collect())
+}
+
+/// Where the records of a buffer whose size is wrong seem to leave their edges, if they do.
+///
+/// The high bytes of ids and deltas are zeros. Read a few bytes off its edge, a record mostly starts with one of those
+/// and gives no fault: it is an entry of a function whose id is a multiple of 16, and so is every record after it.
+fn shifted_tail(input: &Arc<Input>, header: Header, stretch: Stretch) -> io::Result<Option<u64>> {
+    let mut window = Window::new(input.clone(), 64 << 10);
+    // The starts of the last items before the run.
+    let mut starts = VecDeque::from([stretch.start]);
+    let mut run = 0;
+    let mut offset = stretch.start;
+    let mut wanted = 4 << 10;
+    while offset < stretch.end {
+        let left = stretch.end - offset;
+        let bytes = window.at(offset, wanted)?;
+        let size = match record::parse(header, &bytes[..left.min(bytes.len() as u64) as usize]) {
+            Ok((Item::Function(function, []), size)) if function.action == action::ENTRY && function.id % 16 == 0 => {
+                run += 1;
+                size
+            }
+            Ok((_, size)) => {
+                run = 0;
+                starts.push_back(offset);
+                if starts.len() > SHIFTED_RUN {
+                    starts.pop_front();
+                }
+                size
+            }
+            Err(Stop::Short(size)) if size > wanted && size as u64 <= left => {
+                wanted = size.max(2 * wanted);
+                continue;
+            }
+            Err(_) => break,
+        };
+        offset += size as u64;
+        wanted = 4 << 10;
+    }
+    Ok(starts.front().copied().filter(|_| run >= SHIFTED_RUN))
+}
+
+/// One thread's buffers in the order in which it filled them.
+///
+/// A ring that has wrapped is written in the order of its memory, and needs sorting. Where the wall time goes on while
+/// the cycles fall, it is the counter that stepped back, and the file's order stands.
+fn in_order(mut buffers: Vec<Buffer>) -> Vec<Stretch> {
+    let is_wrap =
+        |pair: &[Buffer]| pair[1].stretch.first < pair[0].stretch.first && pair[1].wall_time <= pair[0].wall_time;
+    if buffers.windows(2).any(is_wrap) {
+        buffers.sort_by_key(|buffer| buffer.stretch.first);
+    }
+    let following = |index: usize| buffers.get(index + 1).map(|next| next.stretch.first);
+    buffers
+        .iter()
+        .enumerate()
+        .map(|(index, buffer)| Stretch { following: following(index), ..buffer.stretch })
+        .collect()
 }
 
 /// The buffer at `offset`, perhaps after a repeated file header.
@@ -90,13 +157,14 @@ fn parse(window: &mut Window, header: Header, offset: u64) -> io::Result<Option<
         (size, start) = (order.read::<8>(extents, 1), after);
     }
     let mut buffer =
-        Buffer { pid: 0, tid: 0, stretch: Stretch { start, end: start.saturating_add(size), first: 0, is_cut: false } };
+        Buffer { pid: 0, tid: 0, wall_time: (0, 0), stretch: Stretch::new(start, start.saturating_add(size), 0) };
     if header.version > 1 && size == 0 {
         return Ok(Some(buffer));
     }
-    let (Some((thread, _)), Some((_, after))) = (take(kind::NEW_BUFFER), take(kind::WALL_TIME)) else {
+    let (Some((thread, _)), Some((wall, after))) = (take(kind::NEW_BUFFER), take(kind::WALL_TIME)) else {
         return Ok(None);
     };
+    buffer.wall_time = (order.read::<8>(wall, 1), order.read::<4>(wall, 9));
     let process = take(kind::PID);
     buffer.tid = if header.version == 1 { order.read::<2>(thread, 1) } else { order.read::<4>(thread, 1) };
     (buffer.pid, buffer.stretch.start) =

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use tracemill_core::{Batch, ClassId, ClassMap, EventClass, Int, Kind, Layout, Member, Shown, TraceInfo, Type};
 
-use crate::map::Map;
+use crate::map::{FUNCTION_BITS, Map};
 
 /// Functions with an id below this, or in the map, are found by index.
 const DENSE_IDS: usize = 1 << 15;
@@ -60,8 +60,10 @@ impl Classes {
     pub fn function(&self, id: u32, is_exit: bool, batch: &mut Batch) -> ClassId {
         self.known(id, is_exit).unwrap_or_else(|| {
             let class = self.get(if is_exit { Key::Exit(id) } else { Key::Entry(id) }, batch);
-            if let Some(entry) =
-                self.dense.get(2 * id as usize + usize::from(is_exit)).filter(|_| !class.is_transient())
+            // Zeros read as entries of function 0, so those must never pass for usual records.
+            if let Some(entry) = self.dense.get(2 * id as usize + usize::from(is_exit))
+                && !class.is_transient()
+                && id != 0
             {
                 entry.store(class.0 + 1, Ordering::Release);
             }
@@ -74,8 +76,9 @@ impl Classes {
     }
 
     /// Whether a function id looks like noise.
-    pub fn is_unlikely(&self, id: u64) -> bool {
-        2 * id as usize >= self.dense.len() || self.map.as_ref().is_some_and(|map| map.lacks(id as u32))
+    pub fn is_unlikely(&self, id: u32) -> bool {
+        let own = id & ((1 << FUNCTION_BITS) - 1);
+        2 * own as usize >= self.dense.len() || self.map.as_ref().is_some_and(|map| map.lacks(id))
     }
 
     fn get(&self, key: Key, batch: &mut Batch) -> ClassId {

@@ -6,6 +6,8 @@ pub const HEADER: usize = 32;
 /// The bytes of an FDR metadata record, and of a function record.
 pub const METADATA: usize = 16;
 pub const FUNCTION: usize = 8;
+/// Storage fails in whole sectors of this size.
+pub const SECTOR: u64 = 512;
 
 /// The kinds of metadata record.
 pub mod kind {

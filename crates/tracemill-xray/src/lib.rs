@@ -1,7 +1,7 @@
 //! LLVM XRay logs, for tracemill: flight data recorder (FDR) versions 1 to 5, and basic mode. Programs use the
 //! `tracemill` crate instead.
 //!
-//! Each thread is a stream. `buffers` and `basic` find which stretches of the file are whose, `fdr` and `basic`
+//! Each thread is a stream. `buffers` and `runs` find which stretches of the file are whose, `fdr` and `basic`
 //! decode them, and `map` gives functions their names.
 
 mod basic;
@@ -10,6 +10,10 @@ mod classes;
 mod fdr;
 mod header;
 mod map;
+mod record;
+mod runs;
+#[cfg(test)]
+mod tests;
 mod thread;
 mod write;
 
@@ -50,8 +54,12 @@ impl Format for XRay {
 }
 
 fn open(path: &Path, map: Option<Arc<Map>>, opening: &mut Opening) -> Result<Source> {
+    open_input(Input::open(path).map_err(|error| Error::file(path, error))?, map, opening)
+}
+
+fn open_input(input: Arc<Input>, map: Option<Arc<Map>>, opening: &mut Opening) -> Result<Source> {
+    let path = input.path();
     let failed = |error| Error::file(path, error);
-    let input = Input::open(path).map_err(failed)?;
     let header =
         Header::parse(&input.bytes(0, 512).map_err(failed)?).ok_or_else(|| Error::file(path, "the file changed"))?;
     let (mode, newest) = if header.is_fdr { ("FDR", 5) } else { ("basic mode", 3) };
@@ -61,7 +69,7 @@ fn open(path: &Path, map: Option<Arc<Map>>, opening: &mut Opening) -> Result<Sou
             format_args!("XRay {mode} version {} is unknown; versions 1 to {newest} are read", header.version),
         ));
     }
-    let find = if header.is_fdr { buffers::find } else { basic::find };
+    let find = if header.is_fdr { buffers::find } else { runs::find };
     let mut notes = Vec::new();
     let threads = find(&input, header, &mut notes).map_err(failed)?;
     opening.notes.extend(notes.into_iter().filter(|_| !opening.growing));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tracemill_core::{Batch, Input, Mark, Scan, Segment, Segments, Stream, StreamInfo, TimeRange};
+use tracemill_core::{Batch, Input, Mark, Scan, Segment, Segments, Stream, StreamInfo};
 
 use crate::classes::Classes;
 use crate::header::Header;
@@ -19,8 +19,25 @@ pub struct Stretch {
     pub end: u64,
     /// The cycles at its start.
     pub first: u64,
-    /// Whether the file ends before the stretch should.
-    pub is_cut: bool,
+    /// The cycles at the start of the thread's next buffer.
+    pub following: Option<u64>,
+    pub ending: Ending,
+}
+
+/// What is known of the place where a stretch ends.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Sound,
+    /// The file ends before the stretch should.
+    Cut,
+    /// No buffer starts where its size says that it ends.
+    Doubtful,
+}
+
+impl Stretch {
+    pub fn new(start: u64, end: u64, first: u64) -> Self {
+        Self { start, end, first, following: None, ending: Ending::Sound }
+    }
 }
 
 pub struct Thread {
@@ -53,11 +70,11 @@ impl Stream for Thread {
         };
         let (part, mut stretches) = (self.pid << 32 | self.tid, self.stretches.clone());
         if scan.is_growing() {
-            let read = scan.mark(self.input.path(), part).position;
-            stretches.retain(|stretch| stretch.end > read && !stretch.is_cut);
+            let read = scan.mark(&self.input, part).position;
+            stretches.retain(|stretch| stretch.end > read && stretch.ending != Ending::Cut);
             stretches.iter_mut().for_each(|stretch| stretch.start = stretch.start.max(read));
             scan.set_mark(
-                self.input.path(),
+                &self.input,
                 part,
                 Mark::at(stretches.iter().map(|stretch| stretch.end).fold(read, u64::max)),
             );
@@ -67,26 +84,17 @@ impl Stream for Thread {
                 Box::new(basic::Reader::new(self, stretches, scale, scan.window)) as Box<dyn Segment>
             ));
         }
-        // Counters differ a little between CPUs, so a buffer's times are bounded by its neighbours' neighbours.
-        let first = |index: Option<usize>| {
-            index.and_then(|index| stretches.get(index)).map(|stretch| scale.time(stretch.first))
-        };
-        let may_matter = |&index: &usize| {
-            let (begin, end) = (first(index.checked_sub(1)), first(Some(index + 2)));
-            scan.range.overlaps(TimeRange {
-                begin: begin.unwrap_or(TimeRange::ALL.begin),
-                end: end.unwrap_or(TimeRange::ALL.end),
-            })
-        };
-        let mut wanted =
-            (0..stretches.len()).filter(may_matter).map(|index| stretches[index]).collect::<Vec<_>>().into_iter();
+        // Any record may set the clock back, so a buffer's first time does not bound its others: a time range spares none.
+        let mut stretches = stretches.into_iter();
         Box::new(std::iter::from_fn(move || {
+            let mut taken = Vec::new();
             let mut bytes = 0;
-            let mut next = || {
-                (bytes < 8 * scan.window as u64)
-                    .then(|| wanted.next().inspect(|next| bytes += next.end - next.start))?
-            };
-            let taken: Vec<_> = std::iter::from_fn(&mut next).collect();
+            while bytes <= 8 * scan.window as u64
+                && let Some(next) = stretches.next()
+            {
+                bytes += next.end - next.start;
+                taken.push(next);
+            }
             (!taken.is_empty())
                 .then(|| Box::new(fdr::Reader::new(self.clone(), taken, scale, scan.window)) as Box<dyn Segment>)
         }))

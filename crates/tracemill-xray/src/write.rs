@@ -10,7 +10,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tracemill_core::{
     Appender, ByteOrder, Event, EventClass, Kind, Locator, Material, Note, Omissions, PerClass, Result, Scope, Sink,
-    StreamInfo, ThreadIds, Type, summary,
+    StreamInfo, ThreadIds, Type, summary, text,
 };
 
 use crate::header::{Header, METADATA, action, kind};
@@ -35,6 +35,8 @@ pub struct Writer {
     /// The exits of whole spans that are still to come.
     exits: BinaryHeap<Reverse<Exit>>,
     count: u64,
+    /// The last buffer's wall time, in microseconds.
+    wall_time: u128,
     finished: Vec<u8>,
     omissions: Omissions,
 }
@@ -89,6 +91,7 @@ impl Writer {
             threads,
             exits,
             count: 0,
+            wall_time: 0,
             finished,
             omissions,
         }
@@ -136,13 +139,15 @@ impl Writer {
         let (header, buffer) = (self.header, self.threads.entry(thread).or_default());
         let (is_new, out) = (buffer.bytes.is_empty(), &mut buffer.bytes);
         if is_new {
-            let nanos = u128::from(tsc) * 1_000_000_000 / u128::from(header.frequency);
+            // It rises even where the cycles fall, or readers would take the log for a ring that has wrapped.
+            let micros = (u128::from(tsc) * 1_000_000 / u128::from(header.frequency)).max(self.wall_time + 1);
+            self.wall_time = micros;
             metadata(header, out, kind::NEW_BUFFER, &[(thread.1, if header.version == 1 { 2 } else { 4 })]);
             metadata(
                 header,
                 out,
                 kind::WALL_TIME,
-                &[((nanos / 1_000_000_000) as u64, 8), ((nanos / 1000 % 1_000_000) as u64, 4)],
+                &[((micros / 1_000_000) as u64, 8), ((micros % 1_000_000) as u64, 4)],
             );
             if header.has_pid() {
                 metadata(header, out, kind::PID, &[(thread.0, 4)]);
@@ -176,7 +181,7 @@ impl Writer {
             "the type of typed events, which version 1 lacks",
             (header.version == 1 && data_type.is_some()).into(),
         );
-        let data = &data[..data.len().min(most)];
+        let data = text::prefix(data, most);
         let ((out, delta), size) = (self.buffer(thread, tsc, cpu, 2 * METADATA + data.len())?, (data.len() as u64, 4));
         match data_type {
             _ if header.version == 1 => {
@@ -282,7 +287,7 @@ impl Sink for Writer {
         self.file.append(&self.finished)?;
         if self.names.iter().any(|(id, name)| *name != id.to_string()) {
             let sled = |(id, name): (&u32, &String)| {
-                let name = tracemill_core::text::printable(name).replace('\'', "''");
+                let name = text::printable(name).replace('\'', "''");
                 format!(
                     "- {{ id: {id}, address: {id:#x}, function: {id:#x}, kind: function-enter, always-instrument: true, function-name: '{name}', version: 2 }}\n"
                 )
