@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use num_bigint::BigInt;
 use tracemill_core::{Error, Result};
 use winnow::ascii::{digit1, float, hex_digit1, multispace0};
 use winnow::combinator::{alt, cut_err, delimited, not, opt, preceded, repeat, separated, terminated};
@@ -24,6 +25,8 @@ pub enum Expression {
 pub enum Term {
     Name(Name),
     Int(i128),
+    /// An integer that `Int` cannot hold.
+    Wide(BigInt),
     Float(f64),
     Text(String),
     Null,
@@ -120,9 +123,13 @@ fn single(input: &mut &str, depth: usize) -> ModalResult<Expression> {
 }
 
 fn term(input: &mut &str) -> ModalResult<Term> {
-    let hex = preceded(alt(("0x", "0X")), hex_digit1).try_map(|digits| i128::from_str_radix(digits, 16));
-    let size = alt((hex, terminated(digit1, not(one_of(['.', 'e', 'E']))).parse_to()));
-    let int = (opt('-'), size).map(|(minus, size)| Term::Int(if minus.is_some() { -size } else { size }));
+    let hex = preceded(alt(("0x", "0X")), hex_digit1).map(|digits| (digits, 16));
+    let decimal = terminated(digit1, not(one_of(['.', 'e', 'E']))).map(|digits| (digits, 10));
+    let int = (opt('-'), alt((hex, decimal))).verify_map(|(minus, (digits, radix)): (_, (&str, _))| {
+        let size = BigInt::parse_bytes(digits.as_bytes(), radix)?;
+        let number = if minus.is_some() { -size } else { size };
+        Some(i128::try_from(&number).map_or(Term::Wide(number), Term::Int))
+    });
     let named = name.map(|name| match &name.0[..] {
         [word] if word == "true" || word == "false" => Term::Int((word == "true").into()),
         [word] if word == "null" => Term::Null,

@@ -1,18 +1,24 @@
 //! A `--where` expression compiled for one event class.
 
-use std::cmp::Ordering;
+mod number;
+#[cfg(test)]
+mod tests;
 
-use tracemill_core::{Event, EventClass, Kind, Locator, Scope, Type, Value};
+use std::borrow::Cow;
+
+use num_bigint::BigInt;
+use tracemill_core::{Event, EventClass, Kind, Locator, Scope, Slots, Type, Value};
 use wildmatch::WildMatch;
 
+use self::number::Number;
 use super::expression::{Expression, Name, Relation, Term};
 
 const KEYS: [&str; 10] = ["ts", "cycles", "name", "stream", "kind", "dur", "host", "pid", "tid", "cpu"];
 
 pub enum Predicate {
     Constant(bool),
-    /// Holds if any part's result is the flag, or with a false flag, if none is.
-    Join(bool, Vec<Predicate>),
+    Any(Vec<Predicate>),
+    All(Vec<Predicate>),
     Not(Box<Predicate>),
     /// The usual case: an integer field against a constant.
     Integer(Locator, bool, Relation, i128),
@@ -27,6 +33,7 @@ pub enum Operand {
     Cycles,
     Stream,
     Int(i128),
+    Wide(BigInt),
     Float(f64),
     /// With a pattern if it has wildcards.
     Text(String, Option<WildMatch>),
@@ -35,8 +42,7 @@ pub enum Operand {
 
 /// An operand's value in one event.
 enum Reading<'a> {
-    Int(i128),
-    Float(f64),
+    Number(Number<'a>),
     Text(&'a [u8], Option<&'a WildMatch>),
     Other(Value<'a>),
 }
@@ -64,7 +70,8 @@ impl Predicate {
                     _ if parts.iter().any(|part| matches!(part, Self::Constant(_))) => Self::Constant(decisive),
                     0 => Self::Constant(!decisive),
                     1 => parts.remove(0),
-                    _ => Self::Join(decisive, parts),
+                    _ if decisive => Self::Any(parts),
+                    _ => Self::All(parts),
                 }
             }
             Expression::Not(inner) => match Self::new(inner, class) {
@@ -93,18 +100,24 @@ impl Predicate {
     pub fn holds(&self, event: Event<'_>) -> bool {
         match self {
             Self::Constant(flag) => *flag,
-            Self::Join(decisive, parts) => parts.iter().any(|part| part.holds(event) == *decisive) == *decisive,
+            Self::Any(parts) => parts.iter().any(|part| part.holds(event)),
+            Self::All(parts) => parts.iter().all(|part| part.holds(event)),
             Self::Not(inner) => !inner.holds(event),
             Self::Integer(field, signed, relation, number) => {
                 let slot = field.slot(event);
                 relation.holds(if *signed { i128::from(slot as i64) } else { slot.into() }.cmp(number))
             }
             Self::Compare(left, relation, right) => {
-                left.read(event).zip(right.read(event)).is_some_and(|(a, b)| compare(&a, *relation, &b))
+                let (Some(mut a), Some(mut b)) = (left.read(event), right.read(event)) else { return false };
+                if right.is_constant() {
+                    b.round_like(&a);
+                } else if left.is_constant() {
+                    a.round_like(&b);
+                }
+                compare(&a, *relation, &b)
             }
             Self::Set(operand) => operand.read(event).is_some_and(|reading| match reading {
-                Reading::Int(number) => number != 0,
-                Reading::Float(number) => number != 0.0,
+                Reading::Number(number) => !number.is_zero(),
                 Reading::Text(text, _) => !text.is_empty(),
                 Reading::Other(value) => !matches!(value, Value::Null) && value.as_i128() != Some(0),
             }),
@@ -117,6 +130,7 @@ impl Operand {
         Some(match term {
             Term::Name(name) => return Self::named(name, class),
             Term::Int(number) => Self::Int(*number),
+            Term::Wide(number) => Self::Wide(number.clone()),
             Term::Float(number) => Self::Float(*number),
             Term::Text(text) => Self::Text(text.clone(), text.contains(['*', '?']).then(|| WildMatch::new(text))),
             Term::Null => Self::Null,
@@ -156,8 +170,9 @@ impl Operand {
 
     fn constant(&self) -> Option<Reading<'_>> {
         Some(match self {
-            Self::Int(number) => Reading::Int(*number),
-            Self::Float(number) => Reading::Float(*number),
+            Self::Int(number) => Reading::Number(Number::Int(*number)),
+            Self::Wide(number) => Reading::Number(Number::Wide(Cow::Borrowed(number))),
+            Self::Float(value) => Reading::Number(Number::Float { value: *value, bits: 64 }),
             Self::Text(text, pattern) => Reading::Text(text.as_bytes(), pattern.as_ref()),
             Self::Null => Reading::Other(Value::Null),
             _ => return None,
@@ -165,22 +180,64 @@ impl Operand {
     }
 
     fn read<'a>(&'a self, event: Event<'a>) -> Option<Reading<'a>> {
-        let descend = |value, step: &String| match value {
-            Value::Struct(fields) => fields.get(step),
-            Value::Array(mut items) => items.nth(step.parse().ok()?),
-            _ => None,
-        };
         match self {
-            Self::Time => event.ts().map(Reading::Int),
-            Self::Cycles => event.cycles().map(|cycles| Reading::Int(cycles.into())),
+            Self::Time => event.ts().map(Reading::int),
+            Self::Cycles => event.cycles().map(|cycles| Reading::int(cycles.into())),
             Self::Stream => Some(Reading::Text(event.stream().as_bytes(), None)),
-            Self::Field(field, rest) => Some(match rest.iter().try_fold(field.value(event), descend)? {
-                Value::Float(number) => Reading::Float(number),
-                Value::Text(text) => Reading::Text(text, None),
-                value @ Value::Enum(_) => Reading::Other(value),
-                value => value.as_i128().map_or(Reading::Other(value), Reading::Int),
-            }),
+            Self::Field(field, rest) => Reading::at(&field.ty, field.slots(event), rest),
             _ => self.constant(),
+        }
+    }
+
+    fn is_constant(&self) -> bool {
+        self.constant().is_some()
+    }
+}
+
+impl<'a> Reading<'a> {
+    fn int(number: i128) -> Self {
+        Self::Number(Number::Int(number))
+    }
+
+    /// What `path` leads to within the value of type `ty` at `slots`. It follows types, for a [`Value`] has lost a
+    /// float's width.
+    fn at(ty: &'a Type, mut slots: Slots<'a>, path: &[String]) -> Option<Self> {
+        match (ty, path) {
+            (Type::Variant(variant), _) => Self::at(&variant.choices[slots.take() as usize].ty, slots, path),
+            (Type::Optional(content), _) => {
+                Self::at(if slots.take() != 0 { content } else { &Type::Null }, slots, path)
+            }
+            (Type::Struct(members), [name, rest @ ..]) => {
+                let index = members.iter().position(|member| member.name == *name)?;
+                for member in &members[..index] {
+                    slots.skip(&member.ty);
+                }
+                Self::at(&members[index].ty, slots, rest)
+            }
+            (Type::Array(array), [index, rest @ ..]) => {
+                let length = array.length.unwrap_or_else(|| slots.take());
+                for _ in 0..index.parse().ok().filter(|&index: &u64| index < length)? {
+                    slots.skip(&array.element);
+                }
+                Self::at(&array.element, slots, rest)
+            }
+            (_, [_, ..]) => None,
+            (&Type::Float(bits), []) => {
+                Some(Self::Number(Number::Float { value: Type::float(bits, slots.take()), bits }))
+            }
+            (_, []) => Some(match Value::read(ty, slots) {
+                Value::Text(text) => Self::Text(text, None),
+                Value::Wide(wide) => Self::Number(Number::Wide(Cow::Owned(wide.big()))),
+                value @ Value::Enum(_) => Self::Other(value),
+                value => value.as_i128().map_or(Self::Other(value), Self::int),
+            }),
+        }
+    }
+
+    /// A constant as the float field `field` would hold it, so that `x == 0.1` finds the 0.1 of any width.
+    fn round_like(&mut self, field: &Self) {
+        if let (Self::Number(constant), Self::Number(Number::Float { bits, .. })) = (self, field) {
+            constant.round_to(*bits);
         }
     }
 }
@@ -192,12 +249,8 @@ fn compare(left: &Reading<'_>, relation: Relation, right: &Reading<'_>) -> bool 
     let matches = |text: &[u8], wanted: &[u8], pattern: &Option<&WildMatch>| {
         text == wanted || pattern.is_some_and(|pattern| pattern.matches(&String::from_utf8_lossy(text)))
     };
-    let ordered = |order: Option<Ordering>| order.is_some_and(|order| relation.holds(order));
     match (left, right) {
-        (Reading::Int(a), Reading::Int(b)) => relation.holds(a.cmp(b)),
-        (Reading::Float(a), Reading::Float(b)) => ordered(a.partial_cmp(b)),
-        (Reading::Int(a), Reading::Float(b)) => ordered((*a as f64).partial_cmp(b)),
-        (Reading::Float(a), Reading::Int(b)) => ordered(a.partial_cmp(&(*b as f64))),
+        (Reading::Number(a), Reading::Number(b)) => a.order(b).is_some_and(|order| relation.holds(order)),
         (Reading::Text(a, _), Reading::Text(b, _)) if !is_equality => relation.holds(a.cmp(b)),
         (Reading::Text(a, first), Reading::Text(b, second)) => equal(matches(a, b, second) || matches(b, a, first)),
         (Reading::Other(Value::Null), other) | (other, Reading::Other(Value::Null)) => {
@@ -209,8 +262,8 @@ fn compare(left: &Reading<'_>, relation: Relation, right: &Reading<'_>) -> bool 
             Value::Blob(_) => equal(matches(value.to_string().as_bytes(), text, pattern)),
             _ => false,
         },
-        (Reading::Other(Value::Enum(value)), other) => compare(&Reading::Int(value.value()), relation, other),
-        (other, Reading::Other(Value::Enum(value))) => compare(other, relation, &Reading::Int(value.value())),
+        (Reading::Other(Value::Enum(value)), other) => compare(&Reading::int(value.value()), relation, other),
+        (other, Reading::Other(Value::Enum(value))) => compare(other, relation, &Reading::int(value.value())),
         _ => false,
     }
 }
