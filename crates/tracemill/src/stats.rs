@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use serde_json::json;
 use tracemill_core::text::{grouped, seconds};
 use tracemill_core::{Batch, ClassId, Nanos, Record, Result, TimeRange};
@@ -16,7 +18,7 @@ use crate::{Outcome, Trace, table};
 pub struct Stats {
     /// By event name.
     pub names: BTreeMap<String, u64>,
-    /// By stream name.
+    /// By stream name. Where streams share a name, each has its trace's path after it, in parentheses.
     pub streams: BTreeMap<String, u64>,
     /// The total, and the loss and damage.
     pub outcome: Outcome,
@@ -34,6 +36,8 @@ pub(crate) struct Histogram {
 
 struct Tally {
     by_class: Vec<u64>,
+    /// By the address of the stream's description.
+    by_stream: HashMap<usize, u64>,
     stats: Stats,
 }
 
@@ -43,19 +47,48 @@ impl Trace {
         self.stats_of(Job::new(self, Needs::NOTHING), 24)
     }
 
-    pub(crate) fn stats_of(&self, job: std::sync::Arc<Job>, intervals: usize) -> Result<Stats> {
+    pub(crate) fn stats_of(&self, job: Arc<Job>, intervals: usize) -> Result<Stats> {
         let times = Histogram { most: intervals as Nanos, width: 1, range: None, counts: BTreeMap::new() };
         let mut all = Stats { names: BTreeMap::new(), streams: BTreeMap::new(), outcome: Outcome::default(), times };
-        let (tallies, outcome) = job.fold(|| Tally { by_class: Vec::new(), stats: all.clone() }, Tally::add)?;
-        for Tally { by_class, stats } in tallies {
+        let empty = || Tally { by_class: Vec::new(), by_stream: HashMap::default(), stats: all.clone() };
+        let (tallies, outcome) = job.fold(empty, Tally::add)?;
+        let stream_names = self.distinct_stream_names();
+        for Tally { by_class, by_stream, stats } in tallies {
             let classes = by_class.into_iter().enumerate().filter(|(_, count)| *count > 0);
             let classes = classes.map(|(id, count)| (self.opened.catalog.get(ClassId(id as u32)).name.clone(), count));
             classes.chain(stats.names).for_each(|(name, count)| *all.names.entry(name).or_default() += count);
-            stats.streams.into_iter().for_each(|(name, count)| *all.streams.entry(name).or_default() += count);
+            for (stream, count) in by_stream {
+                *all.streams.entry(stream_names[&stream].clone()).or_default() += count;
+            }
             stats.times.range.into_iter().for_each(|range| all.times.cover(range));
             stats.times.intervals().for_each(|(start, count)| all.times.count(start, count));
         }
         Ok(Stats { outcome, ..all })
+    }
+
+    /// A name that no other stream has, by the address of each stream's description.
+    fn distinct_stream_names(&self) -> HashMap<usize, String> {
+        let streams = || self.opened.sources.iter().flat_map(|source| &source.streams).map(|stream| stream.info());
+        let mut bearers: HashMap<&str, usize> = HashMap::default();
+        for stream in streams() {
+            *bearers.entry(&stream.name).or_default() += 1;
+        }
+        let mut given: HashMap<String, usize> = HashMap::default();
+        let mut names = HashMap::default();
+        for stream in streams() {
+            let mut name = stream.name.clone();
+            if bearers[name.as_str()] > 1 {
+                name = format!("{name} ({})", self.opened.unpacked.shown(&stream.trace.path).display());
+            }
+            // Even one trace can repeat a name, as an XRay log does where two processes have the same thread id.
+            let count = given.entry(name.clone()).or_default();
+            *count += 1;
+            if *count > 1 {
+                name = format!("{name} #{count}");
+            }
+            names.insert(Arc::as_ptr(stream).addr(), name);
+        }
+        names
     }
 }
 
@@ -72,7 +105,7 @@ impl Tally {
             rest = later;
         }
         let (least, most) = extremes;
-        *self.stats.streams.entry(batch.stream.name.clone()).or_default() += records.len() as u64;
+        *self.by_stream.entry(Arc::as_ptr(&batch.stream).addr()).or_default() += records.len() as u64;
         if batch.stream.clock.is_some() && !records.is_empty() {
             let times = &mut self.stats.times;
             times.cover(TimeRange { begin: batch.base + Nanos::from(least), end: batch.base + Nanos::from(most) });
@@ -177,5 +210,30 @@ impl Display for Stats {
         let header = vec!["events".into(), format!("in {} from", table::duration(self.times.width)), String::new()];
         writeln!(f)?;
         table::write(f, "", &[header].into_iter().chain(rows).collect::<Vec<_>>())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tracemill_heph::packet::put_event;
+
+    use crate::Options;
+
+    #[test]
+    fn streams_of_one_name_are_counted_apart() {
+        let folder = tempfile::tempdir().unwrap();
+        let paths = [("a/trace", 1), ("b/trace", 2), ("b/other", 3)].map(|(name, count)| {
+            let path = folder.path().join(name);
+            let mut bytes = Vec::new();
+            for counter in 0..count {
+                put_event(&mut bytes, (1, counter, 0), (0, 0), b"span", |_| {});
+            }
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(&path, bytes).unwrap();
+            path
+        });
+        let stats = Options::new().open(&paths).unwrap().stats().unwrap();
+        let placed = |index: usize| format!("trace ({})", paths[index].display());
+        assert_eq!(stats.streams, [("other".into(), 3), (placed(0), 1), (placed(1), 2)].into());
     }
 }
