@@ -144,3 +144,34 @@ impl Encoding for Chrome {
         ));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use serde_json::Value;
+    use tracemill_heph::packet::put_event;
+
+    use crate::{ConvertOptions, Target, Trace};
+
+    #[test]
+    fn no_process_or_thread_has_the_id_zero() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut bytes = Vec::new();
+        for (pid, tid) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+            put_event(&mut bytes, (pid, 0, tid), (1000 + tid, 5000 + tid), b"span", |_| {});
+        }
+        let input = folder.path().join("trace");
+        let output = folder.path().join("trace.json");
+        std::fs::write(&input, bytes).unwrap();
+        Trace::open(input).unwrap().convert(&output, &ConvertOptions::new(Target::Chrome)).unwrap();
+
+        let written: Value = serde_json::from_slice(&std::fs::read(output).unwrap()).unwrap();
+        let events = written["traceEvents"].as_array().unwrap();
+        let ids = |event: &Value| (event["pid"].as_u64().unwrap(), event["tid"].as_u64().unwrap());
+        let rows: BTreeSet<_> = events.iter().filter(|event| event["ph"] == "X").map(ids).collect();
+        assert_eq!(rows.len(), 4);
+        assert!(rows.contains(&(1, 1)) && rows.iter().all(|&(pid, tid)| pid != 0 && tid != 0));
+        assert_eq!(events.iter().filter(|event| event["args"]["name"] == "thread 0").count(), 2);
+    }
+}

@@ -202,7 +202,8 @@ impl Numbers {
     pub fn add(&mut self, scene: &Scene, row: Row) -> (u32, u32) {
         let track = &scene.tracks.all[row.track as usize];
         let mut claim = |scope: u32, own: Option<u64>| {
-            let own = own.and_then(|own| u32::try_from(own).ok()).filter(|&own| own <= i32::MAX as u32);
+            // Perfetto takes 0 for the idle task, or for a process's main thread, and drops the slices that then overlap.
+            let own = own.and_then(|own| u32::try_from(own).ok()).filter(|own| (1..=i32::MAX as u32).contains(own));
             own.into_iter()
                 .chain(Self::MADE_UP + self.taken.len() as u32..)
                 .find(|&id| self.taken.insert((scope, id)))
