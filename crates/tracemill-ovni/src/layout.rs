@@ -96,7 +96,7 @@ impl Layout {
 
     /// A warning if the MPI ranks that the processes count are not all there.
     pub fn missing_ranks(&self, root: &Path) -> Option<Note> {
-        let numbers = |key| self.processes.values().filter_map(move |about| about.get(key)?.as_u64());
+        let numbers = |key| self.processes.values().filter_map(move |about| whole_number(about.get(key)?));
         let count = numbers("nranks").max()?;
         let present: BTreeSet<_> = numbers("rank").filter(|&rank| rank < count).collect();
         let first = (0..count).find(|rank| !present.contains(rank))?;
@@ -194,15 +194,19 @@ impl Layout {
         self.version = self.version.max(version);
 
         let ovni = own.as_ref().map_or(&Value::Null, |own| &own["ovni"]);
-        if own.is_some() && ovni["finished"] != 1 && !self.growing {
+        if own.is_some() && whole_number(&ovni["finished"]) != Some(1) && !self.growing {
             let note = Note::damage(&path, size, 0, "the thread never finished");
             self.notes.push(note.advise("It died or was killed, so its last events were not written."));
         } else if has_header && size == 0 {
             self.missing(&path, "the file is empty, and lacks even its header");
         }
 
-        let id = |key: &str, prefix: &str| {
-            ovni[key].as_u64().or_else(|| full.ancestors().find_map(|part| number(part, prefix))).unwrap_or(0)
+        let mut id = |key: &str, prefix: &str| {
+            let id = whole_number(&ovni[key]).or_else(|| full.ancestors().find_map(|part| number(part, prefix)));
+            if id.is_none() && own.is_some() {
+                self.notes.push(Note::quirk(&beside, format_args!("`ovni.{key}` is not a number, and is taken as 0")));
+            }
+            id.unwrap_or(0)
         };
         let loom = ovni["loom"]
             .as_str()
@@ -242,6 +246,12 @@ impl Layout {
         }
         about.ok()
     }
+}
+
+/// ovni's tools read all numbers as floats, so `1.0` is as good as `1`.
+fn whole_number(value: &Value) -> Option<u64> {
+    let real = || value.as_f64().filter(|real| real.fract() == 0.0 && *real >= 0.0).map(|real| real as u64);
+    value.as_u64().or_else(real)
 }
 
 /// A JSON object, or why the file holds none.

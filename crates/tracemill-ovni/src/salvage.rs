@@ -114,6 +114,8 @@ impl Salvager {
         if let Some(previous) = previous {
             let is_torn = if end < offset {
                 true
+            } else if self.fits_whole_events(offset..end, offset - previous)? {
+                false
             } else if blank_end - offset >= HEAD as u64 {
                 self.may_end_in_blank(previous..offset)?
             } else if is_edge || self.has_clock_between(offset, last, end)? {
@@ -193,6 +195,28 @@ impl Salvager {
             self.searched_until = event.end;
         }
         self.next_event(event.start + 1..event.end, last)
+    }
+
+    /// Whether `gap` is short, and just as long as some events of the sizes around it. Then it was most likely
+    /// overwritten in place. `previous_size` is that of the event before it.
+    fn fits_whole_events(&mut self, gap: Range<u64>, previous_size: u64) -> io::Result<bool> {
+        if gap.end - gap.start >= SHORT_GAP {
+            return Ok(false);
+        }
+        let mut sizes = vec![previous_size];
+        let mut offset = gap.end;
+        while sizes.len() < 16
+            && let Some(head) = self.head(offset)?
+        {
+            sizes.push(head.size as u64);
+            offset += head.size as u64;
+        }
+        // For each length up to the gap's, whether events of these sizes add up to it.
+        let mut is_sum = vec![true];
+        for length in 1..=gap.end - gap.start {
+            is_sum.push(sizes.iter().any(|&size| size <= length && is_sum[(length - size) as usize]));
+        }
+        Ok(is_sum.pop() == Some(true))
     }
 
     /// Whether the blank memory that follows `event` may have begun inside it.

@@ -234,6 +234,17 @@ fn a_wrong_size_costs_one_event() {
 }
 
 #[test]
+fn an_overwritten_event_costs_no_other() {
+    let events: Vec<_> = (0..30).map(|n| sample("Xab", DAY + n, &[1, 0, 0, 0][..n as usize % 2 * 4])).collect();
+    let (whole, places) = encode(ByteOrder::Little, &events);
+    for (index, fill) in [(10, 0), (10, 0xC7), (11, 0), (11, 0xC7)] {
+        let mut bytes = whole.clone();
+        bytes[places[index].clone()].fill(fill);
+        assert_eq!(read(&bytes).events, [&events[..index], &events[index + 1..]].concat());
+    }
+}
+
+#[test]
 fn a_cut_file_gives_every_whole_event() {
     let events = samples((1..20).map(|n| n * (DAY + 7919)));
     let (bytes, places) = encode(ByteOrder::Little, &events);
@@ -281,7 +292,7 @@ fn streams_in_any_folders_are_one_trace() {
     let root = tempfile::tempdir().unwrap();
     put_stream(root.path(), "x", json!({"loom": "a", "pid": 1, "tid": 1}), &[sample("Xab", 1000, b"")]);
     put_stream(root.path(), "y/z", json!({"loom": "b.1", "pid": 2, "tid": 2}), &[sample("Xab", 2000, b"")]);
-    put_stream(root.path(), "w", json!({"pid": 2, "tid": 3}), &[sample("Xab", 3000, b"")]);
+    put_stream(root.path(), "w", json!({"pid": 2.0, "tid": 3.0}), &[sample("Xab", 3000, b"")]);
     let clocks = || {
         let reading = read_folders(root.path(), &["w", "x", "y/z"]);
         assert_eq!(reading.notes, []);
