@@ -263,7 +263,7 @@ mod tests {
     fn a_quota_that_takes_nothing_or_only_a_part_fails_the_sender() {
         for (quota, packets, stored) in [(1, 1, 0), (3 * 4096 + 2500, 3, 2004), (3 * 4096 + 2500, 20_000, 2004)] {
             let (sent, counts) = collect(quota, |address| send(connect(address, PATIENCE)?, packets));
-            assert!(sent.unwrap_err().to_string().contains("did not keep everything"));
+            assert!(sent.unwrap_err().to_string().contains("did not keep everything\n  Its quota"));
             assert_eq!((counts.bytes, counts.refused), (stored, 1));
         }
     }

@@ -39,6 +39,13 @@ struct Sent {
     events: u64,
 }
 
+/// The content of a link's error, if there is something to do about it.
+#[derive(Debug)]
+struct Failure {
+    cause: String,
+    advice: &'static str,
+}
+
 impl Sender {
     /// UDP has no flow control, so by default it is paced to this many bytes a second.
     pub const DEFAULT_RATE: u64 = 20 << 20;
@@ -137,13 +144,21 @@ impl Sender {
     }
 
     fn explain(&self, result: io::Result<()>) -> Result<()> {
-        result.map_err(|error| match error.downcast::<Error>() {
+        result.map_err(|error| match error.downcast::<Failure>() {
             _ if self.cancel.load(Ordering::Relaxed) => Error::cancelled(),
-            Ok(explained) => self.endpoint.failed(explained),
+            Ok(failure) => self.endpoint.failed(failure.cause).advise(failure.advice),
             Err(error) => self.endpoint.failed(error),
         })
     }
 }
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.cause)
+    }
+}
+
+impl std::error::Error for Failure {}
 
 /// The link to the first address that answers, or the last one's error.
 pub(crate) fn first_to_answer<A, L>(

@@ -10,8 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use tracemill_core::Error;
-
+use super::Failure;
 use crate::wire::{Answer, Frame, PROBE};
 
 const BUFFER_BYTES: usize = 128 << 10;
@@ -138,11 +137,15 @@ fn persist<T>(patience: Duration, cancel: &AtomicBool, mut attempt: impl FnMut()
 }
 
 fn refused() -> io::Error {
-    let error = Error::new("the collector did not keep everything");
-    io::Error::other(error.advise("Its quota or its disk may be full, or it was stopped."))
+    io::Error::other(Failure {
+        cause: "the collector did not keep everything".into(),
+        advice: "Its quota or its disk may be full, or it was stopped.",
+    })
 }
 
 fn unconfirmed(cause: impl std::fmt::Display) -> io::Error {
-    let error = Error::new(format_args!("no collector confirmed that the trace is stored: {cause}"));
-    io::Error::other(error.advise("Check that `tracemill collect` is running there, and send the trace again."))
+    io::Error::other(Failure {
+        cause: format!("no collector confirmed that the trace is stored: {cause}"),
+        advice: "Check that `tracemill collect` is running there, and send the trace again.",
+    })
 }

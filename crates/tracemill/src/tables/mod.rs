@@ -184,6 +184,7 @@ impl Tables {
 }
 
 /// The classes of the events that a trace really has, among those that are wanted; `None` if they are too many.
+#[allow(clippy::mutable_key_type, reason = "a layout's hash leaves out the index that its labels build lazily")]
 fn survey(trace: &Trace, wants: impl Fn(&EventClass) -> bool + Sync) -> Result<Option<Distinct>> {
     let is_cut = AtomicBool::new(false);
     let folded = Job::quiet(trace, Needs::NOTHING).fold(
