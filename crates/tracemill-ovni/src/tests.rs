@@ -149,7 +149,8 @@ fn read_folders(root: &Path, folders: &[&str]) -> Reading {
 
 #[test]
 fn odd_times_are_no_damage() {
-    let kinds: [(fn(u64) -> u64, bool); 6] = [
+    type ClockOfEvent = fn(u64) -> u64;
+    let kinds: [(ClockOfEvent, bool); 6] = [
         (|n| 1_611_178_002 + n * (DAY + 7919), false),
         (|n| 1_000_000_000 + n * 1000 + n / 50 * 3 * DAY, false),
         (|n| 1_000_000_000 + n * 1000 + n * 7919 % 3000, true),

@@ -1,19 +1,17 @@
 //! Finds the buffers of an FDR log, and after damage the next one that proves sound.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
 use tracemill_core::{Input, Note, Window};
 
-use crate::header::{HEADER, Header, METADATA, action, kind};
-use crate::record::{self, Item, Stop};
+use crate::header::{HEADER, Header, METADATA, kind};
+use crate::splice;
 use crate::thread::{Ending, Stretch, Threads};
 
 /// The records that start a buffer take at most this many bytes.
 const PREAMBLE: usize = HEADER + 5 * METADATA;
-/// This many records in a row that look shifted are taken to be, and as many items before them are given up too.
-const SHIFTED_RUN: usize = 3;
 
 struct Buffer {
     pid: u64,
@@ -47,18 +45,18 @@ pub fn find(input: &Arc<Input>, header: Header, notes: &mut Vec<Note>) -> io::Re
         let end = next.unwrap_or(size);
         if let Some(Buffer { stretch, .. }) = &mut last {
             stretch.ending = if end < stretch.end && next.is_none() { Ending::Cut } else { Ending::Doubtful };
-            if end < stretch.end && next.is_some() {
+            let is_short = end < stretch.end && next.is_some();
+            if is_short {
                 let advice = "If bytes were lost from the buffer, the times of its later events are too early.";
                 notes.push(Note::damage(path, end, 0, "the next buffer starts before this one ends").advise(advice));
             } else if stretch.ending == Ending::Cut && stretch.start >= end {
                 notes.push(Note::cut(path, end, 0, "a buffer"));
             }
             stretch.end = stretch.end.min(end);
-            if let Some(start) = shifted_tail(input, header, *stretch)? {
-                let reason = "bytes were lost or added here, so the buffer's later records are off their edges";
+            if let Some(start) = splice::find(input, header, *stretch, is_short)?.filter(|&start| start < stretch.end) {
+                let reason = "bytes were lost or added after this, so the buffer's later records are wrong";
                 notes.push(Note::garbled(path, start, stretch.end - start, reason));
                 stretch.end = start;
-                stretch.ending = Ending::Doubtful;
             }
         }
         keep(last.take());
@@ -77,45 +75,6 @@ pub fn find(input: &Arc<Input>, header: Header, notes: &mut Vec<Note>) -> io::Re
     }
     keep(last);
     Ok(threads.into_iter().map(|(thread, buffers)| (thread, in_order(buffers))).collect())
-}
-
-/// Where the records of a buffer whose size is wrong seem to leave their edges, if they do.
-///
-/// The high bytes of ids and deltas are zeros. Read a few bytes off its edge, a record mostly starts with one of those
-/// and gives no fault: it is an entry of a function whose id is a multiple of 16, and so is every record after it.
-fn shifted_tail(input: &Arc<Input>, header: Header, stretch: Stretch) -> io::Result<Option<u64>> {
-    let mut window = Window::new(input.clone(), 64 << 10);
-    // The starts of the last items before the run.
-    let mut starts = VecDeque::from([stretch.start]);
-    let mut run = 0;
-    let mut offset = stretch.start;
-    let mut wanted = 4 << 10;
-    while offset < stretch.end {
-        let left = stretch.end - offset;
-        let bytes = window.at(offset, wanted)?;
-        let size = match record::parse(header, &bytes[..left.min(bytes.len() as u64) as usize]) {
-            Ok((Item::Function(function, []), size)) if function.action == action::ENTRY && function.id % 16 == 0 => {
-                run += 1;
-                size
-            }
-            Ok((_, size)) => {
-                run = 0;
-                starts.push_back(offset);
-                if starts.len() > SHIFTED_RUN {
-                    starts.pop_front();
-                }
-                size
-            }
-            Err(Stop::Short(size)) if size > wanted && size as u64 <= left => {
-                wanted = size.max(2 * wanted);
-                continue;
-            }
-            Err(_) => break,
-        };
-        offset += size as u64;
-        wanted = 4 << 10;
-    }
-    Ok(starts.front().copied().filter(|_| run >= SHIFTED_RUN))
 }
 
 /// One thread's buffers in the order in which it filled them.

@@ -12,6 +12,7 @@ mod header;
 mod map;
 mod record;
 mod runs;
+mod splice;
 #[cfg(test)]
 mod tests;
 mod thread;

@@ -248,6 +248,13 @@ fn a_buffer_that_lost_or_gained_bytes_costs_only_its_rest() {
 }
 
 #[test]
+fn times_that_lack_the_deltas_of_lost_records_are_not_delivered() {
+    let log = fdr(&[buffer(1, 1 << 44, &calls(1 << 44, 90)), buffer(2, 1 << 45, &calls(1 << 45, 50))]);
+    // The exit of one function and the entry of the next.
+    assert_damage_is_contained(&log, 520..521, 16, b"", 40);
+}
+
+#[test]
 fn a_zeroed_page_of_a_basic_log_costs_its_own_records() {
     let log = basic_log();
     assert_damage_is_contained(&log, 4096..4097, 4096, &[0; 4096], 114);
@@ -273,6 +280,13 @@ fn a_cut_log_gives_no_entry_without_its_argument() {
     for cut in [3, 16] {
         assert_eq!(read(&log[..log.len() - cut]).fields(), ["1 []"]);
     }
+}
+
+#[test]
+fn recursion_before_a_cut_is_not_taken_for_shifted_records() {
+    let records = [call(action::ENTRY, 16, 1), call(action::EXIT, 16, 1), call(action::ENTRY, 16, 1).repeat(6)];
+    let log = fdr(&[buffer(1, 0, &records.concat())]);
+    assert_eq!(read(&log[..log.len() - 3]).cycles(), [1, 2, 3, 4, 5, 6, 7]);
 }
 
 #[test]
