@@ -104,7 +104,8 @@ impl Chain {
                 notes.push(Note::step_back(path, packet.offset));
             } else if overlaps && !self.schema.quirks.keeps_order {
                 let note = Note::warning(path, "a packet begins before the one before it ends");
-                notes.push(note.advise("The stream's own order is kept, so the output may not be sorted by time here."));
+                notes
+                    .push(note.advise("The stream's own order is kept, so the output may not be sorted by time here."));
             }
         }
         self.ready.extend(notes.into_iter().map(|note| Item::Note(note.at(packet.offset))));
@@ -174,4 +175,51 @@ pub fn counters_key(identity: u64, packet: &Packet) -> u64 {
 fn is_copy(last: &Packet, packet: &Packet) -> bool {
     let identity = |packet: &Packet| (packet.begin, packet.end, packet.sequence, packet.content_bits);
     !Arc::ptr_eq(&last.input, &packet.input) && identity(last) == identity(packet)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::sample::{Head, Sample, packet_of, with_packets};
+
+    /// The lost events and packets, and the count of other notes, for packets with these numbers and counters.
+    fn loss(packets: &[(u32, u32)]) -> (u64, u64, usize) {
+        let packet =
+            |(&(number, discarded), time)| packet_of(64, Head { number, discarded, ..Head::default() }, &[time]);
+        let bytes: Vec<u8> = packets.iter().zip(100..).flat_map(packet).collect();
+        let notes = Sample::new(&with_packets(64), &bytes).read().notes;
+        let others = notes.iter().filter(|note| note.lost_events + note.lost_packets == 0).count();
+        (notes.iter().map(|note| note.lost_events).sum(), notes.iter().map(|note| note.lost_packets).sum(), others)
+    }
+
+    #[test]
+    fn the_counter_of_the_packet_numbered_zero_starts_from_zero() {
+        assert_eq!(loss(&[(0, 3), (1, 3), (4, 8)]), (8, 2, 0));
+    }
+
+    #[test]
+    fn loss_before_a_snapshot_is_named_and_not_counted() {
+        assert_eq!(loss(&[(7, 3), (8, 4)]), (1, 0, 1));
+        assert_eq!(loss(&[(7, 0), (8, 0)]), (0, 0, 0));
+    }
+
+    #[test]
+    fn counters_wrap_and_restart() {
+        assert_eq!(loss(&[(u32::MAX, 0), (0, u32::MAX), (1, 1)]), (1 << 32 | 1, 0, 0));
+        assert_eq!(loss(&[(0, 0), (1, 50), (0, 2)]), (52, 0, 0));
+    }
+
+    #[test]
+    fn a_range_finds_a_time_that_is_covered_twice() {
+        // The clock steps back between packets or inside one, by less than a packet covers or by more.
+        for (turn, back) in [(50, 35), (50, 250), (54, 35), (54, 85), (54, 250), (95, 60)] {
+            let times: Vec<u64> = (0..100).map(|n| 1000 + 10 * n - if n < turn { 0 } else { back }).collect();
+            let packet = |(times, number)| packet_of(64, Head { number, ..Head::default() }, times);
+            let sample =
+                Sample::new(&with_packets(64), &times.chunks(10).zip(0..).flat_map(packet).collect::<Vec<_>>());
+            for begin in (1000..2000).step_by(20) {
+                let want: Vec<_> = times.iter().copied().filter(|time| (begin..=begin + 19).contains(time)).collect();
+                assert_eq!(sample.times_in(begin, begin + 19), want, "back by {back} at event {turn}");
+            }
+        }
+    }
 }

@@ -1,6 +1,8 @@
 //! Decodes the events of one stream class for one scan. Most take the loops in [`quick`].
 
 mod quick;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Arc, Mutex, OnceLock};
 

@@ -103,3 +103,44 @@ impl Entry {
         self.offset.saturating_add(self.size)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tracemill_core::NoteKind;
+
+    use super::*;
+    use crate::sample::{HEAD, Head, Sample, packet_of, with_packets};
+
+    const PACKET: u64 = HEAD as u64 + 13;
+
+    fn packets(count: u32) -> Vec<u8> {
+        (0..count)
+            .flat_map(|number| packet_of(64, Head { number, ..Head::default() }, &[100 + u64::from(number)]))
+            .collect()
+    }
+
+    fn index(count: u64) -> Vec<u8> {
+        let entry =
+            |n: u64| [n * PACKET, 8 * PACKET, 8 * PACKET, 100 + n, 100 + n, 0, 0].map(u64::to_be_bytes).concat();
+        let header = [MAGIC as u32, 1, 0, LEAST_ENTRY as u32].map(u32::to_be_bytes).concat();
+        header.into_iter().chain((0..count).flat_map(entry)).collect()
+    }
+
+    #[test]
+    fn what_only_the_index_still_has_is_damage() {
+        let sample = Sample::new(&with_packets(64), &packets(3)).with("index/stream.idx", &index(5));
+        let reading = sample.with("index/other.idx", &index(2)).with("index/idle.idx", &index(0)).read();
+        let said =
+            ["the file is gone, but the index lists 2 packets in it", "the index lists 2 packets more, up to byte 285"];
+        assert_eq!(reading.said(NoteKind::Damage), said);
+        assert_eq!(reading.times, [100, 101, 102]);
+    }
+
+    #[test]
+    fn an_index_that_lists_too_little_hides_nothing() {
+        let metadata = with_packets(64) + "env { tracer_name = \"lttng-ust\"; tracer_major = 2; tracer_minor = 13; };";
+        let sample = Sample::new(&metadata, &packets(30)).with("index/stream.idx", &index(20));
+        assert_eq!(sample.read().notes, []);
+        assert_eq!(sample.times_in(118, 122), [118, 119, 120, 121, 122]);
+    }
+}

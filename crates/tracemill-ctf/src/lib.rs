@@ -20,6 +20,8 @@ mod plan;
 mod quirks;
 mod reader;
 mod salvage;
+#[cfg(test)]
+mod sample;
 mod schema;
 mod shares;
 mod stream;

@@ -56,6 +56,8 @@ pub struct Machine<'a> {
     pub detail: u64,
     /// The bits of value in the last integer of variable length.
     leb128_bits: u32,
+    /// Whether such an integer is held to the ten bytes that 64 bits need, as other readers hold it.
+    pub is_strict: bool,
 }
 
 /// Somewhere for the values that nobody wants.
@@ -94,6 +96,7 @@ impl<'a> Machine<'a> {
             elements: 0,
             detail: 0,
             leb128_bits: 0,
+            is_strict: false,
         }
     }
 
@@ -316,7 +319,7 @@ impl<'a> Machine<'a> {
             if bits < 70 {
                 value |= i128::from(digit) << bits;
                 bits += 7;
-            } else if digit != if signed && value >> 69 == 1 { 0x7F } else { 0 } {
+            } else if self.is_strict || digit != if signed && value >> 69 == 1 { 0x7F } else { 0 } {
                 return Err(Fault::Oversized);
             }
             if byte & 0x80 == 0 {

@@ -249,8 +249,10 @@ impl Reader {
             let mut machine =
                 Machine::new(&batch.bytes, first, held.count, &mut self.state, &mut batch.slots, &mut batch.extra);
             machine.limit = limit;
+            machine.is_strict = self.scan.strict;
             let (guard, records) = (&mut open.guard, &mut batch.records);
-            let judged_event = judged.take().map(|time| decoder.suspect_event(&mut machine, guard, time, shared, records));
+            let judged_event =
+                judged.take().map(|time| decoder.suspect_event(&mut machine, guard, time, shared, records));
             let stop = match judged_event {
                 Some(Err(fault)) => Stop::Fault(fault),
                 _ => decoder.events(&mut machine, guard, shared, records),
@@ -261,7 +263,9 @@ impl Reader {
             match stop {
                 Stop::Limit if position < open.end() => return Ok(Pause::BatchEnded),
                 Stop::Limit if !open.is_cut() => return Ok(Pause::PacketEnded),
-                Stop::Fault(Fault::Short) if limit < open.end() && (position > resumed || held.count < MAX_EVENT_BYTES) => {
+                Stop::Fault(Fault::Short)
+                    if limit < open.end() && (position > resumed || held.count < MAX_EVENT_BYTES) =>
+                {
                     if position == resumed && held.start >= open.packet.offset {
                         self.window = (4 * held.count).min(MAX_EVENT_BYTES);
                     }
@@ -331,7 +335,9 @@ impl Reader {
         let scale = &self.schema.streams[open.packet.stream].scale;
         let is_in_order = self.schema.quirks.keeps_order && open.guard.ceiling != u64::MAX;
         // One time alone could be torn, and before the first event the guard has the packet's own.
-        is_in_order && open.guard.before_last < open.guard.last && scale.time(open.guard.before_last) > self.scan.range.end
+        is_in_order
+            && open.guard.before_last < open.guard.last
+            && scale.time(open.guard.before_last) > self.scan.range.end
     }
 
     /// A tracer may write an event a moment before it declares its class.

@@ -204,7 +204,9 @@ impl StreamPlan {
 fn always_sets_clock(field: &Field) -> bool {
     match &field.shape {
         Shape::Struct(parts) => parts.iter().any(|part| always_sets_clock(&part.field)),
-        Shape::Scalar(scalar) => scalar.bits == Some(64) && field.roles.iter().any(|role| matches!(role, Role::Clock(_))),
+        Shape::Scalar(scalar) => {
+            scalar.bits == Some(64) && field.roles.iter().any(|role| matches!(role, Role::Clock(_)))
+        }
         _ => false,
     }
 }

@@ -51,7 +51,8 @@ pub fn shares(schema: &Arc<Schema>, input: &Arc<Input>, opening: &mut Opening) -
     let may_be_shared = first.as_ref().is_some_and(|first| may_be_shared(schema, first)) && !opening.growing;
     let census = if may_be_shared { Census::of(schema, input) } else { Census::default() };
     if census.ends.len() > MAX_STREAMS {
-        let reason = format!("the file has packets of over {} streams, and is read as one", grouped(MAX_STREAMS as u64));
+        let reason =
+            format!("the file has packets of over {} streams, and is read as one", grouped(MAX_STREAMS as u64));
         opening.notes.push(Note::warning(input.path(), reason).advise("Its events are not sorted by time."));
     } else if let Some(by_cpu) = census.split_by_cpu() {
         return split(schema, input, by_cpu, &mut opening.notes);
@@ -70,7 +71,8 @@ pub fn first_packets(schema: &Arc<Schema>, input: &Arc<Input>) -> impl Iterator<
 fn may_be_shared(schema: &Schema, first: &Packet) -> bool {
     let can_differ = schema.streams.len() > 1 || schema.header_widths.has(Register::StreamId) || first.cpu.is_some();
     // LTTng indexes one stream's file.
-    let is_indexed = || schema.quirks.keeps_order && index::listed_bytes(first.input.path()) == Some(first.input.size());
+    let is_indexed =
+        || schema.quirks.keeps_order && index::listed_bytes(first.input.path()) == Some(first.input.size());
     can_differ && first.offset + first.present < first.input.size() && !is_indexed()
 }
 
@@ -118,7 +120,8 @@ impl Census {
             let begin = packet.begin.unwrap_or(0);
             let end = packet.times().map_or(begin, |(_, end)| end);
             census.has_overlap |= begin < latest;
-            census.has_overlap_within_a_key |= census.ends.insert(Key::of(&packet), end).is_some_and(|last| begin < last);
+            census.has_overlap_within_a_key |=
+                census.ends.insert(Key::of(&packet), end).is_some_and(|last| begin < last);
             latest = end;
             if census.ends.len() > MAX_STREAMS {
                 break;
@@ -135,5 +138,36 @@ impl Census {
         let has_several_ids = self.ends.keys().any(|key| (key.class, key.id) != (first.class, first.id));
         let by_cpu = self.has_overlap && !self.has_overlap_within_a_key && first.cpu.is_some();
         (has_several_ids || by_cpu).then_some(by_cpu)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::sample::{Head, Sample, packet_of, with_packets};
+
+    /// Packets in turn for two heads. Their times overlap, or with `apart`, follow each other.
+    fn in_turn(heads: [Head; 2], apart: bool) -> Vec<u8> {
+        let times: [&[u64]; 4] = if apart {
+            [&[10, 11], &[12, 13], &[14, 15], &[16, 17]]
+        } else {
+            [&[10, 12], &[11, 13], &[14, 16], &[15, 17]]
+        };
+        (0..4).flat_map(|n| packet_of(64, Head { number: n as u32 / 2, ..heads[n % 2] }, times[n])).collect()
+    }
+
+    #[test]
+    fn streams_in_one_file_are_told_by_their_ids() {
+        let heads = [7, 3].map(|stream| Head { stream, ..Head::default() });
+        let reading = Sample::new(&with_packets(64), &in_turn(heads, false)).read();
+        assert_eq!(reading.streams, ["stream#3", "stream#7"]);
+        assert_eq!((reading.times, reading.notes), (vec![11, 13, 15, 17, 10, 12, 14, 16], vec![]));
+    }
+
+    #[test]
+    fn with_no_ids_cpus_tell_them_only_where_that_gives_order() {
+        let metadata = with_packets(64).replace("stream_instance_id", "unused");
+        let heads = [0, 1].map(|cpu| Head { cpu, ..Head::default() });
+        assert_eq!(Sample::new(&metadata, &in_turn(heads, false)).read().streams, ["stream#0", "stream#1"]);
+        assert_eq!(Sample::new(&metadata, &in_turn(heads, true)).read().streams, ["stream"]);
     }
 }

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 use tracemill_core::text::is_text;
-use tracemill_core::{Error, Format, Found, Input, Note, Opening, Result, Source, Stream, StreamInfo, TraceInfo};
+use tracemill_core::{
+    ByteOrder, Error, Format, Found, Input, Note, Opening, Result, Source, Stream, StreamInfo, TraceInfo,
+};
 
 use crate::codec::{self, Failure};
 use crate::links::Linked;
@@ -56,8 +58,7 @@ impl Format for Ctf {
     }
 
     fn misses(&self, head: &[u8]) -> Option<&'static str> {
-        let is_packet = head.starts_with(&PACKET_MAGIC.to_le_bytes()) || head.starts_with(&PACKET_MAGIC.to_be_bytes());
-        is_packet.then_some("its `metadata` file")
+        order_of_magic(head).map(|_| "its `metadata` file")
     }
 
     fn open(&self, found: &[Found], opening: &mut Opening) {
@@ -66,7 +67,7 @@ impl Format for Ctf {
         let mut namesakes: HashMap<_, Vec<usize>> = HashMap::default();
         for found in found {
             let path = opening.metadata.clone().unwrap_or_else(|| found.path.join("metadata"));
-            let linked = match metadata::read(&path, &mut opening.notes) {
+            let linked = match metadata::read(&path, || order_of_streams(&found.path), &mut opening.notes) {
                 Ok(linked) => linked,
                 Err(error) => {
                     opening.failures.push((path, error));
@@ -165,6 +166,19 @@ fn open(Parts { linked, metadata, found }: Parts<'_>, opening: &mut Opening) -> 
     });
     let classes = schema.streams.iter().flat_map(|plan| plan.classes.iter().copied()).collect();
     Ok(Source { streams: streams.collect(), info, classes: Some(classes) })
+}
+
+/// The byte order of the magic number that starts `head`, if one does.
+fn order_of_magic(head: &[u8]) -> Option<ByteOrder> {
+    let is_magic = |order: &ByteOrder| head.len() >= 4 && order.read::<4>(head, 0) == u64::from(PACKET_MAGIC);
+    [ByteOrder::Little, ByteOrder::Big].into_iter().find(is_magic)
+}
+
+/// The byte order of the packets in a stream file, or in a folder's files.
+fn order_of_streams(path: &Path) -> Option<ByteOrder> {
+    let entries = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut files = entries.chain([path.to_owned()]).filter(|file| file.is_file());
+    files.find_map(|file| order_of_magic(&Input::open(&file).ok()?.bytes(0, 4).ok()?))
 }
 
 /// The stream files of a trace's folders, each with a readable name.

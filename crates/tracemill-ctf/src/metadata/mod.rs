@@ -46,9 +46,22 @@ pub struct Ledger {
 }
 
 /// Reads and parses a metadata file.
-pub fn read(path: &Path, notes: &mut Vec<Note>) -> Result<Linked> {
+///
+/// In proposal 1.6 the packets' magic number gives the byte order. Plain text has none, so `order_of_streams` is asked.
+pub fn read(
+    path: &Path,
+    order_of_streams: impl FnOnce() -> Option<ByteOrder>,
+    notes: &mut Vec<Note>,
+) -> Result<Linked> {
     let text = read_text(path, notes)?;
-    parse(path, &text, notes)
+    let linked = parse(path, &text, notes)?;
+    let is_open = linked.class().dialect == Dialect::Early && text.packets.is_none();
+    match is_open.then(order_of_streams).flatten() {
+        Some(order) if order != linked.class().order => {
+            parse(path, &Text { packets: Some((order, [0; 16])), ..text }, &mut Vec::new())
+        }
+        _ => Ok(linked),
+    }
 }
 
 pub fn read_text(path: &Path, notes: &mut Vec<Note>) -> Result<Text> {

@@ -63,8 +63,8 @@ pub enum Verdict {
 /// What the salvager has learned about one packet, so that it looks at no part again and again.
 #[derive(Default)]
 pub struct Findings {
-    /// How decoding ends, and at which bit, when it goes on from the last event that needed to know.
-    proof: Option<(Ending, u64)>,
+    /// The bit up to which events decode, from the last one that needed to know.
+    decodes_until: Option<u64>,
     /// Up to this bit, `false_wraps` has the first bit of every event whose wrap the packet's end time contradicts.
     surveyed_until: u64,
     false_wraps: Vec<u64>,
@@ -87,7 +87,10 @@ struct Cause {
 
 /// What an event with an odd time turns out to be.
 enum Finding {
-    Sound { cycles: u64, remark: Option<Remark> },
+    Sound {
+        cycles: u64,
+        remark: Option<Remark>,
+    },
     /// No event, and the place where events go on is known.
     Skip(Resumption),
     /// No event.
@@ -115,7 +118,8 @@ pub fn guard(plan: &StreamPlan, packet: &Packet, clock: u64) -> Guard {
         // Of the two steps to and from a torn time, one is at least half a wrap.
         _ if plan.has_packets() => width.part(4),
         // With no end time to catch it later, noise must seldom pass for a time.
-        _ => width.part(if width.is_roomy() { 1024 } else { 8 }),
+        24.. => width.part(1024),
+        _ => width.part(8),
     };
     let is_telling = bits >= TELLING_BITS;
     let last = packet.not_before.filter(|_| is_telling).unwrap_or(clock);
@@ -144,7 +148,7 @@ impl<'a> Salvager<'a> {
         match stop {
             Stop::Suspect(cycles) => self.judge_time(open, state, cycles),
             Stop::Fault(fault) => self.judge_fault(open, state.position, fault, detail),
-            Stop::Limit => Ok(Verdict::Finished(Some(cut(open, state.position, "a packet")))),
+            Stop::Limit => Ok(cut(open, state.position, "a packet")),
         }
     }
 
@@ -176,7 +180,7 @@ impl<'a> Salvager<'a> {
         let may_be_cut = fault == Fault::Short && (open.is_cut() || !has_packets);
         let found = Search { whole_run: may_be_cut, ..Search::after(position) }.run(&mut self.trials, open)?;
         if found.is_none() && may_be_cut {
-            return Ok(Verdict::Finished(Some(cut(open, position, if has_packets { "a packet" } else { "an event" }))));
+            return Ok(cut(open, position, if has_packets { "a packet" } else { "an event" }));
         }
         let (reason, advice) = self.decoder.explain(fault, detail);
         Ok(self.skip(open, position, Cause { reason, advice }, found))
@@ -201,7 +205,10 @@ impl<'a> Salvager<'a> {
                 if cycles > open.guard.ceiling {
                     open.guard.ceiling = u64::MAX;
                 }
-                return Ok(Verdict::Sound { cycles, note: remark.and_then(|remark| self.warn(open, position, remark)) });
+                return Ok(Verdict::Sound {
+                    cycles,
+                    note: remark.and_then(|remark| self.warn(open, position, remark)),
+                });
             }
             Finding::Skip(found) => Some(found),
             Finding::Garbled => Search::after(position).run(&mut self.trials, open)?,
@@ -277,11 +284,11 @@ impl<'a> Salvager<'a> {
         {
             return Ok(Some(Resumption::exact(trial.events[rejoin])));
         }
-        let (ending, _) = match open.findings.proof {
-            Some(proof @ (_, until)) if state.position < until => proof,
-            _ => *open.findings.proof.insert(self.trials.run_to_the_end(state.position, state.clock)?),
+        let decodes_until = match open.findings.decodes_until {
+            Some(until) if state.position < until => until,
+            _ => *open.findings.decodes_until.insert(self.trials.run_to_the_end(state.position, state.clock)?),
         };
-        if ending == Ending::Clean {
+        if decodes_until + 8 > self.trials.end() {
             return Ok(None);
         }
         // Where bytes were lost, events of one size can go on decoding from the wrong byte for good.
@@ -306,7 +313,7 @@ impl<'a> Salvager<'a> {
         let is_false = open.findings.false_wraps.binary_search(&state.position).is_ok()
             || detour.is_contradicted_by_neighbours(&times, self.width, has_end_time);
         if !is_false {
-            let is_doubtful = !has_end_time && self.width.is_roomy() && detour.is_slight_step_back(&times, self.width);
+            let is_doubtful = !has_end_time && detour.is_slight_step_back(&times, self.width);
             return Ok(Finding::Sound { cycles, remark: is_doubtful.then_some(Remark::DoubtfulWrap) });
         }
         Ok(match detour.mended_time(&times, self.width) {
@@ -386,8 +393,10 @@ impl<'a> Salvager<'a> {
     }
 }
 
-fn cut(open: &Open, position: u64, what: &str) -> Note {
-    Note::cut(open.path(), open.offset(position), open.bytes_from(position), what)
+fn cut(open: &Open, position: u64, what: &str) -> Verdict {
+    // A packet that the next one cuts short has its note already.
+    let is_last = open.packet.offset + open.packet.present >= open.packet.input.size() || open.packet.present == 0;
+    Verdict::Finished(is_last.then(|| Note::cut(open.path(), open.offset(position), open.bytes_from(position), what)))
 }
 
 fn blank_tail(open: &Open, position: u64) -> Verdict {

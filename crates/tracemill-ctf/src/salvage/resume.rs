@@ -25,7 +25,7 @@ const RIVAL_BITS: u64 = 8 * 512;
 /// Rivals are followed for this many events to see which reaches the end of the data.
 const RACE_EVENTS: usize = 1 << 18;
 /// The work that searches may take in a packet: this much, and this much more for each byte so far.
-const FREE_WORK: u64 = 1 << 16;
+const FREE_WORK: u64 = 1 << 20;
 const WORK_PER_BYTE: u64 = 64;
 /// The most console text that is passed over at once.
 const TEXT_BYTES: usize = 64 << 10;
@@ -167,7 +167,9 @@ impl Search {
         let span = last.cycles.wrapping_sub(found.clock);
         let Some(limit) = stretch.limit else {
             let hidden = u128::from(span) * u128::from(first.start - self.damage);
-            found.may_miss_wraps = hidden / u128::from((last.start - first.start).max(1)) > width.part(4).into();
+            let is_long = hidden / u128::from((last.start - first.start).max(1)) > width.part(4).into();
+            // With no event before the damage, that may have held the one whole time from which all others count.
+            found.may_miss_wraps = is_long || open.guard.last == 0;
             return Ok(found);
         };
         let Some(room) = limit.checked_sub(last.cycles) else {

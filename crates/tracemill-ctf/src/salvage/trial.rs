@@ -35,7 +35,7 @@ pub struct Trial {
     pub ending: Ending,
     /// The bit after the last event.
     pub end: u64,
-    /// About what it cost, in units of a few instructions.
+    /// About what it cost, in units of searching one byte.
     pub work: u64,
 }
 
@@ -64,7 +64,9 @@ enum Halt {
     Ended(Ending),
     Blank,
     /// The next event needs more bytes. Its header, if that was whole, gave this time.
-    Short { cycles: u64 },
+    Short {
+        cycles: u64,
+    },
 }
 
 impl<'a> Trials<'a> {
@@ -94,13 +96,13 @@ impl<'a> Trials<'a> {
         self.run_as(position, clock, count, true)
     }
 
-    /// How decoding ends if it goes on for as long as it can, and at which bit.
-    pub fn run_to_the_end(&mut self, position: u64, clock: u64) -> io::Result<(Ending, u64)> {
+    /// The bit at which decoding ends if it goes on for as long as it can.
+    pub fn run_to_the_end(&mut self, position: u64, clock: u64) -> io::Result<u64> {
         let mut trial = self.run(position, clock, PIECE_EVENTS)?;
         while trial.ending == Ending::Enough {
             trial = self.run(trial.end, self.state.clock, PIECE_EVENTS)?;
         }
-        Ok((trial.ending, trial.end))
+        Ok(trial.end)
     }
 
     /// How many whole bytes from this bit on are blank memory, up to the end of the packet's events.
@@ -157,6 +159,7 @@ impl<'a> Trials<'a> {
     fn decode(&mut self, trial: &mut Trial, count: usize, reach: usize) -> io::Result<Halt> {
         let first = trial.end / 8;
         let reach = reach.min(self.end.div_ceil(8).saturating_sub(first) as usize);
+        self.window.stride = self.window.stride.max(2 * reach.min(GUESSED_REACH));
         let (bytes, _) = self.window.padded(self.base + first, reach)?;
         let Discard { slots, extra } = &mut self.discard;
         *extra = Default::default();
@@ -186,7 +189,10 @@ impl<'a> Trials<'a> {
                 Ok((_, _, cycles)) => trial.events.push(Seen { start, cycles }),
                 Err(_) if self.end - start < 8 => break Halt::Ended(Ending::Clean),
                 Err(Fault::Short) => {
-                    trial.work += reach as u64 / 64;
+                    // A length that is too great fails at once, but a string is searched for its end.
+                    let rest = bytes.get(machine.index(machine.position)..reach).unwrap_or_default();
+                    let is_string = memchr::memchr(0, &rest[..rest.len().min(FIRST_REACH / 2)]).is_none();
+                    trial.work += if is_string { rest.len() as u64 } else { 0 };
                     break if sees_end { Halt::Ended(Ending::Cut) } else { Halt::Short { cycles: machine.clock } };
                 }
                 Err(_) => break Halt::Ended(Ending::Failed),
@@ -195,7 +201,7 @@ impl<'a> Trials<'a> {
             trial.end = machine.position;
             clock = machine.clock;
         };
-        trial.work += 1 + machine.elements.min(8 * reach as u64) + (machine.position / 8 - first) / 64;
+        trial.work += 1 + machine.elements.min(8 * reach as u64) + (machine.position / 8 - first) / 4;
         self.state.clock = clock;
         Ok(halt)
     }

@@ -58,11 +58,6 @@ impl Width {
         self.mask / divisor
     }
 
-    /// Whether a wrap is so much longer than events' steps that a close fit is hardly chance.
-    pub fn is_roomy(self) -> bool {
-        self.bits >= 24
-    }
-
     /// Whether a narrow time can take this step. Any other was taken by a whole time, as in an extended header.
     pub fn allows(self, step: u64) -> bool {
         step <= self.mask
@@ -106,7 +101,7 @@ impl Detour {
     /// A packet's end time that allows for the wrap speaks for it. Only a time that is one bit from fitting outweighs
     /// that.
     pub fn is_contradicted_by_neighbours(self, times: &[u64], width: Width, has_end_time: bool) -> bool {
-        if self.strays() == 0 || !width.is_roomy() || self.gap > width.part(1024) {
+        if self.strays() == 0 || self.gap > width.part(1024) {
             return false;
         }
         let start = times[self.from];
@@ -157,7 +152,8 @@ impl Detour {
 /// The bit up to which a trial's events need no closer look, however large their steps.
 pub fn end_of_plain_steps(guard: &Guard, trial: &Trial, times: &[u64], width: Width) -> u64 {
     // Each must have had as much decode after it as if it were judged on its own.
-    let judged = if trial.ending == Ending::Clean { trial.events.len() } else { trial.events.len().saturating_sub(RUN) };
+    let judged =
+        if trial.ending == Ending::Clean { trial.events.len() } else { trial.events.len().saturating_sub(RUN) };
     let is_plain = |index: usize| {
         let times = &times[index..];
         let cycles = times[SUSPECT];
@@ -175,7 +171,8 @@ pub fn survey(trials: &mut Trials<'_>, open: &mut Open, state: &State) -> io::Re
     let stretch = Stretch::from(trials, state.position, state.clock, open.packet.ceiling)?;
     open.findings.surveyed_until = stretch.end;
     open.findings.false_wraps.clear();
-    let overshoot = stretch.events.last().zip(stretch.limit).map_or(0, |(last, limit)| last.cycles.saturating_sub(limit));
+    let overshoot =
+        stretch.events.last().zip(stretch.limit).map_or(0, |(last, limit)| last.cycles.saturating_sub(limit));
     // Some tracers close a packet a moment before its last event.
     let mut excess = overshoot.saturating_sub(width.part(16)).div_ceil(width.mask + 1);
 
@@ -224,7 +221,9 @@ impl Stretch {
                 Ending::Enough => continue,
                 Ending::Clean => {}
                 // The last few events before a failure may be noise.
-                Ending::Cut | Ending::Failed => stretch.events.truncate(stretch.events.len().saturating_sub(RUN).max(1)),
+                Ending::Cut | Ending::Failed => {
+                    stretch.events.truncate(stretch.events.len().saturating_sub(RUN).max(1))
+                }
             }
             break;
         }

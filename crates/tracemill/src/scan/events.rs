@@ -21,7 +21,9 @@ pub struct Events {
 }
 
 enum Supply {
-    NotStarted { direct: bool },
+    NotStarted {
+        direct: bool,
+    },
     Direct(Box<(Merger, Worker)>),
     Piped(Ahead<Run>),
     Ended,

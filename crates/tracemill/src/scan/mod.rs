@@ -7,6 +7,8 @@ mod fold;
 mod merge;
 mod pipeline;
 mod run;
+#[cfg(test)]
+mod tests;
 mod threads;
 mod tournament;
 

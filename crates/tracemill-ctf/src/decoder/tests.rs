@@ -1,0 +1,117 @@
+//! Bytes, and the events that the specifications say they hold.
+
+use serde_json::{Value, json};
+use tracemill_core::{NoteKind, Scan};
+
+use crate::sample::{Sample, tsdl};
+
+fn byte(role: Option<&str>) -> Value {
+    json!({"type": "fixed-length-unsigned-integer", "length": 8, "byte-order": "little-endian", "roles": role.as_slice()})
+}
+
+fn structure(members: &[(&str, Value)]) -> Value {
+    let members: Vec<_> = members.iter().map(|(name, class)| json!({"name": name, "field-class": class})).collect();
+    json!({"type": "structure", "member-classes": members})
+}
+
+/// CTF 2 metadata with a clock, these properties of the stream class, and an event of one field.
+fn ctf2(mut stream: Value, field: Value) -> String {
+    stream["type"] = "data-stream-class".into();
+    stream["default-clock-class-id"] = "c".into();
+    let fragments = [
+        json!({"type": "preamble", "version": 2}),
+        json!({"type": "clock-class", "id": "c", "frequency": 1_000_000_000}),
+        stream,
+        json!({"type": "event-record-class", "name": "e", "payload-field-class": structure(&[("a", field)])}),
+    ];
+    fragments.iter().map(|fragment| format!("\x1e{fragment}\n")).collect()
+}
+
+#[test]
+fn a_time_of_variable_length_gives_seven_bits_for_each_byte() {
+    let time = json!({"type": "variable-length-unsigned-integer", "roles": ["default-clock-timestamp"]});
+    let metadata = ctf2(json!({"event-record-header-field-class": structure(&[("t", time)])}), byte(None));
+    let bytes = [100, 1, 5, 2, 0x80 | 20, 2, 3, 0x80, 0, 4];
+    assert_eq!(Sample::new(&metadata, &bytes).read().times, [100, 128 + 5, 256 + 20, 1 << 14]);
+}
+
+#[test]
+fn an_integer_of_variable_length_may_be_padded() {
+    let read = |kind: &str, bytes: &[u8], strict| {
+        let sample = Sample::new(&ctf2(json!({}), json!({"type": kind})), bytes);
+        let reading = sample.scan(Scan { strict, ..Scan::whole() });
+        (reading.values.join(" "), reading.said(NoteKind::Damage).len())
+    };
+    let (unsigned, signed) = ("variable-length-unsigned-integer", "variable-length-signed-integer");
+    let five = [&[0x85][..], &[0x80; 14], &[0, 7]].concat();
+    assert_eq!(read(unsigned, &five, false), ("5 7".into(), 0));
+    assert_eq!(read(signed, &[&[0xFE][..], &[0xFF; 14], &[0x7F]].concat(), false), ("-2".into(), 0));
+    assert_eq!(read(unsigned, &five, true), (String::new(), 1));
+    assert_eq!(read(unsigned, &[&[0x85][..], &[0x80; 14], &[1]].concat(), false), (String::new(), 1));
+    assert_eq!(read(signed, &[&[0xFF; 12][..], &[0]].concat(), false), (String::new(), 1));
+}
+
+#[test]
+fn a_role_in_an_absent_field_has_no_value() {
+    let flag = json!({"type": "fixed-length-boolean", "length": 8, "byte-order": "little-endian"});
+    let optional = |role| json!({"type": "optional", "selector-field-location": {"path": ["has"]}, "field-class": byte(Some(role))});
+    let context = structure(&[
+        ("total", byte(Some("packet-total-length"))),
+        ("has", flag),
+        ("content", optional("packet-content-length")),
+        ("number", optional("packet-sequence-number")),
+    ]);
+    let metadata = ctf2(json!({"packet-context-field-class": context}), byte(None));
+    let reading = Sample::new(&metadata, &[48, 1, 40, 9, 1, 0xEE, 48, 0, 2, 3, 4, 5]).read();
+    assert_eq!(reading.values, ["1", "2", "3", "4", "5"]);
+    assert_eq!(reading.notes, []);
+}
+
+#[test]
+fn times_count_from_the_last_packets_end_if_packets_have_no_begin() {
+    let metadata = tsdl(
+        "stream { packet.context := struct { u8 packet_size; u16 timestamp_end; };
+          event.header := struct { u8 timestamp; }; }; event { name = e; fields := struct { u8 a; }; };",
+    );
+    let bytes = [56, 0x00, 0x04, 10, 1, 20, 2, 40, 0x00, 0x09, 30, 3];
+    assert_eq!(Sample::new(&metadata, &bytes).read().times, [10, 20, 0x400 + 30]);
+}
+
+#[test]
+fn plain_text_of_proposal_1_6_takes_its_byte_order_from_the_packets() {
+    let metadata = "trace { major = 1; minor = 6; word_size = 64; };
+        stream { id = 0; event { header_type = event_header_2; header_type_ext = event_header_2_ext; };
+          packet { context_type = struct { uint32_t content_size; uint32_t packet_size; }; }; };
+        event { name = e; id = 1; stream = 0; fields = struct { uint16_t a; }; };";
+    let head = [&[0xC1, 0xFC, 0x1F, 0xC1][..], &[0; 20], &[0, 0, 0, 40, 0, 0, 0, 40]].concat();
+    let reading = Sample::new(metadata, &[&head[..], &[0, 0, 0, 9, 0, 1, 1, 2]].concat()).read();
+    assert_eq!((reading.times, reading.values, reading.notes), (vec![9], vec!["258".into()], vec![]));
+}
+
+/// Runs of one class, of several of fixed size, and of varying size each have a loop of their own.
+#[test]
+fn every_loop_gives_the_same_events() {
+    let metadata = tsdl(
+        "stream { event.header := struct { u8 id; u16 timestamp; }; };
+        event { name = a; id = 1; fields := struct { u8 n; }; };
+        event { name = b; id = 2; fields := struct { u16 n; integer { size = 8; signed = true; } m; }; };
+        event { name = c; id = 3; fields := struct { string text; u8 n; }; };",
+    );
+    let ids = [[1; 300], std::array::from_fn(|n| 1 + n as u8 % 2), std::array::from_fn(|n| 1 + n as u8 % 3)].concat();
+    let (mut bytes, mut times, mut values) = (Vec::new(), Vec::new(), Vec::new());
+    for (id, n) in ids.into_iter().zip((0..=250).cycle()) {
+        let time = 1 + 777 * times.len() as u64;
+        bytes.push(id);
+        bytes.extend((time as u16).to_le_bytes());
+        let (payload, text) = match id {
+            1 => (vec![n], format!("{n}")),
+            2 => (vec![n, 1, 0xFF], format!("{} -1", 256 + u32::from(n))),
+            _ => (vec![b'h', b'i', 0, n], format!("hi {n}")),
+        };
+        bytes.extend(payload);
+        times.push(time);
+        values.push(text);
+    }
+    let reading = Sample::new(&metadata, &bytes).read();
+    assert_eq!((reading.times, reading.values, reading.notes), (times, values, vec![]));
+}
