@@ -48,6 +48,8 @@ impl Segment for Reader {
             Err(error) => {
                 batch.note(Note::unreadable(input.path(), stretch.start, left, &error));
                 self.stretches.clear();
+                // Its arguments may be in what could not be read.
+                self.pending.clear();
             }
         }
         batch.bytes = bytes;

@@ -16,8 +16,9 @@ use tracemill_core::{
 use crate::header::{Header, METADATA, action, kind};
 
 const BUFFER_BYTES: usize = 64 << 10;
-/// Past this many threads, all buffers are written out.
-const OPEN_BUFFERS: usize = 512;
+/// Once the open buffers take this much memory, all are written out. Each counts for a little more than its bytes.
+const OPEN_BYTES: usize = 16 << 20;
+const BUFFER_OVERHEAD: usize = 192;
 
 /// Time, latest entry first, thread, function and CPU.
 type Exit = (u64, Reverse<u64>, (u64, u64), u32, u64);
@@ -32,6 +33,8 @@ pub struct Writer {
     names: BTreeMap<u32, String>,
     ids: ThreadIds,
     threads: BTreeMap<(u64, u64), Buffer>,
+    /// About how much memory the buffers in `threads` take.
+    open_bytes: usize,
     /// The exits of whole spans that are still to come.
     exits: BinaryHeap<Reverse<Exit>>,
     count: u64,
@@ -57,6 +60,8 @@ struct Shape {
 #[derive(Default)]
 struct Buffer {
     bytes: Vec<u8>,
+    /// Its share of [`Writer::open_bytes`].
+    weight: usize,
     tsc: u64,
     cpu: u64,
 }
@@ -89,6 +94,7 @@ impl Writer {
             names,
             ids,
             threads,
+            open_bytes: 0,
             exits,
             count: 0,
             wall_time: 0,
@@ -127,7 +133,7 @@ impl Writer {
 
     /// The thread's buffer, with room for `size` bytes and ready for a record at this time; gives the time's delta too.
     fn buffer(&mut self, thread: (u64, u64), tsc: u64, cpu: u64, size: usize) -> Result<(&mut Vec<u8>, u64)> {
-        if self.threads.len() > OPEN_BUFFERS {
+        if self.open_bytes > OPEN_BYTES {
             self.close_all()?;
         } else if self
             .threads
@@ -138,6 +144,9 @@ impl Writer {
         }
         let (header, buffer) = (self.header, self.threads.entry(thread).or_default());
         let (is_new, out) = (buffer.bytes.is_empty(), &mut buffer.bytes);
+        let weight = size + if is_new { BUFFER_OVERHEAD } else { 0 };
+        buffer.weight += weight;
+        self.open_bytes += weight;
         if is_new {
             // It rises even where the cycles fall, or readers would take the log for a ring that has wrapped.
             let micros = (u128::from(tsc) * 1_000_000 / u128::from(header.frequency)).max(self.wall_time + 1);
@@ -205,7 +214,8 @@ impl Writer {
     }
 
     fn close(&mut self, thread: (u64, u64)) -> Result<()> {
-        let mut bytes = self.threads.remove(&thread).unwrap_or_default().bytes;
+        let Buffer { mut bytes, weight, .. } = self.threads.remove(&thread).unwrap_or_default();
+        self.open_bytes -= weight;
         if self.header.version == 1 {
             metadata(self.header, &mut bytes, kind::END_OF_BUFFER, &[]);
             bytes.resize(BUFFER_BYTES, 0);

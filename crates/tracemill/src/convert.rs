@@ -173,8 +173,7 @@ impl Trace {
     }
 
     pub(crate) fn material(&self) -> Material<'_> {
-        let shift = |index| self.opened.lanes.iter().find(|lane| lane.source == index).map_or(0, |lane| lane.shift);
-        let sources = self.opened.sources.iter().enumerate().map(|(index, source)| (source, shift(index)));
+        let sources = self.opened.sources.iter().zip(self.opened.shifts());
         Material { catalog: &self.opened.catalog, sources: sources.collect() }
     }
 }

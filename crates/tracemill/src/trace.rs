@@ -141,6 +141,17 @@ impl Trace {
     }
 }
 
+impl Opened {
+    /// For each source, what is added to its times.
+    pub fn shifts(&self) -> Vec<Nanos> {
+        let mut shifts = vec![0; self.sources.len()];
+        for lane in &self.lanes {
+            shifts[lane.source] = lane.shift;
+        }
+        shifts
+    }
+}
+
 impl std::fmt::Debug for Trace {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Trace").field(&self.opened.paths).finish()

@@ -59,7 +59,8 @@ impl Watch {
         self.files = self.list(earlier.len());
         let mut changed: Vec<_> = self.files.iter().filter(|(id, now)| earlier.get(id) != Some(now)).collect();
         changed.sort_by_key(|(_, listed)| listed.modified);
-        let mut changes = Changes { any: !changed.is_empty() || earlier.len() != self.files.len(), ..Changes::default() };
+        let mut changes =
+            Changes { any: !changed.is_empty() || earlier.len() != self.files.len(), ..Changes::default() };
         let mut closed: Vec<_> = earlier.keys().copied().filter(|id| !self.files.contains_key(id)).collect();
 
         self.open.retain_mut(|open| {

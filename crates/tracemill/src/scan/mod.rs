@@ -105,9 +105,7 @@ impl Job {
         } else {
             WINDOW
         };
-        let mut shifts = vec![0; opened.sources.len()];
-        opened.lanes.iter().for_each(|lane| shifts[lane.source] = lane.shift);
-        let scans = shifts.into_iter().enumerate().map(|(source, shift)| {
+        let scans = opened.shifts().into_iter().enumerate().map(|(source, shift)| {
             let wanted = criteria.clone();
             Arc::new(Scan {
                 range: criteria.range(source).shifted(-shift),
