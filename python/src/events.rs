@@ -47,7 +47,7 @@ struct Cursor {
     reader: Unshared<tracemill::Events>,
     /// The events that Python has had.
     given: u64,
-    /// Whether the reader was cancelled, after which it would pass for one that has ended.
+    /// Whether the reader was cancelled, after which it gives only that error.
     is_cancelled: bool,
 }
 

@@ -42,7 +42,7 @@ fn no_command_writes_over_an_input() {
         ("log", "twin"),
         ("-", "log"),
         ("trace", "trace/metadata"),
-        ("trace/metadata", "trace/new"),
+        ("trace/metadata", "trace/metadata"),
     ];
     for (input, output) in cases {
         for command in ["print -w", "stacks -o", "report --force -o", "convert --to chrome --force -o"] {
@@ -51,7 +51,9 @@ fn no_command_writes_over_an_input() {
             assert_eq!(status(tracemill(folder, &arguments).stdin(stdin)), Some(2), "{arguments}");
         }
     }
-    assert!(contents() == before && !folder.join("trace/new").exists());
+    assert!(contents() == before);
+    assert_eq!(status(&mut tracemill(folder, "convert trace --to ctf1 -o trace/new")), Some(2));
+    assert_eq!(status(&mut tracemill(folder, "trace -w trace/events.txt")), Some(0));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::cpu::prefetch_after;
-use crate::{Catalog, ClassId, EventClass, Fields, Kind, Locator, Nanos, Note, Scope, StreamInfo, Type, Value};
+use crate::{Catalog, ClassId, EventClass, Fields, Input, Kind, Locator, Nanos, Note, Scope, StreamInfo, Type, Value};
 
 /// Marks a reference into [`Batch::extra`] rather than [`Batch::bytes`].
 const EXTRA: u64 = 1 << 63;
@@ -13,6 +13,8 @@ const EXTRA: u64 = 1 << 63;
 pub struct Batch {
     pub catalog: Arc<Catalog>,
     pub stream: Arc<StreamInfo>,
+    /// In a growing stream that may have several files, the one that the events are from.
+    pub file: Option<Arc<Input>>,
     /// The time at which [`Record::nanos`] is zero.
     pub base: Nanos,
     /// The merge holds the first event back until this time. babeltrace2 does so with an event that is earlier than
@@ -83,6 +85,7 @@ impl Batch {
         Self {
             catalog,
             stream,
+            file: None,
             base: 0,
             held_until: 0,
             records: Vec::new(),
@@ -99,6 +102,7 @@ impl Batch {
     }
 
     pub fn clear(&mut self) {
+        self.file = None;
         self.records.clear();
         self.peaks.clear();
         self.slots.clear();

@@ -184,6 +184,8 @@ impl State {
 
     fn retire(&mut self, file: FileId) {
         let Some(progress) = self.files.remove(&file) else { return };
+        // A file that is written again and again must not go back to how far it had come some earlier time.
+        self.retired.retain(|earlier| (&earlier.path, earlier.opening) != (&progress.path, progress.opening));
         self.retired.push_back(progress);
         if self.retired.len() > RETIRED_FILES
             && let Some(oldest) = self.retired.pop_front()

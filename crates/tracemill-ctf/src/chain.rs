@@ -210,16 +210,28 @@ mod tests {
 
     #[test]
     fn a_range_finds_a_time_that_is_covered_twice() {
+        const EVENTS: u64 = 50_000;
         // The clock steps back between packets or inside one, by less than a packet covers or by more.
-        for (turn, back) in [(50, 35), (50, 250), (54, 35), (54, 85), (54, 250), (95, 60)] {
-            let times: Vec<u64> = (0..100).map(|n| 1000 + 10 * n - if n < turn { 0 } else { back }).collect();
-            let packet = |(times, number)| packet_of(64, Head { number, ..Head::default() }, times);
-            let sample =
-                Sample::new(&with_packets(64), &times.chunks(10).zip(0..).flat_map(packet).collect::<Vec<_>>());
-            for begin in (1000..2000).step_by(20) {
-                let want: Vec<_> = times.iter().copied().filter(|time| (begin..=begin + 19).contains(time)).collect();
-                assert_eq!(sample.times_in(begin, begin + 19), want, "back by {back} at event {turn}");
+        for (turn, back) in [(25_000, 350), (25_000, 2500), (25_400, 350), (25_400, 850), (25_400, 2500)] {
+            let times: Vec<u64> = (1..=EVENTS).map(|n| if n <= turn { n } else { n - back }).collect();
+            let sample = Sample::new(&with_packets(64), &packets(&times, 1000));
+            for begin in (22_500..25_500).step_by(250) {
+                let want: Vec<_> = times.iter().copied().filter(|time| (begin..begin + 250).contains(time)).collect();
+                assert!(sample.times_in(begin, begin + 249) == want, "back by {back} at {turn}, from {begin}");
             }
         }
+    }
+
+    #[test]
+    fn a_range_in_a_small_file_relies_on_no_header() {
+        let times = [1000, 1010, 1020, 1030, 2000, 2010, 2020, 2030, 3000, 1015, 1500, 4000, 5000, 5010];
+        let sample = Sample::new(&with_packets(64), &packets(&times, 4));
+        assert_eq!(sample.times_in(1011, 1600), [1020, 1030, 1015, 1500]);
+    }
+
+    /// Packets of `size` events, each with the times of its first and last.
+    fn packets(times: &[u64], size: usize) -> Vec<u8> {
+        let packet = |(times, number)| packet_of(64, Head { number, ..Head::default() }, times);
+        times.chunks(size).zip(0..).flat_map(packet).collect()
     }
 }

@@ -14,6 +14,7 @@ use crate::gather::Group;
 use crate::machine::{Fault, Machine, Stepped};
 use crate::model::{Dialect, Register, Root, StreamClass};
 use crate::plan::{Compiler, RUN_BYTES, Run, Step, Steps};
+use crate::quirks::Quirks;
 use crate::schema::{FastHeader, Schema, StreamPlan};
 
 /// Event ids below this are found by index.
@@ -132,6 +133,10 @@ impl Decoder {
 
     pub fn plan(&self) -> &StreamPlan {
         &self.schema.streams[self.stream]
+    }
+
+    pub fn quirks(&self) -> Quirks {
+        self.schema.quirks
     }
 
     /// Decodes events until something stops it; the machine is then at the start of the event that did.

@@ -28,10 +28,9 @@ struct Index {
 /// The entries for a stream file, as far as they are contiguous and in time order.
 pub fn read(stream: &Path) -> Option<Vec<Entry>> {
     let mut entries = Index::open(&path_of(stream)?)?.entries()?;
-    let is_next = |pair: &[Entry]| pair[1].offset == pair[0].next_offset() && pair[0].end <= pair[1].begin;
-    let chained = entries.windows(2).take_while(|pair| is_next(pair)).count() + 1;
+    let in_order = entries.windows(2).take_while(|pair| pair[0].end <= pair[1].begin).count() + 1;
     let sound = entries.iter().take_while(|entry| entry.begin <= entry.end).count();
-    entries.truncate(if entries.first()?.offset == 0 { chained.min(sound) } else { 0 });
+    entries.truncate(count_contiguous(&entries).min(in_order).min(sound));
     Some(entries)
 }
 
@@ -47,6 +46,12 @@ pub fn missing(folder: &Path) -> Vec<Note> {
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "idx"));
     paths.sort();
     paths.iter().filter_map(|path| Index::open(path)?.lacking_in(&folder.join(path.file_stem()?))).collect()
+}
+
+/// How many entries, from the first, cover the file from its start with no gap.
+fn count_contiguous(entries: &[Entry]) -> usize {
+    let starts = [0].into_iter().chain(entries.iter().map(Entry::next_offset));
+    entries.iter().zip(starts).take_while(|(entry, start)| entry.offset == *start && entry.size > 0).count()
 }
 
 fn path_of(stream: &Path) -> Option<PathBuf> {
@@ -75,15 +80,18 @@ impl Index {
 
     /// The note for packets that it lists past the end of its stream file.
     fn lacking_in(&self, stream: &Path) -> Option<Note> {
-        let last = self.last()?;
         let size = stream.metadata().ok().map(|about| about.len());
         let present = size.unwrap_or(0);
         // A packet that is only cut speaks for itself.
-        if last.offset < present {
+        if self.last()?.offset < present {
             return None;
         }
-        let gone = self.entries().map(|entries| entries.iter().filter(|entry| entry.offset >= present).count());
-        let packets = gone.map_or("packets".into(), |count| counted(count as u64, "packet"));
+        // Only entries that follow each other from the file's start are believed.
+        let mut entries = self.entries()?;
+        entries.truncate(count_contiguous(&entries));
+        let gone = entries.iter().filter(|entry| entry.offset >= present).count() as u64;
+        let last = entries.last().filter(|_| gone > 0)?;
+        let packets = counted(gone, "packet");
         let reason = match size {
             None => format!("the file is gone, but the index lists {packets} in it"),
             Some(_) => format!("the index lists {packets} more, up to byte {}", grouped(last.next_offset())),
@@ -142,5 +150,11 @@ mod tests {
         let sample = Sample::new(&metadata, &packets(30)).with("index/stream.idx", &index(20));
         assert_eq!(sample.read().notes, []);
         assert_eq!(sample.times_in(118, 122), [118, 119, 120, 121, 122]);
+    }
+
+    #[test]
+    fn a_garbled_index_is_not_believed() {
+        let garbled = [index(0), vec![0xFF; LEAST_ENTRY]].concat();
+        assert_eq!(Sample::new(&with_packets(64), &packets(3)).with("index/stream.idx", &garbled).read().notes, []);
     }
 }

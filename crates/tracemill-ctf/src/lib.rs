@@ -41,3 +41,8 @@ pub use trace::Ctf;
 pub fn metadata_text(path: &Path) -> Result<String> {
     Ok(metadata::read_text(path, &mut Vec::new())?.text)
 }
+
+/// Whether a file is a trace's metadata, in any dialect.
+pub fn is_metadata(path: &Path) -> bool {
+    metadata::read(path, || None, &mut Vec::new()).is_ok()
+}

@@ -359,6 +359,7 @@ impl Reader {
         let left = if open.packed.is_some() { packet.present } else { self.end.max(start) - start };
         let count = packet.input.fill(start, (self.window as u64).min(left).max(least) as usize, &mut batch.bytes)?;
         self.window = self.scan.window;
+        batch.file = self.scan.is_growing().then(|| packet.input.clone());
         Ok(Some(held.insert(Held { input: packet.input.clone(), start, count, stream: packet.stream })))
     }
 

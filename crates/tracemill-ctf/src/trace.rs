@@ -178,7 +178,11 @@ fn order_of_magic(head: &[u8]) -> Option<ByteOrder> {
 fn order_of_streams(path: &Path) -> Option<ByteOrder> {
     let entries = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let mut files = entries.chain([path.to_owned()]).filter(|file| file.is_file());
-    files.find_map(|file| order_of_magic(&Input::open(&file).ok()?.bytes(0, 4).ok()?))
+    files.find_map(|file| {
+        // The first packets may be damaged.
+        let head = Input::open(&file).ok()?.bytes(0, 1 << 20).ok()?;
+        head.windows(4).find_map(order_of_magic)
+    })
 }
 
 /// The stream files of a trace's folders, each with a readable name.

@@ -13,6 +13,8 @@ use crate::schema::Schema;
 
 /// The headers of packets smaller than this are read many at a time.
 const SMALL_PACKET: u64 = 2048;
+/// Passing over packets of a smaller file saves too little to be worth relying on their headers.
+const SMALL_FILE: u64 = 512 << 10;
 /// While searching, a header may take at most this many bytes, which keeps the search linear.
 const SEARCHED_HEAD: usize = 256;
 
@@ -70,19 +72,14 @@ impl Walker {
         self.offset = packet.offset + packet.present;
         self.parser.window.stride = if packet.size < SMALL_PACKET { self.scan.window } else { 0 };
         self.ahead = (self.offset < size).then(|| self.parser.parse(self.offset));
-        let doubtful = packet.present < packet.size || matches!(self.ahead, Some(Err(_)));
-        if doubtful && !self.scan.is_growing() {
-            let inside = packet.offset + packet.head_bits.div_ceil(8).max(1);
-            let has_magic = self.parser.schema.header_widths.has(Register::Magic);
-            if has_magic && let Ok(Some(next)) = self.find_by_magic(inside, self.offset) {
-                let reason = format!(
-                    "the packet claims {} bytes, but the next one starts after {}",
-                    packet.size,
-                    next.offset - packet.offset
-                );
+        if !self.scan.is_growing() {
+            if let Some(next) = self.packet_within(&packet) {
+                let (claimed, present) = (packet.size, next.offset - packet.offset);
+                let reason = format!("the packet claims {claimed} bytes, but the next one starts after {present}");
                 let note = Note::damage(self.input().path(), packet.offset, 0, reason);
                 self.notes.push_back(note.advise("Bytes were dropped in transit, or the header was overwritten."));
-                (packet.present, self.offset) = (next.offset - packet.offset, next.offset);
+                packet.present = present;
+                self.offset = next.offset;
                 self.ahead = Some(Ok(next));
             } else if packet.present < packet.size && packet.content_bits <= packet.present * 8 {
                 self.notes.push_back(Note::cut(self.input().path(), size, 0, "a packet's padding"));
@@ -90,6 +87,30 @@ impl Walker {
         }
         self.last_size = packet.size;
         self.bound(packet)
+    }
+
+    /// The packet that starts within the bytes that this one claims, if there is reason to look for one.
+    fn packet_within(&mut self, packet: &Packet) -> Option<Packet> {
+        self.parser.schema.header_widths.has(Register::Magic).then_some(())?;
+        let head = packet.head_bits.div_ceil(8).max(1);
+        if packet.present < packet.size || matches!(self.ahead, Some(Err(_))) {
+            return self.find_by_magic(packet.offset + head, self.offset).ok()?;
+        }
+        // Where packets have one size, a wrong one often ends at a later packet, and those between pass for padding.
+        let content = packet.content_bits.div_ceil(8);
+        let padding = packet.size - content;
+        let next = self.ahead.as_ref().and_then(|next| next.as_ref().ok());
+        let may_hide_packets = match packet.sequence.zip(next.and_then(|next| next.sequence)) {
+            Some((own, next)) => next.value != own.value.wrapping_add(1),
+            None => padding >= content && packet.size != self.last_size,
+        };
+        (padding >= head && may_hide_packets).then_some(())?;
+        let found = self.find_by_magic(packet.offset + content, self.offset).ok()??;
+        // Padding may also be what was left in a reused buffer.
+        let number = |packet: &Packet| packet.sequence.map(|counter| counter.value);
+        let is_later =
+            found.stream_id != packet.stream_id || (number(&found), found.begin) > (number(packet), packet.begin);
+        (is_later && found.offset + found.size <= self.offset).then_some(found)
     }
 
     /// Works out from a packet's times and its neighbours' where its events may lie.
@@ -105,17 +126,18 @@ impl Walker {
         let Some(begin) = packet.begin else { return packet };
         let end = packet.times().map(|(_, end)| end).filter(|_| !schema.quirks.event_after_packet);
         let next_begin = next.and_then(|next| next.begin).filter(|&next| next > begin && packet.end.is_some());
-        packet.ceiling = end.or(next_begin.filter(|_| schema.quirks.keeps_order));
+        let sure_end = end.or(next_begin.filter(|_| schema.quirks.keeps_order));
+        packet.ceiling = sure_end.or(packet.times().map(|(_, end)| end));
         let overlap = self.last_end.filter(|&last| end.is_some_and(|end| last <= end));
         packet.not_before = (!schema.quirks.event_before_packet).then(|| begin.max(overlap.unwrap_or(0)));
 
         if schema.quirks.keeps_order {
             // An event may be stamped just before its packet is opened.
-            packet.reach = self.last_begin.min(begin)..=packet.ceiling.unwrap_or(u64::MAX);
-        } else if let Some(end) = end {
-            // Many tracers give the times of the first and last events, which bound the others only if the clock did
-            // not step back. A step that is longer than the packet shows in the headers; a shorter one stays within the
-            // neighbours' times.
+            packet.reach = self.last_begin.min(begin)..=sure_end.unwrap_or(u64::MAX);
+        } else if let Some(end) = end.filter(|_| self.input().size() > SMALL_FILE) {
+            // The specification has a packet's times bound its events. But many tracers give those of the first and last
+            // events, which do so only if the clock did not step back. A long step shows in the headers, and a short one
+            // mostly stays within the neighbours' times.
             let next = next.map(Packet::times);
             let follows = self.last_begin <= begin && self.last_end.is_none_or(|last| last <= begin);
             let is_followed = next.is_none_or(|next| next.is_some_and(|(begin, _)| end <= begin));
@@ -262,6 +284,29 @@ impl Iterator for Walker {
                 // In a growing file, blank space or a torn header may yet become a packet.
                 (!self.scan.is_growing() || self.offset < size).then_some(Item::Note(note))
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tracemill_core::NoteKind;
+
+    use crate::sample::{HEAD, Head, Sample, packet_of, with_packets};
+
+    #[test]
+    fn a_size_that_ends_at_a_later_packet_hides_none() {
+        const SIZE: usize = HEAD + 13;
+        let packet = |number| packet_of(64, Head { number, ..Head::default() }, &[100 + u64::from(number)]);
+        for metadata in [with_packets(64), with_packets(64).replace("packet_seq_num", "unused")] {
+            let mut bytes: Vec<u8> = (0..6).flat_map(packet).collect();
+            bytes[SIZE + 28..][..4].copy_from_slice(&(3 * 8 * SIZE as u32).to_le_bytes());
+            let reading = Sample::new(&metadata, &bytes).read();
+            assert_eq!(reading.times, [100, 101, 102, 103, 104, 105]);
+            assert_eq!(
+                reading.said(NoteKind::Damage),
+                ["the packet claims 171 bytes, but the next one starts after 57"]
+            );
         }
     }
 }

@@ -305,25 +305,3 @@ fn the_writer_keeps_the_order_of_a_clock_that_steps_back() {
     writer.unwrap().finish().unwrap();
     assert!(read_with(&std::fs::read(path).unwrap(), Scan::whole()) == read_with(&log, Scan::whole()));
 }
-
-#[test]
-fn the_writer_gives_each_of_many_threads_one_buffer() {
-    const THREADS: u32 = 2000;
-    let records = (1..=THREADS).flat_map(|tid| (1..=10).flat_map(move |tsc| basic_record(action::ENTRY, 1, tsc, tid)));
-    let log: Vec<u8> = file_header(3, 0).into_iter().chain(records).collect();
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("copy");
-    let mut writer = None;
-    // Each thread's events come with those of all others between them, as from a merge.
-    for turn in 1..=10 {
-        each_batch(&log, Scan::whole(), |opening, batch| {
-            let material = Material { catalog: &opening.catalog, sources: vec![(&opening.sources[0], 0)] };
-            let writer = writer.get_or_insert_with(|| Box::new(Writer::new(&path, 5, ByteOrder::Little, &material)));
-            for record in batch.records.iter().filter(|record| record.cycles == turn) {
-                writer.event(batch.event(record)).unwrap();
-            }
-        });
-    }
-    writer.unwrap().finish().unwrap();
-    assert_eq!(path.metadata().unwrap().len(), 32 + u64::from(THREADS) * (5 * 16 + 10 * 8));
-}

@@ -177,3 +177,25 @@ impl Trace {
         Material { catalog: &self.opened.catalog, sources: sources.collect() }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_of_many_threads_gets_one_xray_buffer() {
+        const THREADS: u32 = 2000;
+        const CALLS: u64 = 10;
+        let header = [&[3, 0, 0, 0, 3, 0, 0, 0][..], &1_000_000_000_u64.to_le_bytes(), &[0; 16]].concat();
+        let entry = |tid: u32, time: u64| {
+            [&[0, 0, 1, 0, 1, 0, 0, 0][..], &time.to_le_bytes(), &tid.to_le_bytes(), &[1, 0, 0, 0], &[0; 8]].concat()
+        };
+        let records = (1..=THREADS).flat_map(|tid| (1..=CALLS).flat_map(move |time| entry(tid, time)));
+        let folder = tempfile::tempdir().unwrap();
+        let (log, copy) = (folder.path().join("log"), folder.path().join("copy"));
+        std::fs::write(&log, header.into_iter().chain(records).collect::<Vec<_>>()).unwrap();
+        Trace::open(log).unwrap().convert(&copy, &ConvertOptions::new(Target::XRay)).unwrap();
+        // A buffer starts with five records of 16 bytes, and a call takes 8.
+        assert_eq!(copy.metadata().unwrap().len(), 32 + u64::from(THREADS) * (5 * 16 + CALLS * 8));
+    }
+}

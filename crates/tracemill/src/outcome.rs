@@ -68,7 +68,7 @@ impl Outcome {
         self.lost_events = self.lost_events.saturating_add(note.lost_events);
         self.lost_packets = self.lost_packets.saturating_add(note.lost_packets);
         self.gaps += u64::from(note.kind == NoteKind::Damage);
-        self.skipped_bytes += note.skipped;
+        self.skipped_bytes = self.skipped_bytes.saturating_add(note.skipped);
         let kept =
             &mut self.kept[usize::from(note.kind == NoteKind::Loss) + 2 * usize::from(note.kind == NoteKind::Damage)];
         if *kept < Self::KEPT {

@@ -23,7 +23,7 @@ use tracemill_core::Note;
 use tracemill_core::text::grouped;
 
 use self::resume::{Resumption, Search};
-use self::trial::{Ending, Trial, Trials};
+use self::trial::{Ending, Seen, Trial, Trials};
 use self::wraps::{Detour, Width};
 use crate::decoder::{Decoder, Guard, Stop};
 use crate::machine::{Fault, State};
@@ -68,6 +68,9 @@ pub struct Findings {
     /// Up to this bit, `false_wraps` has the first bit of every event whose wrap the packet's end time contradicts.
     surveyed_until: u64,
     false_wraps: Vec<u64>,
+    /// Whether the end time is so long after those events that it shows nothing about their wraps.
+    is_end_loose: bool,
+    close_pauses: Option<u64>,
     /// The effort that searches have taken.
     work: u64,
     warnings: u32,
@@ -115,10 +118,12 @@ pub fn guard(plan: &StreamPlan, packet: &Packet, clock: u64) -> Guard {
         1..TELLING_BITS => u64::MAX / 2,
         64.. if plan.has_packets() => LONG_PAUSE,
         64.. => PAUSE,
+        // Bytes were lost somewhere in it, and the events after them may go on decoding.
+        _ if packet.present < packet.size => width.part(4096),
         // Of the two steps to and from a torn time, one is at least half a wrap.
         _ if plan.has_packets() => width.part(4),
         // With no end time to catch it later, noise must seldom pass for a time.
-        24.. => width.part(1024),
+        wraps::ROOMY_BITS.. => width.part(1024),
         _ => width.part(8),
     };
     let is_telling = bits >= TELLING_BITS;
@@ -201,7 +206,8 @@ impl<'a> Salvager<'a> {
         }
         let found = match self.examine(open, state, cycles)? {
             Finding::Sound { cycles, remark } => {
-                let remark = remark.or((cycles > open.guard.ceiling).then_some(Remark::AfterPacket));
+                let is_late = cycles > open.guard.ceiling && !self.decoder.quirks().event_after_packet;
+                let remark = remark.or(is_late.then_some(Remark::AfterPacket));
                 if cycles > open.guard.ceiling {
                     open.guard.ceiling = u64::MAX;
                 }
@@ -251,14 +257,13 @@ impl<'a> Salvager<'a> {
             return Ok(as_it_is);
         }
         let trial = self.trials.run(state.position, state.clock, LOOK_AHEAD)?;
-        if !self.is_borne_out(&trial, last, is_narrow) {
+        if !self.is_borne_out(&trial, last, is_narrow) || (!is_narrow && self.misleads(open, &trial)) {
             return Ok(Finding::Garbled);
         }
-        if is_narrow {
-            return self.examine_narrow(open, state, &trial);
+        if !is_first && let Some(found) = resume::better_reading(&mut self.trials, open, state, &trial)? {
+            return Ok(Finding::Skip(found));
         }
-        let rival = if is_first { None } else { self.better_reading(open, state, &trial)? };
-        Ok(rival.map_or(as_it_is, Finding::Skip))
+        if is_narrow { self.examine_narrow(open, state, &trial) } else { Ok(as_it_is) }
     }
 
     /// Whether enough decodes after an event for it to be one.
@@ -274,52 +279,71 @@ impl<'a> Salvager<'a> {
         }
     }
 
-    /// After a 64-bit time has jumped: the place from which the data makes more sense, if there is one.
-    fn better_reading(&mut self, open: &mut Open, state: &State, trial: &Trial) -> io::Result<Option<Resumption>> {
-        let last = open.guard.last;
-        // Noise can decode as a few events and happen to end where a true one starts.
-        let rejoin = trial.events.iter().position(|event| event.cycles.wrapping_sub(last) <= PAUSE);
-        if let Some(rejoin @ 2..) = rejoin
-            && trial.steps().take(rejoin).all(|step| step.min(step.wrapping_neg()) > WILD)
-        {
-            return Ok(Some(Resumption::exact(trial.events[rejoin])));
-        }
-        let decodes_until = match open.findings.decodes_until {
-            Some(until) if state.position < until => until,
-            _ => *open.findings.decodes_until.insert(self.trials.run_to_the_end(state.position, state.clock)?),
+    /// Whether a whole time far outside its packet is wrong. The narrow times after it would all count from it.
+    fn misleads(&self, open: &Open, trial: &Trial) -> bool {
+        let (Some(begin), Some(end), Some(first)) = (open.packet.begin, open.packet.ceiling, trial.events.first())
+        else {
+            return false;
         };
-        if decodes_until + 8 > self.trials.end() {
-            return Ok(None);
+        let quirks = self.decoder.quirks();
+        let margin = if quirks.event_after_packet { PAUSE.max(self.width.mask) } else { self.width.mask };
+        if (begin.saturating_sub(margin)..=end.saturating_add(margin)).contains(&first.cycles) {
+            return false;
         }
-        // Where bytes were lost, events of one size can go on decoding from the wrong byte for good.
-        let before = trial.events.get(2).map_or(trial.end, |event| event.start);
-        let found = Search { before, ..Search::after(state.position) }.run(&mut self.trials, open)?;
-        let continues = |found: &Resumption| found.clock.wrapping_sub(last) <= PAUSE;
-        Ok(found.filter(|found| continues(found) && !trial.has_event_at(found.position)))
+        // Where a clock may really jump, the next event's low bits show which time it follows.
+        let is_close =
+            |earlier: u64, next: &Seen| next.cycles.wrapping_sub(earlier) & self.width.mask <= self.width.part(1024);
+        let is_passed_over = |next: &Seen| {
+            let is_narrow = self.width.allows(next.cycles.wrapping_sub(first.cycles));
+            is_narrow && is_close(open.guard.last, next) && !is_close(first.cycles, next)
+        };
+        quirks.keeps_order || trial.events.get(1).is_some_and(is_passed_over)
     }
 
     /// Judges a narrow time that takes a large step or passes the packet's end. `trial` starts with its event.
     fn examine_narrow(&mut self, open: &mut Open, state: &State, trial: &Trial) -> io::Result<Finding> {
         let times = wraps::times(&open.guard, trial);
         let cycles = times[wraps::SUSPECT];
-        let Some(detour) = Detour::find(&times, self.width) else {
-            open.guard.trusted_until = wraps::end_of_plain_steps(&open.guard, trial, &times, self.width);
+        let Some(detour) = wraps::detour_at(open, state.position, &times, self.width) else {
+            open.guard.trusted_until = wraps::end_of_plain_steps(open, trial, &times, self.width);
             return Ok(Finding::Sound { cycles, remark: None });
         };
         let has_end_time = open.packet.ceiling.is_some();
         if has_end_time && state.position >= open.findings.surveyed_until {
             wraps::survey(&mut self.trials, open, state)?;
         }
-        let is_false = open.findings.false_wraps.binary_search(&state.position).is_ok()
-            || detour.is_contradicted_by_neighbours(&times, self.width, has_end_time);
+        let is_false = if open.findings.false_wraps.binary_search(&state.position).is_ok() {
+            true
+        } else if !has_end_time || (open.findings.is_end_loose && detour.is_one_flip(&times, self.width)) {
+            self.is_contradicted_by_neighbours(open, state.position, detour, &times)?
+        } else {
+            false
+        };
         if !is_false {
-            let is_doubtful = !has_end_time && detour.is_slight_step_back(&times, self.width);
+            let is_doubtful = !has_end_time && detour.is_doubtful(&times, self.width);
             return Ok(Finding::Sound { cycles, remark: is_doubtful.then_some(Remark::DoubtfulWrap) });
         }
         Ok(match detour.mended_time(&times, self.width) {
             Some(cycles) => Finding::Sound { cycles, remark: Some(Remark::FalseWrap) },
             None => Finding::Skip(Resumption::exact(detour.rejoin(&times, trial))),
         })
+    }
+
+    fn is_contradicted_by_neighbours(
+        &mut self,
+        open: &mut Open,
+        position: u64,
+        detour: Detour,
+        times: &[u64],
+    ) -> io::Result<bool> {
+        if !detour.is_sharp(times, self.width) || !detour.is_beyond_chance(1, self.width) {
+            return Ok(false);
+        }
+        let close_pauses = match open.findings.close_pauses {
+            Some(count) => count,
+            None => *open.findings.close_pauses.insert(wraps::close_pauses(&mut self.trials, open, position)?),
+        };
+        Ok(detour.is_beyond_chance(close_pauses, self.width))
     }
 
     fn remark(&self, open: &Open, position: u64, cycles: u64) -> Option<Remark> {
@@ -353,8 +377,12 @@ impl<'a> Salvager<'a> {
                 "One of the two times is wrong, and a time range may miss the event.",
             ),
             Remark::DoubtfulWrap => warning(
-                &format!("the {}-bit time falls slightly, which reads as a pause of {}", self.width.bits, self.wrap()),
-                "If the clock only stepped back, all later times are too late by that much.",
+                &format!(
+                    "the {}-bit time comes back to where it was, which reads as {} later",
+                    self.width.bits,
+                    self.wrap()
+                ),
+                "If the clock only stepped back or this time is torn, all later times are too late by that much.",
             ),
             Remark::FalseWrap => Note::quirk(open.path(), "a time is out of line with those around it")
                 .at(offset)

@@ -11,8 +11,9 @@ use tracemill_core::text::is_text;
 
 use super::trial::{Ending, Seen, Trial, Trials};
 use super::wraps::{Stretch, Width};
-use super::{BLANK_BYTES, JITTER, LONG_PAUSE, LOOK_AHEAD, RUN, SECTOR_BYTES, TELLING_BITS};
+use super::{BLANK_BYTES, JITTER, LONG_PAUSE, LOOK_AHEAD, PAUSE, RUN, SECTOR_BYTES, TELLING_BITS, WILD};
 use crate::decoder::Guard;
+use crate::machine::State;
 use crate::model::Register;
 use crate::reader::Open;
 
@@ -33,8 +34,6 @@ const TEXT_BYTES: usize = 64 << 10;
 pub struct Search {
     /// The bit at which the damage starts.
     pub damage: u64,
-    /// The search gives up at this bit.
-    pub before: u64,
     /// Whether the end of the data is no excuse for a short run.
     pub whole_run: bool,
 }
@@ -65,7 +64,7 @@ impl Resumption {
 
 impl Search {
     pub fn after(damage: u64) -> Self {
-        Self { damage, before: u64::MAX, whole_run: false }
+        Self { damage, whole_run: false }
     }
 
     pub fn run(&self, trials: &mut Trials<'_>, open: &mut Open) -> io::Result<Option<Resumption>> {
@@ -77,7 +76,7 @@ impl Search {
         if trials.width.bits < TELLING_BITS {
             return Ok(None);
         }
-        let Some(first) = self.next_credible(trials, open, self.damage, self.before)? else { return Ok(None) };
+        let Some(first) = self.next_credible(trials, open, self.damage, u64::MAX)? else { return Ok(None) };
         let start = first.start();
         let rivals_end = first.trial.events.get(RIVAL_EVENTS).map_or(first.trial.end, |event| event.start);
         let rivals_end = rivals_end.min(start + RIVAL_BITS);
@@ -128,7 +127,10 @@ impl Search {
             Ending::Clean => EVIDENCE_AT_THE_END,
             _ => EVIDENCE,
         };
-        if first & width.mask == 0 || !fits_packet(open, &trial, width) {
+        if first & width.mask == 0
+            || !fits_packet(open, &trial, width)
+            || starts_with_a_detour(&open.guard, &trial, width)
+        {
             return None;
         }
         let distance = time_after(&open.guard, first, width).abs_diff(open.guard.last);
@@ -202,6 +204,71 @@ impl Candidate {
     }
 }
 
+/// For an event with an odd time, which starts `own`: the place from which the data makes more sense, if there is one.
+pub fn better_reading(
+    trials: &mut Trials<'_>,
+    open: &mut Open,
+    state: &State,
+    own: &Trial,
+) -> io::Result<Option<Resumption>> {
+    let width = trials.width;
+    let Guard { last, before_last, .. } = open.guard;
+    // Noise can decode as a few events and happen to end where a true one starts.
+    let rejoin = own.events.iter().position(|event| event.cycles.wrapping_sub(last) <= PAUSE);
+    if let Some(rejoin @ 2..) = rejoin
+        && own.steps().take(rejoin).all(|step| step.min(step.wrapping_neg()) > WILD)
+    {
+        return Ok(Some(Resumption::exact(own.events[rejoin])));
+    }
+
+    // Where bytes were lost or added, events of one size can go on decoding from the wrong byte for good.
+    let end = open.packet.ceiling.unwrap_or(u64::MAX);
+    let leaves_packet = own.events.len() >= RUN && own.events.iter().skip(1).all(|event| event.cycles > end);
+    let is_narrow = width.bits < 64 && width.allows(own.events[0].cycles.wrapping_sub(last));
+    let known_pace = pace(own, width).max(last.abs_diff(before_last));
+    let is_suspected = open.packet.present < open.packet.size || own.steps().all(|step| step == 0);
+    // A sound stream has readings from the wrong byte too, and one of them may happen to start near the last time.
+    let goes_on = |rival: &Candidate| {
+        let pace = pace(&rival.trial, width);
+        let steady_steps = rival.trial.steps().filter(|&step| step <= width.part(64).min(PAUSE)).count();
+        let nearest = match (is_narrow, leaves_packet) {
+            (_, true) => u64::MAX,
+            (true, false) if is_suspected && pace > 0 => width.part(512),
+            (true, false) => pace.saturating_mul(64).min(width.part(4096)),
+            (false, false) => pace.max(last.abs_diff(before_last)).saturating_mul(4096).min(PAUSE),
+        };
+        let is_steady = 4 * (steady_steps + 1) >= 3 * rival.trial.events.len();
+        let stays_in_packet = rival.trial.events.iter().all(|event| event.cycles <= end);
+        is_steady
+            && stays_in_packet
+            && (leaves_packet || pace / 16 <= known_pace)
+            && rival.gap.is_some_and(|gap| gap <= nearest)
+    };
+    let search = Search::after(state.position);
+    let before = own.events.get(2).map_or(own.end, |event| event.start).min(state.position + RIVAL_BITS);
+    let mut rivals = Vec::new();
+    let mut latest = state.position;
+    while let Some(rival) = search.next_credible(trials, open, latest, before)? {
+        latest = rival.start();
+        let is_own = rival.trial.events.iter().any(|event| own.has_event_at(event.start));
+        if !is_own && goes_on(&rival) {
+            rivals.push(rival);
+        }
+    }
+    let Some(best) = rivals.iter().min_by_key(|rival| rival.gap) else { return Ok(None) };
+
+    // What decodes to its very end is sound, whatever its times, unless the packet's header says otherwise.
+    let decodes_until = match open.findings.decodes_until {
+        Some(until) if state.position < until => until,
+        _ => *open.findings.decodes_until.insert(trials.run_to_the_end(state.position, state.clock)?),
+    };
+    if decodes_until + 8 > trials.end() && !leaves_packet && open.packet.present == open.packet.size {
+        return Ok(None);
+    }
+    let first = best.trial.events[0];
+    Ok(Some(Resumption::exact(Seen { cycles: time_after(&open.guard, first.cycles, width), ..first })))
+}
+
 /// The events after lines of console text, such as a boot banner, if such text starts at this bit.
 pub fn after_console_text(trials: &mut Trials<'_>, open: &Open, position: u64) -> io::Result<Option<Resumption>> {
     let head = trials.window.at(trials.base + position / 8, 8)?.first_chunk::<8>();
@@ -263,14 +330,32 @@ fn debt(open: &Open, position: u64) -> u64 {
     open.findings.work.saturating_sub(FREE_WORK + WORK_PER_BYTE * (position / 8))
 }
 
-/// Whether a trial starts within the times that its packet gives, as far as a narrow time can tell.
+/// Whether a trial starts within the times that its packet gives, as far as a narrow time can tell, and has no whole
+/// time outside them.
 fn fits_packet(open: &Open, trial: &Trial, width: Width) -> bool {
-    let (Some(begin), Some(end)) = (open.packet.not_before, open.packet.ceiling) else { return true };
-    let first = trial.events[0].cycles;
+    let (Some(begin), Some(end)) = (open.packet.begin, open.packet.ceiling) else { return true };
     // A header's times may be a little off, or be those of its first and last events where the clock stepped back.
     let margin = end.saturating_sub(begin).saturating_add(width.part(256).min(JITTER));
-    let mask = if width.allows(first.wrapping_sub(open.guard.last)) { width.mask } else { u64::MAX };
-    first.wrapping_sub(begin.wrapping_sub(margin)) & mask <= margin.saturating_mul(3)
+    let fits =
+        |cycles: u64, mask: u64| cycles.wrapping_sub(begin.wrapping_sub(margin)) & mask <= margin.saturating_mul(3);
+    let mut clock = open.guard.last;
+    trial.events.iter().enumerate().all(|(index, event)| {
+        let is_whole = width.bits >= 64 || !width.allows(event.cycles.wrapping_sub(clock));
+        clock = event.cycles;
+        if is_whole { fits(clock, u64::MAX) } else { index > 0 || fits(clock, width.mask) }
+    })
+}
+
+/// Whether a trial's first narrow times go around the clock to just after the last event. Those are then noise.
+fn starts_with_a_detour(guard: &Guard, trial: &Trial, width: Width) -> bool {
+    let mut spans = trial.events.iter().take(2 * RUN).skip(1).map(|event| event.cycles.wrapping_sub(guard.last));
+    let is_near = |span: u64| span & width.mask <= width.part(64);
+    // Where steps are that long anyway, coming back so closely says nothing.
+    let is_dense = pace(trial, width) <= width.part(256);
+    let first = trial.events[0].cycles.wrapping_sub(guard.last);
+    is_dense
+        && width.allows(first)
+        && spans.any(|span| !width.allows(span) && span >> width.bits <= RUN as u64 && is_near(span))
 }
 
 /// The time that follows the guard's and has the low bits of `cycles`.
@@ -280,6 +365,13 @@ fn time_after(guard: &Guard, cycles: u64, width: Width) -> u64 {
     let is_narrow = width.bits < 64 && width.allows(cycles.wrapping_sub(guard.last));
     let is_before_last = step < guard.last.saturating_sub(guard.before_last) && step <= width.part(64);
     if is_narrow && is_before_last { guard.before_last + step } else { cycles }
+}
+
+/// The median size of a trial's steps.
+fn pace(trial: &Trial, width: Width) -> u64 {
+    let mut sizes: Vec<_> = trial.steps().map(|step| size_of_step(step, width)).collect();
+    sizes.sort_unstable();
+    sizes.get(sizes.len() / 2).copied().unwrap_or(0)
 }
 
 /// The size of a step of time, forwards or back.

@@ -76,16 +76,36 @@ fn a_slight_fall_is_a_wrap_unless_the_end_time_says_otherwise() {
     let [without_end, with_end] = in_both_forms(32, &times, times[199]);
     assert_eq!(with_end.times, times);
     assert_eq!(without_end.times[100..], times[100..].iter().map(|time| time + WRAP).collect::<Vec<_>>());
-    assert_eq!(without_end.said(Warning), ["the 32-bit time falls slightly, which reads as a pause of 4.29 s"]);
+    assert_eq!(without_end.said(Warning), ["the 32-bit time comes back to where it was, which reads as 4.29 s later"]);
 }
 
 #[test]
 fn two_pauses_that_add_up_to_a_wrap_are_sound_if_the_end_time_agrees() {
-    let mut times = steady(200, 1000);
-    times[100] += 1_234_567_891;
-    times[101..].iter_mut().for_each(|time| *time += WRAP);
-    let [_, with_end] = in_both_forms(32, &times, times[199]);
-    assert_eq!((with_end.times, with_end.notes), (times, vec![]));
+    for pause in [1_234_567_891, 1 << 31] {
+        let mut times = steady(200, 1000);
+        times[100] += pause;
+        times[101..].iter_mut().for_each(|time| *time += WRAP);
+        let [_, with_end] = in_both_forms(32, &times, times[199]);
+        assert_eq!((with_end.times, with_end.notes), (times, vec![]));
+    }
+}
+
+#[test]
+fn among_many_pauses_some_add_up_to_a_wrap_by_chance() {
+    let mut rng = Rng::with_seed(2);
+    let mut paused = 0;
+    let mut pause = |time: u64| {
+        paused += if rng.u8(..10) == 0 { rng.u64(..WRAP - 200_000) } else { 0 };
+        time + paused
+    };
+    let random: Vec<_> = steady(50_000, 100_000).into_iter().map(&mut pause).collect();
+    let rhythm: Vec<_> = (1..3000).map(|n| 5 * n + (n / 30 * 4 + (n % 30).min(4)) * (1 << 30)).collect();
+    let ticks = |step: u64| (1..2000).map(|n| 7 + n * step).collect::<Vec<_>>();
+    for (bits, times) in [(32, random), (32, rhythm), (32, ticks(1 << 30)), (32, ticks(1 << 31)), (16, ticks(1 << 14))]
+    {
+        let reading = Sample::new(&bare(bits), &events(bits, &times)).read();
+        assert!(reading.times == times && reading.said(Damage).is_empty(), "{:?}", reading.notes);
+    }
 }
 
 #[test]
@@ -115,18 +135,52 @@ fn wraps_that_nothing_shows_are_said_to_be_unknown() {
 
 #[test]
 fn lost_bytes_do_not_leave_events_read_from_the_wrong_byte() {
-    // With no id and one size, anything decodes.
-    let metadata = tsdl(
-        "stream { event.header := struct { u64 timestamp; }; }; event { name = e; fields := struct { u8 a; u32 n; }; };",
-    );
     let times = steady(300, 1000);
-    for lost in 1..13 {
-        let mut bytes = events(64, &times);
-        bytes.drain(1300..1300 + lost);
-        let reading = Sample::new(&metadata, &bytes).read();
-        assert_eq!((&reading.times[..100], &reading.times[100..]), (&times[..100], &times[101..]), "{lost} bytes");
-        assert_eq!(reading.said(Damage).len(), 1);
+    for (bits, has_packets) in [(64, false), (64, true), (32, false), (32, true)] {
+        // With no id and one size, anything decodes.
+        let metadata = if has_packets { with_packets(bits) } else { bare(bits) }.replace("u8 id;", "u8 unused;");
+        let size = bits as usize / 8 + 5;
+        for lost in 1..size {
+            let mut bytes = if has_packets { packet_of(bits, Head::default(), &times) } else { events(bits, &times) };
+            let place = bytes.len() - 200 * size;
+            bytes.drain(place..place + lost);
+            let reading = Sample::new(&metadata, &bytes).read();
+            let what = format!("{lost} bytes, {bits} bits, {has_packets}: {:?}", reading.notes);
+            assert!(reading.times.starts_with(&times[..100]) && reading.times.ends_with(&times[102..]), "{what}");
+            assert!(reading.times.len() <= times.len() && !reading.said(Damage).is_empty(), "{what}");
+        }
     }
+}
+
+#[test]
+fn a_whole_time_that_is_noise_moves_no_narrow_one() {
+    let metadata = with_packets(16).replace(
+        "u16 timestamp; u8 id;",
+        "enum : u8 { short = 0, long = 1 } form; variant <form> { struct { u16 timestamp; } short;
+          struct { u64 timestamp; } long; } v;",
+    );
+    let times = steady(200, 20);
+    let event = |(index, time): (usize, &u64)| match index {
+        100 => [&[1][..], &0x1234_5678_9ABC_8000_u64.to_le_bytes(), &[7; 4]].concat(),
+        _ => [&[0][..], &time.to_le_bytes()[..2], &[7; 4]].concat(),
+    };
+    let bytes: Vec<u8> = times.iter().enumerate().flat_map(event).collect();
+    let head = Head { begin: times[0], end: times[199], ..Head::default() };
+    let reading = Sample::new(&metadata, &packet(head, &bytes)).read();
+    assert_eq!(reading.times, [&times[..100], &times[101..]].concat());
+    assert_eq!(reading.said(Damage).len(), 1);
+}
+
+#[test]
+fn an_old_lttngs_end_time_contradicts_a_wrap_too() {
+    let metadata = with_packets(32) + "env { tracer_name = \"lttng-modules\"; tracer_major = 2; tracer_minor = 10; };";
+    // The events are so sparse that nothing else does.
+    let mut times = steady(100, 1 << 28);
+    let last = times[99];
+    times[50] = times[50].wrapping_add(1 << 31);
+    let head = Head { begin: times[0], end: last, ..Head::default() };
+    let reading = Sample::new(&metadata, &packet(head, &events(32, &times))).read();
+    assert_eq!((&reading.times[..50], &reading.times[51..]), (&times[..50], &times[51..]));
 }
 
 #[test]

@@ -16,6 +16,10 @@ use crate::reader::Open;
 pub const SUSPECT: usize = 2;
 /// The most events from the judged one on that a detour may take.
 const MAX_STRAYS: usize = 4;
+/// With fewer bits, sound events fit a wrap so often that only an end time can contradict one.
+pub const ROOMY_BITS: u32 = 24;
+/// With more pauses just after others, only an end time can contradict a wrap.
+const MAX_CLOSE_PAUSES: u64 = 24;
 /// The most events that are decoded to reach a packet's end time.
 const SURVEYED_EVENTS: usize = 1 << 20;
 
@@ -96,27 +100,48 @@ impl Detour {
         }
     }
 
-    /// Whether the events before and after it continue each other so closely that those between must be wrong.
-    ///
-    /// A packet's end time that allows for the wrap speaks for it. Only a time that is one bit from fitting outweighs
-    /// that.
-    pub fn is_contradicted_by_neighbours(self, times: &[u64], width: Width, has_end_time: bool) -> bool {
-        if self.strays() == 0 || self.gap > width.part(1024) {
-            return false;
-        }
-        let start = times[self.from];
-        let strays = &times[self.from + 1..self.to];
-        let pace = self.pace(times, width);
-        let is_close = self.gap <= 2 * pace * (strays.len() as u64 + 1);
-        // A time within a few steps of its place is jitter, which the specification reads as a wrap.
-        let is_far = strays.iter().any(|&stray| distance(start, stray, width) > 4 * pace + self.gap);
-        let fits = |time: u64| time.wrapping_sub(start) & width.mask <= self.gap;
-        let is_one_flip = matches!(strays, [stray] if (0..width.bits).any(|bit| fits(stray ^ 1 << bit)));
-        is_close && is_far && (is_one_flip || !has_end_time)
+    /// Like [`Self::find`], or else any detour of one event. Only an end time can show that such a one is false.
+    pub fn find_any(times: &[u64], width: Width) -> Option<Self> {
+        let around = |from: usize| {
+            let steps = [from, from + 1].map(|place| Some(times.get(place + 1)?.wrapping_sub(times[place])));
+            let span =
+                steps.into_iter().try_fold(0, |span, step| Some(span + step.filter(|&step| width.allows(step))?))?;
+            (!width.allows(span)).then_some(Self { from, to: from + 2, gap: span & width.mask, wraps: 1 })
+        };
+        Self::find(times, width).or_else(|| (0..SUSPECT).filter_map(around).min_by_key(|detour| detour.gap))
     }
 
-    pub fn is_slight_step_back(self, times: &[u64], width: Width) -> bool {
-        times[SUSPECT].wrapping_sub(times[SUSPECT - 1]) >= width.mask - width.part(1024)
+    /// Whether it takes far from their place a few events between others that continue each other closely.
+    ///
+    /// A time within a few steps of its place is no such thing but jitter, which the specification reads as a wrap.
+    pub fn is_sharp(self, times: &[u64], width: Width) -> bool {
+        let Some(pace) = self.pace(times) else { return false };
+        let is_close = self.gap <= 4 * pace * (self.strays() as u64 + 1) && pace.max(self.gap) <= width.part(1024);
+        let is_far = |&stray: &u64| distance(times[self.from], stray, width) > 4 * pace + self.gap;
+        is_close && times[self.from + 1..self.to].iter().any(is_far)
+    }
+
+    /// Whether chance hardly gives so close a fit in a stream that has so many pauses just after others.
+    ///
+    /// Each of those comes back to within `gap` of where it left once in a wrap's worth of tries. Many of them may be a
+    /// program's rhythm, which is no matter of chance.
+    pub fn is_beyond_chance(self, close_pauses: u64, width: Width) -> bool {
+        // Several events would be given up as damage, which takes more.
+        let odds = if self.strays() == 1 { 1 << 10 } else { 1 << 13 };
+        width.bits >= ROOMY_BITS
+            && close_pauses <= MAX_CLOSE_PAUSES
+            && (self.gap + 1).saturating_mul(close_pauses.max(1)) <= width.part(odds)
+    }
+
+    /// Whether it has one event, whose time would fit but for one bit.
+    pub fn is_one_flip(self, times: &[u64], width: Width) -> bool {
+        let fits = |time: u64| time.wrapping_sub(times[self.from]) & width.mask <= self.gap;
+        self.strays() == 1 && (0..width.bits).any(|bit| fits(times[self.from + 1] ^ 1 << bit))
+    }
+
+    /// Whether it comes back so nearly to where it left that the user should know.
+    pub fn is_doubtful(self, times: &[u64], width: Width) -> bool {
+        self.pace(times).is_some_and(|pace| pace.max(self.gap) <= width.part(1024))
     }
 
     /// The judged event's time, if this detour is false. `None` if it has several events, which are then no events.
@@ -140,17 +165,49 @@ impl Detour {
         self.to - self.from - 1
     }
 
-    /// The longest of the usual steps around the detour.
-    fn pace(self, times: &[u64], width: Width) -> u64 {
-        let before = times[..=self.from].windows(2);
-        let after = times[self.to..].windows(2).take(RUN);
-        let steps = before.chain(after).map(|pair| pair[1].wrapping_sub(pair[0]));
-        steps.filter(|&step| step <= width.part(1024)).max().unwrap_or(0)
+    /// The usual step after the detour, or at the end of the data, the one before it.
+    fn pace(self, times: &[u64]) -> Option<u64> {
+        let around = if times.len() > self.to + 1 { &times[self.to..] } else { &times[..=self.from] };
+        let mut steps: Vec<_> = around.windows(2).take(RUN).map(|pair| pair[1].wrapping_sub(pair[0])).collect();
+        steps.sort_unstable();
+        // The upper quartile, so that one pause does not count and equal times do not either.
+        steps.get(steps.len().saturating_sub(1) * 3 / 4).map(|&step| step.min(u64::MAX / 32))
+    }
+}
+
+/// How many long steps in a packet come within a few events of another, which is what a detour takes.
+///
+/// Damage ends the count, so it starts again at `position` if it did not get that far.
+pub fn close_pauses(trials: &mut Trials<'_>, open: &Open, position: u64) -> io::Result<u64> {
+    let width = trials.width;
+    let mut count = 0;
+    let mut reached = 0;
+    for start in [open.packet.head_bits, position] {
+        if start < reached {
+            break;
+        }
+        let trial = trials.run(start, 0, SURVEYED_EVENTS)?;
+        let is_long = |&(_, step): &(usize, u64)| step > width.part(64) && width.allows(step);
+        let places: Vec<_> = trial.steps().enumerate().filter(is_long).map(|(place, _)| place).collect();
+        count += places.windows(2).filter(|pair| pair[1] - pair[0] <= MAX_STRAYS).count() as u64;
+        reached = trial.end;
+    }
+    Ok(count)
+}
+
+/// The detour to judge for the event at this bit. A wide one matters only while the packet's end time may refute it.
+pub fn detour_at(open: &Open, position: u64, times: &[u64], width: Width) -> Option<Detour> {
+    let is_open = open.packet.ceiling.is_some() && position >= open.findings.surveyed_until;
+    if is_open || open.findings.false_wraps.binary_search(&position).is_ok() {
+        Detour::find_any(times, width)
+    } else {
+        Detour::find(times, width)
     }
 }
 
 /// The bit up to which a trial's events need no closer look, however large their steps.
-pub fn end_of_plain_steps(guard: &Guard, trial: &Trial, times: &[u64], width: Width) -> u64 {
+pub fn end_of_plain_steps(open: &Open, trial: &Trial, times: &[u64], width: Width) -> u64 {
+    let guard = &open.guard;
     // Each must have had as much decode after it as if it were judged on its own.
     let judged =
         if trial.ending == Ending::Clean { trial.events.len() } else { trial.events.len().saturating_sub(RUN) };
@@ -158,7 +215,8 @@ pub fn end_of_plain_steps(guard: &Guard, trial: &Trial, times: &[u64], width: Wi
         let times = &times[index..];
         let cycles = times[SUSPECT];
         let step = cycles.wrapping_sub(times[SUSPECT - 1]);
-        let has_no_detour = step <= guard.max_step || Detour::find(times, width).is_none();
+        let has_no_detour =
+            step <= guard.max_step || detour_at(open, trial.events[index].start, times, width).is_none();
         width.allows(step) && cycles <= guard.ceiling && cycles & width.mask != 0 && has_no_detour
     };
     let first_other = (1..judged).find(|&index| !is_plain(index)).unwrap_or(judged);
@@ -173,6 +231,8 @@ pub fn survey(trials: &mut Trials<'_>, open: &mut Open, state: &State) -> io::Re
     open.findings.false_wraps.clear();
     let overshoot =
         stretch.events.last().zip(stretch.limit).map_or(0, |(last, limit)| last.cycles.saturating_sub(limit));
+    let room = stretch.events.last().zip(stretch.limit).and_then(|(last, limit)| limit.checked_sub(last.cycles));
+    open.findings.is_end_loose = room.is_none_or(|room| room > width.part(64)) && overshoot == 0;
     // Some tracers close a packet a moment before its last event.
     let mut excess = overshoot.saturating_sub(width.part(16)).div_ceil(width.mask + 1);
 
@@ -182,7 +242,7 @@ pub fn survey(trials: &mut Trials<'_>, open: &mut Open, state: &State) -> io::Re
     while excess > 0 && index < stretch.events.len() {
         let times = &times[index..];
         let is_suspect = index == 0 || times[SUSPECT].wrapping_sub(times[SUSPECT - 1]) > open.guard.max_step;
-        let detour = if is_suspect { Detour::find(times, width) } else { None };
+        let detour = if is_suspect { Detour::find_any(times, width) } else { None };
         detours.extend(detour.map(|detour| (detour, stretch.events[index].start)));
         index += detour.map_or(1, |detour| detour.to + 1 - SUSPECT);
     }

@@ -240,8 +240,10 @@ impl Findings<'_> {
 fn link_to(departed: &OpenFile, link: &Path) -> io::Result<()> {
     std::fs::create_dir_all(link.parent().unwrap_or(link))?;
     symlink(format!("/dev/fd/{}", departed.file.as_raw_fd()), link)?;
-    match departed.path.with_file_name("metadata").canonicalize() {
-        Ok(metadata) => symlink(metadata, link.with_file_name("metadata")),
-        Err(_) => Ok(()),
+    // Its whole folder may have moved, as when LTTng rotates a session.
+    let places = [link.canonicalize().ok(), Some(departed.path.clone())];
+    match places.into_iter().flatten().find_map(|place| place.with_file_name("metadata").canonicalize().ok()) {
+        Some(metadata) => symlink(metadata, link.with_file_name("metadata")),
+        None => Ok(()),
     }
 }

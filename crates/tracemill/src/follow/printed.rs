@@ -2,11 +2,10 @@
 
 use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
-use tracemill_core::{Event, Nanos, StreamInfo};
+use tracemill_core::{Batch, Event, Nanos};
 
 /// So many events are remembered one by one. Later ones are known by their count and time.
 const REMEMBERED_EVENTS: usize = 1 << 21;
@@ -14,10 +13,8 @@ const REMEMBERED_EVENTS: usize = 1 << 21;
 #[derive(Default)]
 pub struct Printed {
     histories: Vec<History>,
-    /// By file and then by stream name, the places in `histories`.
+    /// By file, and then by the name of the stream if the file's streams are read apart, the places in `histories`.
     places: HashMap<PathBuf, HashMap<String, usize>>,
-    /// The last event's stream and its place.
-    recent: Option<(Arc<StreamInfo>, usize)>,
     remembered: usize,
 }
 
@@ -42,9 +39,17 @@ impl Printed {
 
     /// Takes in a stream's next event and its text. Returns whether it is new.
     pub fn add(&mut self, event: Event<'_>, line: &[u8]) -> bool {
-        let place = self.place(&event.batch().stream);
+        let place = self.place(event.batch());
         let history = &mut self.histories[place];
         let hash = FixedState::default().hash_one((event.ts(), line));
+        // The file may have lost its beginning.
+        if history.passed == 0
+            && let Some(gone) = history.hashes.iter().position(|&known| known == hash)
+        {
+            history.hashes.drain(..gone);
+            history.count -= gone;
+            self.remembered -= gone;
+        }
         let is_known = match history.hashes.get(history.passed) {
             Some(&known) => known == hash,
             None => history.passed < history.count && history.passed > 0 && event.ts() <= history.latest,
@@ -64,17 +69,16 @@ impl Printed {
         !is_known
     }
 
-    fn place(&mut self, stream: &Arc<StreamInfo>) -> usize {
-        if let Some((_, place)) = self.recent.as_ref().filter(|(recent, _)| Arc::ptr_eq(recent, stream)) {
-            return *place;
-        }
-        let known = self.places.get(&stream.path).and_then(|names| names.get(&stream.name)).copied();
-        let place = known.unwrap_or_else(|| {
-            self.places.entry(stream.path.clone()).or_default().insert(stream.name.clone(), self.histories.len());
+    fn place(&mut self, batch: &Batch) -> usize {
+        let (path, name) = match &batch.file {
+            Some(file) => (file.path(), ""),
+            None => (batch.stream.path.as_path(), batch.stream.name.as_str()),
+        };
+        let known = self.places.get(path).and_then(|names| names.get(name)).copied();
+        known.unwrap_or_else(|| {
+            self.places.entry(path.to_owned()).or_default().insert(name.to_owned(), self.histories.len());
             self.histories.push(History::default());
             self.histories.len() - 1
-        });
-        self.recent = Some((stream.clone(), place));
-        place
+        })
     }
 }

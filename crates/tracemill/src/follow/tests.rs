@@ -106,6 +106,52 @@ fn a_file_that_is_cut_in_the_middle_repeats_nothing() {
 }
 
 #[test]
+fn a_file_that_loses_its_beginning_repeats_nothing() {
+    in_both_formats(|path, file, encode| {
+        let (numbers, _) = follow(path, &[&|| append(file, &encode(0..5)), &|| fs::write(file, encode(2..9)).unwrap()]);
+        assert_eq!(numbers, up_to(9));
+    });
+}
+
+#[test]
+fn a_streams_second_file_that_is_cut_repeats_nothing() {
+    let (_scratch, folder) = ctf_folder();
+    let write = |name: &str, numbers| fs::write(folder.join(name), packets(numbers)).unwrap();
+    let steps: [&dyn Fn(); 4] =
+        [&|| write("a", 0..2), &|| write("b", 2..6), &|| write("b", 2..3), &|| write("b", 2..9)];
+    assert_eq!(follow(&folder, &steps).0, up_to(9));
+}
+
+#[test]
+fn a_file_that_is_slowly_copied_again_and_again_repeats_nothing() {
+    in_both_formats(|path, file, encode| {
+        let steps = [4, 2, 8, 5, 12, 9, 16].map(|count| move || fs::write(file, encode(0..count)).unwrap());
+        assert_eq!(follow(path, &steps.each_ref().map(|step| step as &dyn Fn())).0, up_to(16));
+    });
+}
+
+#[test]
+fn a_folder_that_is_rotated_through_a_hidden_name_loses_nothing() {
+    let (scratch, folder) = ctf_folder();
+    // LTTng's chunks are one trace by their UUID.
+    let metadata = METADATA.replace("major = 1;", "major = 1; uuid = \"2a6422d0-6cee-11e0-8c08-cb07d7b3a564\";");
+    let start_chunk = |numbers| {
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("metadata"), &metadata).unwrap();
+        append(&folder.join("stream"), &packets(numbers));
+    };
+    let hidden = scratch.path().join(".old");
+    let rotate = || {
+        append(&folder.join("stream"), &packets(3..4));
+        fs::rename(&folder, &hidden).unwrap();
+        start_chunk(4..6);
+    };
+    let archive = || fs::rename(&hidden, scratch.path().join("archive")).unwrap();
+    let (numbers, outcome) = follow(scratch.path(), &[&|| start_chunk(0..3), &rotate, &archive]);
+    assert_eq!((numbers, outcome.lost_packets), (up_to(6), 0));
+}
+
+#[test]
 fn a_file_that_is_renamed_gives_its_last_events_once() {
     in_both_formats(|path, file, encode| {
         let old = file.with_file_name("old_1");

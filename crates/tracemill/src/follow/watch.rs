@@ -119,7 +119,9 @@ impl OpenFile {
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = (PathBuf, Metadata)> {
-    folder.read_dir().into_iter().flatten().flatten().filter_map(|entry| {
+    // No trace is looked for under a hidden name, so a file that goes there has left.
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")).filter_map(|entry| {
         let (path, about) = (entry.path(), entry.metadata().ok()?);
         let about = if about.is_symlink() { path.metadata().ok()? } else { about };
         Some((path, about))

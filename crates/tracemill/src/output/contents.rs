@@ -48,7 +48,9 @@ impl Inspection<'_> {
             return self.ctf(folder, &listing);
         }
         if listing.folders.iter().any(|inner| is_ovni_folder(inner)) {
-            return self.ovni(&listing);
+            self.ovni(&listing)?;
+            let opens = Options::new().open([folder]).is_ok_and(|trace| !trace.opened.lanes.is_empty());
+            return if opens { Ok(()) } else { Err(self.refusal("it is named like an ovni trace, and is none")) };
         }
         match (&listing.files[..], &listing.folders[..]) {
             ([], []) if folder == self.root => Ok(()),
@@ -79,6 +81,9 @@ impl Inspection<'_> {
     }
 
     fn ctf(&self, folder: &Path, listing: &Listing) -> Result<()> {
+        if !tracemill_ctf::is_metadata(&folder.join("metadata")) {
+            return Err(self.foreign(&folder.join("metadata")));
+        }
         for inner in &listing.folders {
             if !inner.ends_with("index") {
                 return Err(self.foreign(inner));
@@ -210,7 +215,9 @@ fn is_ovni_folder(folder: &Path) -> bool {
 fn is_ovni_file(file: &Path) -> bool {
     let name = name(file);
     let stem = name.strip_suffix(".obs").or(name.strip_suffix(".json")).unwrap_or(name);
-    OVNI_FILES.contains(&name) || stem.strip_prefix("thread.").is_some_and(|tid| tid.parse::<u64>().is_ok())
+    let is_thread = stem.strip_prefix("thread.").is_some_and(|tid| tid.parse::<u64>().is_ok());
+    let fits_extension = !name.ends_with(".json") || head(file).trim_ascii_start().starts_with(b"{");
+    (OVNI_FILES.contains(&name) || is_thread) && fits_extension
 }
 
 /// The last part of a path; empty if it is not UTF-8, as none of the names that are looked for is.

@@ -4,11 +4,10 @@
 //! one that is followed may not open until later.
 
 use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
-use tracemill_core::{Error, Result};
+use tracemill_core::{Error, FileId, Result};
 
 use super::{is_trace_file, names_in, parent};
 use crate::Options;
@@ -24,12 +23,6 @@ pub struct Inputs {
     trace_folders: HashSet<FileId>,
     /// The folders that were named, and those that hold an input at any depth.
     holders: HashSet<FileId>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct FileId {
-    device: u64,
-    inode: u64,
 }
 
 /// A folder that is still to be looked through.
@@ -132,12 +125,6 @@ impl Inputs {
         if let Ok(real) = path.canonicalize() {
             self.holders.extend(folder_ids(&real));
         }
-    }
-}
-
-impl FileId {
-    fn of(about: &Metadata) -> Self {
-        Self { device: about.dev(), inode: about.ino() }
     }
 }
 

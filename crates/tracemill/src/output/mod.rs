@@ -29,7 +29,8 @@ impl Options {
     /// Refuses a file as the output of a job that reads `paths` with these options, if writing it would alter them.
     #[doc(hidden)]
     pub fn check_output(&self, paths: &[PathBuf], output: &Path) -> Result<()> {
-        Inputs::of(self, paths).check(output)
+        // A file that is not there yet is no input, wherever it is put.
+        if output.exists() { Inputs::of(self, paths).check(output) } else { Ok(()) }
     }
 }
 

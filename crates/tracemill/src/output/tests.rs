@@ -221,3 +221,16 @@ fn the_key_for_writing_and_a_map_beside_the_output_are_inputs() {
     assert_eq!(convert(&named, &place.path("new"), Target::XRay, true).unwrap_err().kind(), ErrorKind::Usage);
     assert!(place.snapshot() == before);
 }
+
+#[test]
+fn files_that_only_have_a_traces_names_are_kept() {
+    let ovni = [("metadata.json", "my notes"), ("loom.notes/stream.json", "{}")];
+    let ctf = [("metadata", "my notes"), ("channel0_0", "")];
+    for files in [&ovni[..], &ovni[1..], &ctf] {
+        let place = Place::new();
+        for (name, content) in files {
+            place.file(&format!("mine/{name}"), content);
+        }
+        assert!(place.refusal(&shop(), "mine").to_string().contains("this folder is not replaced"));
+    }
+}

@@ -37,15 +37,23 @@ struct Damage {
 #[test]
 fn damage_costs_only_the_events_near_it() {
     for_seeds(300, |rng| {
-        let generated = Generated::new(rng, Demands::LongStreams);
+        let mut generated = Generated::new(rng, Demands::LongStreams);
         let damage = Damage::inflict(rng, &generated);
         let what = format!("{generated}, {damage:?}");
-        let (got, outcome) = observe::by_iterator(&Options::new().threads(1).open([generated.path()]).unwrap());
+        let (mut got, outcome) = observe::by_iterator(&Options::new().threads(1).open([generated.path()]).unwrap());
 
         let trace = any_options(rng).open([generated.path()]).unwrap();
         assert_same(&observe::by_iterator(&trace).0, &got, format_args!("in other pieces, {what}"));
         assert_eq!(trace.check().unwrap().events, outcome.events, "check, {what}");
 
+        if let Format::Ctf(ctf) = generated.format
+            && doubts_later_times(&outcome)
+        {
+            let wrap = 1 << ctf.time_bits();
+            for fact in got.iter_mut().chain(generated.events.iter_mut().map(|event| &mut event.fact)) {
+                fact.ts %= wrap;
+            }
+        }
         let notes: Vec<_> = outcome.notes.iter().map(ToString::to_string).collect();
         let what = format!("{what}, {notes:?}");
         // A torn length makes one event of those that follow it, which takes up to four bytes for each character.
@@ -57,9 +65,6 @@ fn damage_costs_only_the_events_near_it() {
         let (mut missing, foreign) = compare(&generated, &got, is_near);
         missing.sort_by_key(|event| event.bytes.start);
         let far = missing.iter().find(|event| !is_near(event));
-        if doubts_later_times(&outcome) {
-            return;
-        }
         let counts =
             format!("{} are missing and {} foreign, first {:?}", missing.len(), foreign.len(), foreign.first());
         assert!(far.is_none(), "{counts}; far away is {:?}. {what}", far.map(|event| &event.fact));
@@ -139,7 +144,7 @@ fn compare<'a>(
     (unmatched.into_values().flatten().collect(), foreign)
 }
 
-/// Whether the reader has said that it cannot tell how often a narrow time wrapped.
+/// Whether the reader has said that it cannot tell how often a narrow time wrapped. The low bits must still be right.
 fn doubts_later_times(outcome: &Outcome) -> bool {
     outcome.notes.iter().any(|note| note.advice.contains("may be early by") || note.advice.contains("too late by"))
 }

@@ -238,7 +238,9 @@ impl Encoder {
 
 /// Cuts a stream into packets of up to `most` events, and gives them times in one of the ways that tracers do.
 fn drafts<'a>(rng: &mut Rng, events: &'a [Happening], most: usize, times: Times) -> Vec<Draft<'a>> {
-    let takes_first_and_last = times == Times::Jitter && most >= 20 && rng.bool();
+    // These bound the events only as far as the clock keeps its order, so a reader must not rely on them.
+    let is_small = events.len() < 200 && events.iter().all(|event| event.data().len() < 500);
+    let takes_first_and_last = (is_small || (times == Times::Jitter && most >= 20)) && rng.bool();
     let ends_at_next_event = !times.steps_back() && rng.bool();
     let mut drafts = Vec::new();
     let mut rest = events;

@@ -70,14 +70,8 @@ impl Times {
         let usual = longest.map_or(2000, |longest| (longest / 4096).min(2000));
         let turn = rng.usize(..count);
         let mut time = start;
-        let mut since_pause = 0;
         let mut next = |index: usize| {
-            // Pauses come after several events. Two in a row that add up to a wrap would be a torn time to any reader.
-            since_pause += 1;
-            let pauses = since_pause > 6 && rng.u8(..20) == 0;
-            if pauses {
-                since_pause = 0;
-            }
+            let pauses = rng.u8(..20) == 0;
             time = match self {
                 Self::Ties => time + usual * u64::from(rng.u8(..4) == 0),
                 Self::Bursts if pauses => time + rng.u64(..=longest.unwrap_or(1 << 33)),
