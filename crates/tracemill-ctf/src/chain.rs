@@ -64,7 +64,7 @@ impl Chain {
             let item = walker.next();
             match walker.peek() {
                 Some(Item::Packet(next)) => self.queue.push(Reverse((next.begin.unwrap_or(time), index))),
-                Some(Item::Note(_)) => self.queue.push(Reverse((time, index))),
+                Some(Item::Note(_) | Item::Headless(_)) => self.queue.push(Reverse((time, index))),
                 None => *place = None,
             }
             if item.is_some() {
@@ -133,7 +133,7 @@ impl Iterator for Chain {
         while self.ready.is_empty() {
             match self.next_of_any_file()? {
                 Item::Packet(packet) => self.admit(packet),
-                note => return Some(note),
+                other => return Some(other),
             }
         }
         self.ready.pop_front()

@@ -56,6 +56,17 @@ pub struct Counter {
 pub enum Item {
     Packet(Packet),
     Note(Note),
+    /// Bytes that should start with a packet's header and do not. The events after the damage may be sound.
+    Headless(Box<Headless>),
+}
+
+pub struct Headless {
+    /// It covers all the bytes.
+    pub note: Note,
+    /// Has the place and the possible times of these bytes, and all else from a neighbour.
+    pub packet: Packet,
+    /// The offset of that neighbour, whose context the events are given.
+    pub head_offset: u64,
 }
 
 impl Packet {
@@ -71,6 +82,15 @@ impl Packet {
 }
 
 impl Item {
+    /// The packet whose bytes a reader will decode, with a header or without.
+    pub fn bytes(&self) -> Option<&Packet> {
+        match self {
+            Self::Packet(packet) => Some(packet),
+            Self::Headless(headless) => Some(&headless.packet),
+            Self::Note(_) => None,
+        }
+    }
+
     pub fn packet(self) -> Option<Packet> {
         if let Self::Packet(packet) = self { Some(packet) } else { None }
     }

@@ -9,9 +9,9 @@ use tracemill_core::{Batch, Input, MAX_EVENT_BYTES, Mark, Note, NoteKind, Scan, 
 
 use crate::chain::counters_key;
 use crate::decoder::{BATCH_SLOTS, Decoder, Guard, Stop};
-use crate::machine::{Fault, Machine, State, extend};
+use crate::machine::{Discard, Fault, Machine, State, extend};
 use crate::model::{Dialect, Register};
-use crate::packet::{Item, Packet, run_head};
+use crate::packet::{Headless, Item, Packet, run_head};
 use crate::salvage::{self, Findings, Salvager, Verdict};
 use crate::schema::Schema;
 use crate::stream::DataStream;
@@ -21,6 +21,8 @@ pub const PACKET_MARK: u64 = 0;
 const EVENT_MARK: u64 = 1;
 /// A batch ends early once it has this many notes.
 const BATCH_NOTES: usize = 1000;
+/// The most bytes of a header and context that stand in for a lost one.
+const BORROWED_HEAD: usize = 4096;
 
 pub struct Reader {
     schema: Arc<Schema>,
@@ -78,6 +80,11 @@ impl Open {
         self.end() < self.packet.content_bits
     }
 
+    /// Whether its header is lost, so that nothing tells its padding from its content.
+    pub fn is_headless(&self) -> bool {
+        self.packet.head_bits == 0 && self.head.as_ref().is_some_and(|head| !head.is_empty())
+    }
+
     pub fn bytes_from(&self, bit: u64) -> u64 {
         self.end().div_ceil(8).saturating_sub(bit / 8)
     }
@@ -113,6 +120,10 @@ impl Segment for Reader {
                     None => return false,
                     Some(Item::Note(note)) => batch.note(note),
                     Some(Item::Packet(packet)) => self.open_packet(packet, batch),
+                    Some(Item::Headless(headless)) => {
+                        self.open_headless(*headless, batch);
+                        return true;
+                    }
                 }
             }
             let Some(mut open) = self.open.take() else { continue };
@@ -188,6 +199,36 @@ impl Reader {
         }
         self.state.position = 0;
         self.open = Some(open);
+    }
+
+    /// Goes on from the first sound event of a packet whose header is lost, if it has any.
+    fn open_headless(&mut self, headless: Headless, batch: &mut Batch) {
+        let Headless { mut note, packet, head_offset } = headless;
+        let plan = &self.schema.streams[packet.stream];
+        let guard = salvage::guard(plan, &packet, 0);
+        let mut open = Open { packet, packed: None, head: None, guard, findings: Findings::default() };
+        open.head = self.borrow_head(&open.packet, head_offset);
+        let decoder = &self.decoders[open.packet.stream];
+        let found =
+            open.head.is_some().then(|| Salvager::new(decoder, &open, &self.state).first_event(&mut open, &mut note));
+        if let Some(Ok(Some((position, clock)))) = found {
+            self.state.position = position;
+            self.resume_at(clock, &mut open);
+            self.open = Some(open);
+        }
+        batch.note(note);
+    }
+
+    /// Decodes the header and context at `offset` as if they were this packet's, and gives their bytes.
+    fn borrow_head(&mut self, packet: &Packet, offset: u64) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let count = packet.input.fill(offset, BORROWED_HEAD, &mut bytes).ok()?;
+        let Discard { slots, extra } = &mut Discard::default();
+        let mut machine = Machine::new(&bytes, 0, count, &mut self.state, slots, extra);
+        run_head(&self.schema, &mut machine).ok()?;
+        let size = machine.position.div_ceil(8) as usize;
+        bytes.truncate(size);
+        Some(bytes)
     }
 
     fn close_packet(&mut self, open: &Open, batch: &mut Batch) {

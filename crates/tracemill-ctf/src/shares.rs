@@ -81,6 +81,8 @@ fn split(schema: &Arc<Schema>, input: &Arc<Input>, by_cpu: bool, notes: &mut Vec
     for item in Walker::new(schema, input, &Arc::new(Scan::whole())) {
         match item {
             Item::Note(note) => notes.push(note),
+            // Nothing tells whose it was.
+            Item::Headless(headless) => notes.push(headless.note),
             Item::Packet(packet) => {
                 let extent = Extent { offset: packet.offset, present: packet.present };
                 let key = Key { cpu: packet.cpu.filter(|_| by_cpu), ..Key::of(&packet) };

@@ -61,7 +61,7 @@ impl Stream for DataStream {
             let mut end = 0;
             while bytes < SEGMENT_WINDOWS * scan.window as u64 && taken.len() <= scan.window / 64 {
                 let Some(item) = items.next() else { break };
-                if let Item::Packet(packet) = &item {
+                if let Some(packet) = item.bytes() {
                     bytes += packet.present * if packet.packed { 8 } else { 1 };
                     end = end.max(packet.offset + packet.present);
                 }

@@ -4,17 +4,19 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 
-use tracemill_core::{ByteOrder, Input, Note, Scan, TimeRange};
+use tracemill_core::{ByteOrder, Input, Note, NoteKind, Scan, TimeRange};
 
 use crate::index::{self, Entry};
 use crate::model::{PACKET_MAGIC, Register};
-use crate::packet::{HeadParser, Item, Packet, Refusal};
+use crate::packet::{HeadParser, Headless, Item, Packet, Refusal};
 use crate::schema::Schema;
 
 /// The headers of packets smaller than this are read many at a time.
 const SMALL_PACKET: u64 = 2048;
 /// Passing over packets of a smaller file saves too little to be worth relying on their headers.
 const SMALL_FILE: u64 = 512 << 10;
+/// Fewer bytes between two packets are more likely noise than a packet that has lost its header.
+const LEAST_HEADLESS: u64 = 1024;
 /// While searching, a header may take at most this many bytes, which keeps the search linear.
 const SEARCHED_HEAD: usize = 256;
 
@@ -28,6 +30,8 @@ pub struct Walker {
     last_begin: u64,
     last_end: Option<u64>,
     last_size: u64,
+    /// The packet before `offset`, if the one there is known to be damaged.
+    before_damage: Option<Packet>,
     index: Vec<Entry>,
     /// In a file that several streams share: this one's packets, and how many of them have been given.
     route: Option<(Arc<[Extent]>, usize)>,
@@ -52,6 +56,7 @@ impl Walker {
             last_begin: 0,
             last_end: None,
             last_size: 0,
+            before_damage: None,
             index: index.unwrap_or_default(),
             route: None,
         }
@@ -86,6 +91,7 @@ impl Walker {
             }
         }
         self.last_size = packet.size;
+        self.before_damage = matches!(self.ahead, Some(Err(_))).then(|| packet.clone());
         self.bound(packet)
     }
 
@@ -212,6 +218,37 @@ impl Walker {
         Ok(refusal.note(self.input(), start, self.offset - start))
     }
 
+    /// What the bytes from `start` up to the next packet are, which `note` says are none.
+    ///
+    /// With a neighbour's context, and both neighbours' times to hold them to, their events can still be read.
+    fn skipped(&mut self, note: Note, start: u64) -> Item {
+        let before = self.before_damage.take();
+        let after = self.ahead.as_ref().and_then(|after| after.as_ref().ok());
+        let Some(neighbour) = before.as_ref().or(after) else { return Item::Note(note) };
+        let size = self.offset - start;
+        let is_plain = self.parser.schema.streams[neighbour.stream].has_independent_packets() && !neighbour.packed;
+        let is_lost_packet = note.kind == NoteKind::Damage && size >= LEAST_HEADLESS && !self.scan.is_growing();
+        if !is_plain || !is_lost_packet || neighbour.begin.is_none() {
+            return Item::Note(note);
+        }
+        let begin =
+            before.as_ref().and_then(|before| Some(before.times()?.1)).or(before.as_ref().and_then(|b| b.begin));
+        let packet = Packet {
+            offset: start,
+            size,
+            present: size,
+            head_bits: 0,
+            content_bits: 8 * size,
+            begin,
+            end: None,
+            ceiling: after.and_then(|after| after.begin),
+            not_before: begin,
+            unclosed: false,
+            ..neighbour.clone()
+        };
+        Item::Headless(Box::new(Headless { note, packet, head_offset: neighbour.offset }))
+    }
+
     fn find_by_magic(&mut self, mut from: u64, before: u64) -> io::Result<Option<Packet>> {
         let class = self.parser.schema.linked.class();
         let first = class.packet_header.iter().flat_map(|header| header.parts()).next();
@@ -282,7 +319,7 @@ impl Iterator for Walker {
                     Note::unreadable(self.input().path(), start, size - start, &error)
                 });
                 // In a growing file, blank space or a torn header may yet become a packet.
-                (!self.scan.is_growing() || self.offset < size).then_some(Item::Note(note))
+                (!self.scan.is_growing() || self.offset < size).then(|| self.skipped(note, start))
             }
         }
     }

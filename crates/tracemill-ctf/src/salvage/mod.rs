@@ -3,7 +3,7 @@
 //! The hot loops stop at a fault, and at a time that the [`Guard`] finds odd. These rules then hold:
 //!
 //! - **An odd time alone is no damage.** An event is damage only if the data after it fails to decode, is blank, or
-//!   reads better from another byte. Otherwise it is delivered, with a warning if its time deserves one.
+//!   reads better from another byte ([`slip`]). Otherwise it is delivered, with a warning if its time deserves one.
 //! - **One wrong time moves no other.** A narrow time that falls is a wrap of the clock, unless the packet's end time
 //!   or the events around it contradict that ([`wraps`]).
 //! - **Nothing is invented.** After damage, reading resumes only where a run of events bears itself out ([`resume`]).
@@ -12,6 +12,7 @@
 //! - **The work is linear** in the size of the packet, whatever it holds.
 
 mod resume;
+mod slip;
 #[cfg(test)]
 mod tests;
 mod trial;
@@ -157,6 +158,23 @@ impl<'a> Salvager<'a> {
         }
     }
 
+    /// The bit and the time of the first sound event in a packet whose header is lost. Brings its note up to date.
+    pub fn first_event(&mut self, open: &mut Open, note: &mut Note) -> io::Result<Option<(u64, u64)>> {
+        let Some(found) = Search { whole_run: true, ..Search::after(0) }.run(&mut self.trials, open)? else {
+            return Ok(None);
+        };
+        // With no packet before it, narrow times have only the next one's to count back from.
+        let is_unknown = found.may_miss_wraps && open.packet.begin.is_none();
+        // Earlier events are what a longer recording left in the same file.
+        if is_unknown || Some(found.clock) < open.packet.begin {
+            return Ok(None);
+        }
+        note.skipped = found.position / 8;
+        note.advice += " The events after it are given the context of a packet nearby.";
+        self.add_doubt(&found, note);
+        Ok(Some((found.position, found.clock)))
+    }
+
     /// A packet with no content size ends at the first thing that is not plainly an event.
     fn judge_unclosed(&mut self, open: &Open, position: u64, stop: Stop) -> io::Result<Verdict> {
         let blank = self.trials.blank_bytes(position)?;
@@ -178,6 +196,9 @@ impl<'a> Salvager<'a> {
         }
         let has_packets = self.decoder.plan().has_packets();
         let blank = self.trials.blank_bytes(position)?;
+        if open.is_headless() && self.trials.is_tail(position, blank) {
+            return Ok(Verdict::Finished(None));
+        }
         if !has_packets && self.trials.is_tail(position, blank) && (fault != Fault::Short || blank >= 4) {
             return Ok(blank_tail(open, position));
         }
@@ -197,6 +218,9 @@ impl<'a> Salvager<'a> {
             let blank = self.trials.blank_bytes(position)?;
             if !self.decoder.plan().has_packets() && self.trials.is_tail(position, blank) {
                 return Ok(blank_tail(open, position));
+            }
+            if open.is_headless() && self.trials.is_tail(position, blank) {
+                return Ok(Verdict::Finished(None));
             }
             if self.is_wiped(&open.guard, state, cycles, blank)? {
                 let advice = "This part was never written, or was wiped.";
@@ -260,7 +284,7 @@ impl<'a> Salvager<'a> {
         if !self.is_borne_out(&trial, last, is_narrow) || (!is_narrow && self.misleads(open, &trial)) {
             return Ok(Finding::Garbled);
         }
-        if !is_first && let Some(found) = resume::better_reading(&mut self.trials, open, state, &trial)? {
+        if !is_first && let Some(found) = slip::better_reading(&mut self.trials, open, state, &trial)? {
             return Ok(Finding::Skip(found));
         }
         if is_narrow { self.examine_narrow(open, state, &trial) } else { Ok(as_it_is) }
@@ -401,10 +425,14 @@ impl<'a> Salvager<'a> {
             return Verdict::Finished(Some(note(open.bytes_from(position)).advise(cause.advice)));
         };
         let mut note = note(found.position / 8 - position / 8).advise(cause.advice);
+        self.add_doubt(&found, &mut note);
+        Verdict::Resume { position: found.position, clock: found.clock, note }
+    }
+
+    fn add_doubt(&self, found: &Resumption, note: &mut Note) {
         if found.may_miss_wraps {
             note.advice += &format!(" The times that follow may be early by a multiple of {}.", self.wrap());
         }
-        Verdict::Resume { position: found.position, clock: found.clock, note }
     }
 
     fn wrap(&self) -> String {

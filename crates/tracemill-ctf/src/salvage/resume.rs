@@ -11,9 +11,8 @@ use tracemill_core::text::is_text;
 
 use super::trial::{Ending, Seen, Trial, Trials};
 use super::wraps::{Stretch, Width};
-use super::{BLANK_BYTES, JITTER, LONG_PAUSE, LOOK_AHEAD, PAUSE, RUN, SECTOR_BYTES, TELLING_BITS, WILD};
+use super::{BLANK_BYTES, JITTER, LONG_PAUSE, LOOK_AHEAD, RUN, SECTOR_BYTES, TELLING_BITS};
 use crate::decoder::Guard;
-use crate::machine::State;
 use crate::model::Register;
 use crate::reader::Open;
 
@@ -22,7 +21,7 @@ const EVIDENCE: i64 = 40;
 const EVIDENCE_AT_THE_END: i64 = 20;
 /// Rivals start within this many events of the first credible start, and this many bits.
 const RIVAL_EVENTS: usize = 3;
-const RIVAL_BITS: u64 = 8 * 512;
+pub const RIVAL_BITS: u64 = 8 * 512;
 /// Rivals are followed for this many events to see which reaches the end of the data.
 const RACE_EVENTS: usize = 1 << 18;
 /// The work that searches may take in a packet: this much, and this much more for each byte so far.
@@ -48,10 +47,10 @@ pub struct Resumption {
 }
 
 /// A credible start.
-struct Candidate {
-    trial: Trial,
+pub struct Candidate {
+    pub trial: Trial,
     /// How far its time is from the last one before the damage, if that is near enough to speak for it.
-    gap: Option<u64>,
+    pub gap: Option<u64>,
     /// Whether its events end exactly where the data does.
     lands: bool,
 }
@@ -93,7 +92,7 @@ impl Search {
     }
 
     /// The first credible start between two bits.
-    fn next_credible(
+    pub fn next_credible(
         &self,
         trials: &mut Trials<'_>,
         open: &mut Open,
@@ -133,6 +132,9 @@ impl Search {
         {
             return None;
         }
+        if trial.falls_slightly(width) {
+            return None;
+        }
         let distance = time_after(&open.guard, first, width).abs_diff(open.guard.last);
         let mut sizes: Vec<_> = trial.steps().map(|step| size_of_step(step, width)).collect();
         let from_ids = trial.events.len() as i64 * id_evidence(trials);
@@ -156,7 +158,7 @@ impl Search {
     }
 
     /// Gives the first event its time. A narrow one may have wrapped any number of times within the damage.
-    fn settle_clock(&self, trials: &mut Trials<'_>, open: &mut Open, first: Seen) -> io::Result<Resumption> {
+    pub fn settle_clock(&self, trials: &mut Trials<'_>, open: &mut Open, first: Seen) -> io::Result<Resumption> {
         let width = trials.width;
         let mut found = Resumption::exact(first);
         if width.bits >= 64 {
@@ -175,12 +177,7 @@ impl Search {
             return Ok(found);
         };
         let Some(room) = limit.checked_sub(last.cycles) else {
-            // Noise before the fault has moved the clock too far.
-            let excess = (last.cycles - limit).div_ceil(width.mask + 1) << width.bits;
-            let earlier = found.clock.checked_sub(excess).filter(|&clock| Some(clock) >= open.packet.begin);
-            let is_close = found.clock.abs_diff(open.guard.last) <= width.part(64);
-            found.clock = earlier.filter(|_| !is_close).unwrap_or(found.clock);
-            return Ok(found);
+            return Ok(fit_under(limit, &stretch, open, width));
         };
         // A limit that is a usual step after the last event's low bits belongs to that event.
         let usual_step = span / stretch.events.len() as u64;
@@ -194,7 +191,7 @@ impl Search {
 }
 
 impl Candidate {
-    fn start(&self) -> u64 {
+    pub fn start(&self) -> u64 {
         self.trial.events[0].start
     }
 
@@ -202,71 +199,6 @@ impl Candidate {
     fn joins(&self, other: &Self) -> bool {
         self.trial.events.iter().any(|event| other.trial.has_event_at(event.start))
     }
-}
-
-/// For an event with an odd time, which starts `own`: the place from which the data makes more sense, if there is one.
-pub fn better_reading(
-    trials: &mut Trials<'_>,
-    open: &mut Open,
-    state: &State,
-    own: &Trial,
-) -> io::Result<Option<Resumption>> {
-    let width = trials.width;
-    let Guard { last, before_last, .. } = open.guard;
-    // Noise can decode as a few events and happen to end where a true one starts.
-    let rejoin = own.events.iter().position(|event| event.cycles.wrapping_sub(last) <= PAUSE);
-    if let Some(rejoin @ 2..) = rejoin
-        && own.steps().take(rejoin).all(|step| step.min(step.wrapping_neg()) > WILD)
-    {
-        return Ok(Some(Resumption::exact(own.events[rejoin])));
-    }
-
-    // Where bytes were lost or added, events of one size can go on decoding from the wrong byte for good.
-    let end = open.packet.ceiling.unwrap_or(u64::MAX);
-    let leaves_packet = own.events.len() >= RUN && own.events.iter().skip(1).all(|event| event.cycles > end);
-    let is_narrow = width.bits < 64 && width.allows(own.events[0].cycles.wrapping_sub(last));
-    let known_pace = pace(own, width).max(last.abs_diff(before_last));
-    let is_suspected = open.packet.present < open.packet.size || own.steps().all(|step| step == 0);
-    // A sound stream has readings from the wrong byte too, and one of them may happen to start near the last time.
-    let goes_on = |rival: &Candidate| {
-        let pace = pace(&rival.trial, width);
-        let steady_steps = rival.trial.steps().filter(|&step| step <= width.part(64).min(PAUSE)).count();
-        let nearest = match (is_narrow, leaves_packet) {
-            (_, true) => u64::MAX,
-            (true, false) if is_suspected && pace > 0 => width.part(512),
-            (true, false) => pace.saturating_mul(64).min(width.part(4096)),
-            (false, false) => pace.max(last.abs_diff(before_last)).saturating_mul(4096).min(PAUSE),
-        };
-        let is_steady = 4 * (steady_steps + 1) >= 3 * rival.trial.events.len();
-        let stays_in_packet = rival.trial.events.iter().all(|event| event.cycles <= end);
-        is_steady
-            && stays_in_packet
-            && (leaves_packet || pace / 16 <= known_pace)
-            && rival.gap.is_some_and(|gap| gap <= nearest)
-    };
-    let search = Search::after(state.position);
-    let before = own.events.get(2).map_or(own.end, |event| event.start).min(state.position + RIVAL_BITS);
-    let mut rivals = Vec::new();
-    let mut latest = state.position;
-    while let Some(rival) = search.next_credible(trials, open, latest, before)? {
-        latest = rival.start();
-        let is_own = rival.trial.events.iter().any(|event| own.has_event_at(event.start));
-        if !is_own && goes_on(&rival) {
-            rivals.push(rival);
-        }
-    }
-    let Some(best) = rivals.iter().min_by_key(|rival| rival.gap) else { return Ok(None) };
-
-    // What decodes to its very end is sound, whatever its times, unless the packet's header says otherwise.
-    let decodes_until = match open.findings.decodes_until {
-        Some(until) if state.position < until => until,
-        _ => *open.findings.decodes_until.insert(trials.run_to_the_end(state.position, state.clock)?),
-    };
-    if decodes_until + 8 > trials.end() && !leaves_packet && open.packet.present == open.packet.size {
-        return Ok(None);
-    }
-    let first = best.trial.events[0];
-    Ok(Some(Resumption::exact(Seen { cycles: time_after(&open.guard, first.cycles, width), ..first })))
 }
 
 /// The events after lines of console text, such as a boot banner, if such text starts at this bit.
@@ -367,8 +299,26 @@ fn time_after(guard: &Guard, cycles: u64, width: Width) -> u64 {
     if is_narrow && is_before_last { guard.before_last + step } else { cycles }
 }
 
+/// The resumption for a stretch that ends after `limit`, since noise at its start or before the fault has added wraps.
+fn fit_under(limit: u64, stretch: &Stretch, open: &Open, width: Width) -> Resumption {
+    let last = open.guard.last;
+    let end = stretch.events[stretch.events.len() - 1].cycles;
+    // What the time of an event would be if it were the first, and by how many wraps the stretch would then be late.
+    let start_at = |event: &Seen| {
+        let cycles = time_after(&open.guard, last.wrapping_add(event.cycles.wrapping_sub(last) & width.mask), width);
+        let late = cycles.wrapping_add(end.wrapping_sub(event.cycles)).saturating_sub(limit);
+        (late.saturating_sub(width.part(16)).div_ceil(width.mask + 1), Seen { cycles, ..*event })
+    };
+    let starts = stretch.events.iter().take(LOOK_AHEAD).map(start_at);
+    let (wraps, first) = starts.min_by_key(|(wraps, _)| *wraps).unwrap_or((0, stretch.events[0]));
+    let earlier = first.cycles.checked_sub(wraps << width.bits).filter(|&clock| Some(clock) >= open.packet.begin);
+    // A time just after the last one is right, and what is late has another cause further on.
+    let is_close = first.cycles.abs_diff(last) <= width.part(64);
+    Resumption::exact(Seen { cycles: earlier.filter(|_| !is_close).unwrap_or(first.cycles), ..first })
+}
+
 /// The median size of a trial's steps.
-fn pace(trial: &Trial, width: Width) -> u64 {
+pub fn pace(trial: &Trial, width: Width) -> u64 {
     let mut sizes: Vec<_> = trial.steps().map(|step| size_of_step(step, width)).collect();
     sizes.sort_unstable();
     sizes.get(sizes.len() / 2).copied().unwrap_or(0)

@@ -126,6 +126,23 @@ fn a_zeroed_page_costs_a_large_packet_only_its_own_events() {
 }
 
 #[test]
+fn a_zeroed_page_that_takes_a_packets_header_spares_its_other_events() {
+    for (bits, lost_packet) in [(64, 0), (64, 1), (64, 2), (32, 0), (32, 1), (32, 2)] {
+        let size = bits as usize / 8 + 5;
+        let times = steady(6000, 400);
+        let packet = |(times, number)| packet_of(bits, Head { number, ..Head::default() }, times);
+        let mut bytes: Vec<u8> = times.chunks(2000).zip(0..).flat_map(packet).collect();
+        bytes[lost_packet * (HEAD + 2000 * size)..][..4096].fill(0);
+        let reading = Sample::new(&with_packets(bits), &bytes).read();
+        let (before, after) =
+            (&times[..2000 * lost_packet], &times[2000 * lost_packet + (4096 - HEAD).div_ceil(size) + 1..]);
+        assert!(reading.times.starts_with(before) && reading.times.ends_with(after), "{bits}, {lost_packet}");
+        assert!(reading.times.len() <= before.len() + 2 + after.len(), "{bits}, {lost_packet}");
+        assert_eq!(reading.said(Damage).len(), 1);
+    }
+}
+
+#[test]
 fn wraps_that_nothing_shows_are_said_to_be_unknown() {
     let mut bytes = events(16, &steady(3000, 400));
     bytes[4096..8192].fill(0);

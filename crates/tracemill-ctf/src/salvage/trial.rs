@@ -5,7 +5,7 @@ use std::io;
 use tracemill_core::{MAX_EVENT_BYTES, Window};
 
 use super::wraps::Width;
-use super::{BLANK_BYTES, LONG_PAUSE};
+use super::{BLANK_BYTES, LONG_PAUSE, RUN};
 use crate::decoder::Decoder;
 use crate::machine::{Discard, Fault, Machine, State};
 use crate::reader::Open;
@@ -211,6 +211,12 @@ impl Trial {
     /// From each event's time to the next one's. A step back wraps around.
     pub fn steps(&self) -> impl Iterator<Item = u64> {
         self.events.windows(2).map(|pair| pair[1].cycles.wrapping_sub(pair[0].cycles))
+    }
+
+    /// Whether a narrow time soon falls a little. Small numbers that are read as times do, and true times hardly ever.
+    pub fn falls_slightly(&self, width: Width) -> bool {
+        let is_slight_fall = |step| width.allows(step) && step > width.mask - width.part(256);
+        width.bits < 64 && self.steps().take(2 * RUN).any(is_slight_fall)
     }
 
     pub fn has_event_at(&self, position: u64) -> bool {

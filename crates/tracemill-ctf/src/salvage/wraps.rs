@@ -141,7 +141,8 @@ impl Detour {
 
     /// Whether it comes back so nearly to where it left that the user should know.
     pub fn is_doubtful(self, times: &[u64], width: Width) -> bool {
-        self.pace(times).is_some_and(|pace| pace.max(self.gap) <= width.part(1024))
+        // A torn lowest byte counts, however narrow the time.
+        self.pace(times).is_some_and(|pace| pace.max(self.gap) <= width.part(1024).max(0x200))
     }
 
     /// The judged event's time, if this detour is false. `None` if it has several events, which are then no events.

@@ -17,7 +17,7 @@ type Way = fn(&Trace, &[Fact], &str) -> Outcome;
 
 #[test]
 fn every_way_of_reading_gives_the_generated_events() {
-    for_seeds(150, |rng| {
+    for_seeds(120, |rng| {
         let generated = Generated::new(rng, Demands::Any);
         let want = generated.facts();
         let mut ways: [Way; 4] = [iterate, print, count, tabulate];

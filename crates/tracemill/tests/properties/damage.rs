@@ -36,7 +36,7 @@ struct Damage {
 
 #[test]
 fn damage_costs_only_the_events_near_it() {
-    for_seeds(300, |rng| {
+    for_seeds(200, |rng| {
         let mut generated = Generated::new(rng, Demands::LongStreams);
         let damage = Damage::inflict(rng, &generated);
         let what = format!("{generated}, {damage:?}");

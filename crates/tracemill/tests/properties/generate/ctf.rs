@@ -122,6 +122,10 @@ impl Ctf {
         if self.files == Files::Bare {
             for (stream, events) in script.streams.iter().enumerate() {
                 self.write_events(events, 0, stream, stream, output);
+                if self.header == Header::Compact {
+                    // All later times count from the first event's.
+                    output.files[stream].preamble = 13.min(output.files[stream].bytes.len());
+                }
             }
             return;
         }

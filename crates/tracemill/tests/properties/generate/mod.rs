@@ -55,7 +55,7 @@ pub struct File {
     /// From the trace's folder.
     pub name: PathBuf,
     pub bytes: Vec<u8>,
-    /// The bytes at its start without which it is no trace.
+    /// The bytes at its start that nothing else can be read or checked without.
     pub preamble: usize,
     pub packets: Vec<Packet>,
 }

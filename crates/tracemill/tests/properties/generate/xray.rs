@@ -76,6 +76,8 @@ pub fn encode_basic(rng: &mut Rng, script: &Script, output: &mut Output) {
             output.write(0, stream, fact, &bytes);
         }
     }
+    // The first record tells which process the others should have.
+    output.files[0].preamble = output.events[0].bytes.end;
 }
 
 impl Call {
