@@ -284,6 +284,14 @@ impl<'a> Salvager<'a> {
         if !self.is_borne_out(&trial, last, is_narrow) || (!is_narrow && self.misleads(open, &trial)) {
             return Ok(Finding::Garbled);
         }
+        // What looks like the cut end of the data is a length of noise, if events go on after it.
+        if trial.ending == Ending::Cut
+            && trial.events.len() < RUN
+            && let Some(found) =
+                (Search { whole_run: true, ..Search::after(state.position) }).run(&mut self.trials, open)?
+        {
+            return Ok(Finding::Skip(found));
+        }
         if !is_first && let Some(found) = slip::better_reading(&mut self.trials, open, state, &trial)? {
             return Ok(Finding::Skip(found));
         }

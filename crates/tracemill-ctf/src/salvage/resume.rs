@@ -132,7 +132,7 @@ impl Search {
         {
             return None;
         }
-        if trial.falls_slightly(width) {
+        if trial.falls_slightly(width) || trial.swings() {
             return None;
         }
         let distance = time_after(&open.guard, first, width).abs_diff(open.guard.last);

@@ -5,7 +5,7 @@ use std::io;
 use tracemill_core::{MAX_EVENT_BYTES, Window};
 
 use super::wraps::Width;
-use super::{BLANK_BYTES, LONG_PAUSE, RUN};
+use super::{BLANK_BYTES, LONG_PAUSE, PAUSE, RUN};
 use crate::decoder::Decoder;
 use crate::machine::{Discard, Fault, Machine, State};
 use crate::reader::Open;
@@ -217,6 +217,11 @@ impl Trial {
     pub fn falls_slightly(&self, width: Width) -> bool {
         let is_slight_fall = |step| width.allows(step) && step > width.mask - width.part(256);
         width.bits < 64 && self.steps().take(2 * RUN).any(is_slight_fall)
+    }
+
+    /// Whether the times soon leap back more than once, which one restart of the clock does not explain.
+    pub fn swings(&self) -> bool {
+        self.steps().take(2 * RUN).filter(|step| (PAUSE..=u64::MAX / 2).contains(&step.wrapping_neg())).count() > 1
     }
 
     pub fn has_event_at(&self, position: u64) -> bool {

@@ -15,7 +15,7 @@ use crate::reader::Open;
 /// The place of the judged event among [`times`].
 pub const SUSPECT: usize = 2;
 /// The most events from the judged one on that a detour may take.
-const MAX_STRAYS: usize = 4;
+const MAX_STRAYS: usize = 7;
 /// With fewer bits, sound events fit a wrap so often that only an end time can contradict one.
 pub const ROOMY_BITS: u32 = 24;
 /// With more pauses just after others, only an end time can contradict a wrap.
@@ -209,6 +209,10 @@ pub fn detour_at(open: &Open, position: u64, times: &[u64], width: Width) -> Opt
 /// The bit up to which a trial's events need no closer look, however large their steps.
 pub fn end_of_plain_steps(open: &Open, trial: &Trial, times: &[u64], width: Width) -> u64 {
     let guard = &open.guard;
+    // Where bytes are known to be lost, any large step may be the place.
+    if open.packet.present < open.packet.size {
+        return 0;
+    }
     // Each must have had as much decode after it as if it were judged on its own.
     let judged =
         if trial.ending == Ending::Clean { trial.events.len() } else { trial.events.len().saturating_sub(RUN) };
