@@ -3,29 +3,32 @@
 //! The hot loops stop at a fault, and at a time that the [`Guard`] finds odd. These rules then hold:
 //!
 //! - **An odd time alone is no damage.** An event is damage only if the data after it fails to decode, is blank, or
-//!   reads better from another byte ([`slip`]). Otherwise it is delivered, with a warning if its time deserves one.
+//!   reads better from another byte ([`slip`]). Otherwise it is delivered, perhaps with a warning.
 //! - **One wrong time moves no other.** A narrow time that falls is a wrap of the clock, unless the packet's end time
 //!   or the events around it contradict that ([`wraps`]).
-//! - **Nothing is invented.** After damage, reading resumes only where a run of events bears itself out ([`resume`]).
+//! - **Noise gives no events.** After damage, reading resumes only where a run of events bears itself out ([`resume`]).
 //! - **A verdict depends on the file alone,** never on where a batch ends or on what is selected. So the salvager
-//!   reads for itself ([`trial`]), only forwards, and takes back nothing that was delivered.
+//!   reads for itself ([`trial`]), and takes back nothing that was delivered.
 //! - **The work is linear** in the size of the packet, whatever it holds.
 
+mod remarks;
 mod resume;
 mod slip;
 #[cfg(test)]
 mod tests;
+mod times;
 mod trial;
 mod wraps;
 
 use std::io;
 
 use tracemill_core::Note;
-use tracemill_core::text::grouped;
 
+use self::remarks::Remark;
 use self::resume::{Resumption, Search};
-use self::trial::{Ending, Seen, Trial, Trials};
-use self::wraps::{Detour, Width};
+use self::times::Finding;
+use self::trial::{Ending, Trials};
+use self::wraps::Width;
 use crate::decoder::{Decoder, Guard, Stop};
 use crate::machine::{Fault, State};
 use crate::model::Register;
@@ -47,8 +50,6 @@ const JITTER: u64 = 1 << 24;
 const PAUSE: u64 = 1 << 36;
 const LONG_PAUSE: u64 = 1 << 46;
 const WILD: u64 = 1 << 56;
-/// A packet's further odd times get no warning of their own.
-const MAX_WARNINGS: u32 = 10;
 
 const OVERWRITTEN: &str = "The file was overwritten here, or something else was written into it.";
 
@@ -87,27 +88,6 @@ pub struct Salvager<'a> {
 struct Cause {
     reason: String,
     advice: &'static str,
-}
-
-/// What an event with an odd time turns out to be.
-enum Finding {
-    Sound {
-        cycles: u64,
-        remark: Option<Remark>,
-    },
-    /// No event, and the place where events go on is known.
-    Skip(Resumption),
-    /// No event.
-    Garbled,
-}
-
-/// What is worth saying about a sound event's time.
-enum Remark {
-    StepBack,
-    Pause { cycles: u64 },
-    AfterPacket,
-    DoubtfulWrap,
-    FalseWrap,
 }
 
 /// The checks that the hot loops make on each event of a packet, whose header has left the clock at `clock`.
@@ -261,171 +241,6 @@ impl<'a> Salvager<'a> {
         Ok(covers_two && (state.clock != 0 || blank >= SECTOR_BYTES))
     }
 
-    fn examine(&mut self, open: &mut Open, state: &State, cycles: u64) -> io::Result<Finding> {
-        let last = open.guard.last;
-        let step = cycles.wrapping_sub(last);
-        let as_it_is = Finding::Sound { cycles, remark: self.remark(open, state.position, cycles) };
-        let is_jitter = cycles < last && last - cycles <= JITTER.min(last / 256);
-        let is_narrow = self.width.bits < 64 && cycles >= last && step <= self.width.mask;
-        let is_pause = !is_narrow && step <= PAUSE && cycles <= open.guard.ceiling;
-        if self.width.bits < TELLING_BITS || open.guard.is_in_step(cycles) || is_jitter || is_pause {
-            return Ok(as_it_is);
-        }
-        if !self.decoder.plan().has_packets()
-            && let Some(found) = resume::after_console_text(&mut self.trials, open, state.position)?
-        {
-            return Ok(Finding::Skip(found));
-        }
-        let is_first = last == 0;
-        if is_first && !is_narrow && cycles < 1 << 61 {
-            return Ok(as_it_is);
-        }
-        let trial = self.trials.run(state.position, state.clock, LOOK_AHEAD)?;
-        if !self.is_borne_out(&trial, last, is_narrow) || (!is_narrow && self.misleads(open, &trial)) {
-            return Ok(Finding::Garbled);
-        }
-        // What looks like the cut end of the data is a length of noise, if events go on after it.
-        if trial.ending == Ending::Cut
-            && trial.events.len() < RUN
-            && let Some(found) =
-                (Search { whole_run: true, ..Search::after(state.position) }).run(&mut self.trials, open)?
-        {
-            return Ok(Finding::Skip(found));
-        }
-        if !is_first && let Some(found) = slip::better_reading(&mut self.trials, open, state, &trial)? {
-            return Ok(Finding::Skip(found));
-        }
-        if is_narrow { self.examine_narrow(open, state, &trial) } else { Ok(as_it_is) }
-    }
-
-    /// Whether enough decodes after an event for it to be one.
-    fn is_borne_out(&self, trial: &Trial, last: u64, is_narrow: bool) -> bool {
-        let small = if is_narrow { self.width.part(4096) } else { PAUSE };
-        let starts_steadily = trial.events.len() >= RUN / 2 && trial.steps().all(|step| (1..=small).contains(&step));
-        let is_tame = |time: u64| time.abs_diff(last) <= WILD || (last == 0 && time < 1 << 63);
-        match trial.ending {
-            _ if trial.events.len() >= RUN => true,
-            Ending::Enough | Ending::Clean => !trial.events.is_empty(),
-            Ending::Cut => is_narrow || trial.events.iter().all(|event| is_tame(event.cycles)),
-            Ending::Failed => starts_steadily,
-        }
-    }
-
-    /// Whether a whole time far outside its packet is wrong. The narrow times after it would all count from it.
-    fn misleads(&self, open: &Open, trial: &Trial) -> bool {
-        let (Some(begin), Some(end), Some(first)) = (open.packet.begin, open.packet.ceiling, trial.events.first())
-        else {
-            return false;
-        };
-        let quirks = self.decoder.quirks();
-        let margin = if quirks.event_after_packet { PAUSE.max(self.width.mask) } else { self.width.mask };
-        if (begin.saturating_sub(margin)..=end.saturating_add(margin)).contains(&first.cycles) {
-            return false;
-        }
-        // Where a clock may really jump, the next event's low bits show which time it follows.
-        let is_close =
-            |earlier: u64, next: &Seen| next.cycles.wrapping_sub(earlier) & self.width.mask <= self.width.part(1024);
-        let is_passed_over = |next: &Seen| {
-            let is_narrow = self.width.allows(next.cycles.wrapping_sub(first.cycles));
-            is_narrow && is_close(open.guard.last, next) && !is_close(first.cycles, next)
-        };
-        quirks.keeps_order || trial.events.get(1).is_some_and(is_passed_over)
-    }
-
-    /// Judges a narrow time that takes a large step or passes the packet's end. `trial` starts with its event.
-    fn examine_narrow(&mut self, open: &mut Open, state: &State, trial: &Trial) -> io::Result<Finding> {
-        let times = wraps::times(&open.guard, trial);
-        let cycles = times[wraps::SUSPECT];
-        let Some(detour) = wraps::detour_at(open, state.position, &times, self.width) else {
-            open.guard.trusted_until = wraps::end_of_plain_steps(open, trial, &times, self.width);
-            return Ok(Finding::Sound { cycles, remark: None });
-        };
-        let has_end_time = open.packet.ceiling.is_some();
-        if has_end_time && state.position >= open.findings.surveyed_until {
-            wraps::survey(&mut self.trials, open, state)?;
-        }
-        let is_false = if open.findings.false_wraps.binary_search(&state.position).is_ok() {
-            true
-        } else if !has_end_time || (open.findings.is_end_loose && detour.is_one_flip(&times, self.width)) {
-            self.is_contradicted_by_neighbours(open, state.position, detour, &times)?
-        } else {
-            false
-        };
-        if !is_false {
-            let is_doubtful = !has_end_time && detour.is_doubtful(&times, self.width);
-            return Ok(Finding::Sound { cycles, remark: is_doubtful.then_some(Remark::DoubtfulWrap) });
-        }
-        Ok(match detour.mended_time(&times, self.width) {
-            Some(cycles) => Finding::Sound { cycles, remark: Some(Remark::FalseWrap) },
-            None => Finding::Skip(Resumption::exact(detour.rejoin(&times, trial))),
-        })
-    }
-
-    fn is_contradicted_by_neighbours(
-        &mut self,
-        open: &mut Open,
-        position: u64,
-        detour: Detour,
-        times: &[u64],
-    ) -> io::Result<bool> {
-        if !detour.is_sharp(times, self.width) || !detour.is_beyond_chance(1, self.width) {
-            return Ok(false);
-        }
-        let close_pauses = match open.findings.close_pauses {
-            Some(count) => count,
-            None => *open.findings.close_pauses.insert(wraps::close_pauses(&mut self.trials, open, position)?),
-        };
-        Ok(detour.is_beyond_chance(close_pauses, self.width))
-    }
-
-    fn remark(&self, open: &Open, position: u64, cycles: u64) -> Option<Remark> {
-        let last = open.guard.last;
-        // How packets with times of their own follow each other is told by their headers.
-        let starts_packet = position == open.packet.head_bits && open.packet.begin.is_some();
-        if starts_packet || last == 0 {
-            None
-        } else if cycles < last {
-            Some(Remark::StepBack)
-        } else {
-            (cycles - last > LONG_PAUSE).then_some(Remark::Pause { cycles: cycles - last })
-        }
-    }
-
-    fn warn(&self, open: &mut Open, position: u64, remark: Remark) -> Option<Note> {
-        if open.findings.warnings == MAX_WARNINGS {
-            return None;
-        }
-        open.findings.warnings += 1;
-        let offset = open.offset(position);
-        let warning = |reason: &str, advice: &str| Note::warning(open.path(), reason).at(offset).advise(advice);
-        let mut note = match remark {
-            Remark::StepBack => Note::step_back(open.path(), offset),
-            Remark::Pause { cycles } => warning(
-                &format!("the clock jumps ahead by {}", self.duration(cycles)),
-                "If the program did not pause for so long, this time is wrong.",
-            ),
-            Remark::AfterPacket => warning(
-                "an event is later than the end time of its packet",
-                "One of the two times is wrong, and a time range may miss the event.",
-            ),
-            Remark::DoubtfulWrap => warning(
-                &format!(
-                    "the {}-bit time comes back to where it was, which reads as {} later",
-                    self.width.bits,
-                    self.wrap()
-                ),
-                "If the clock only stepped back or this time is torn, all later times are too late by that much.",
-            ),
-            Remark::FalseWrap => Note::quirk(open.path(), "a time is out of line with those around it")
-                .at(offset)
-                .advise(format_args!("It is not read as a wrap of the clock, which would add {}.", self.wrap())),
-        };
-        if open.findings.warnings == MAX_WARNINGS {
-            note.advice += " Further odd times nearby get no warning.";
-        }
-        Some(note)
-    }
-
     /// The verdict on damage at `position`.
     fn skip(&self, open: &Open, position: u64, cause: Cause, found: Option<Resumption>) -> Verdict {
         let note = |skipped| Note::damage(open.path(), open.offset(position), skipped, &cause.reason);
@@ -435,25 +250,6 @@ impl<'a> Salvager<'a> {
         let mut note = note(found.position / 8 - position / 8).advise(cause.advice);
         self.add_doubt(&found, &mut note);
         Verdict::Resume { position: found.position, clock: found.clock, note }
-    }
-
-    fn add_doubt(&self, found: &Resumption, note: &mut Note) {
-        if found.may_miss_wraps {
-            note.advice += &format!(" The times that follow may be early by a multiple of {}.", self.wrap());
-        }
-    }
-
-    fn wrap(&self) -> String {
-        self.duration(self.width.mask.saturating_add(1))
-    }
-
-    fn duration(&self, cycles: u64) -> String {
-        let frequency = self.decoder.plan().clock.as_ref().map_or(1e9, |clock| clock.frequency as f64);
-        match cycles as f64 / frequency {
-            seconds @ ..1.0 => format!("{:.3} ms", seconds * 1e3),
-            seconds @ ..3600.0 => format!("{seconds:.2} s"),
-            seconds => format!("{} h", grouped((seconds / 3600.0).round() as u64)),
-        }
     }
 }
 

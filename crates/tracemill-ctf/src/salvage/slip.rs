@@ -52,6 +52,11 @@ pub fn better_reading(
     }
 
     let own = Own::new(open, trial, trials.width);
+    // Once the searches have cost about as much as decoding all that is left, that is the cheaper test.
+    let is_due = open.findings.work >= open.bytes_from(state.position) / 2;
+    if is_due && own.is_proven(trials, open, state)? {
+        return Ok(None);
+    }
     let search = Search::after(state.position);
     let before = trial.events.get(2).map_or(trial.end, |event| event.start).min(state.position + RIVAL_BITS);
     let mut rivals = Vec::new();
@@ -63,13 +68,7 @@ pub fn better_reading(
         }
     }
     let Some(best) = rivals.iter().min_by_key(|rival| rival.gap.unwrap_or(u64::MAX)) else { return Ok(None) };
-
-    // What decodes to its very end is sound, whatever its times, unless the packet's header says otherwise.
-    let decodes_until = match open.findings.decodes_until {
-        Some(until) if state.position < until => until,
-        _ => *open.findings.decodes_until.insert(trials.run_to_the_end(state.position, state.clock)?),
-    };
-    if decodes_until + 8 > trials.end() && own.doubt < Doubt::Grave && open.packet.present == open.packet.size {
+    if own.is_proven(trials, open, state)? {
         return Ok(None);
     }
     search.settle_clock(trials, open, best.trial.events[0]).map(Some)
@@ -94,6 +93,18 @@ impl<'a> Own<'a> {
         };
         let is_narrow = width.bits < 64 && width.allows(trial.events[0].cycles.wrapping_sub(open.guard.last));
         Self { trial, width, is_narrow, doubt, last_step, packet_end }
+    }
+
+    /// What decodes to its very end is sound, whatever its times, unless the packet's header says otherwise.
+    fn is_proven(&self, trials: &mut Trials<'_>, open: &mut Open, state: &State) -> io::Result<bool> {
+        if self.doubt == Doubt::Grave || open.packet.present < open.packet.size {
+            return Ok(false);
+        }
+        let decodes_until = match open.findings.decodes_until {
+            Some(until) if state.position < until => until,
+            _ => *open.findings.decodes_until.insert(trials.run_to_the_end(state.position, state.clock)?),
+        };
+        Ok(decodes_until + 8 > trials.end())
     }
 
     fn is_beaten_by(&self, rival: &Candidate) -> bool {

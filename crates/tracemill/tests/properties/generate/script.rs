@@ -71,7 +71,7 @@ impl Times {
         let turn = rng.usize(..count);
         let mut time = start;
         let mut next = |index: usize| {
-            let pauses = rng.u8(..20) == 0;
+            let pauses = rng.u8(..20) == 0 && index > 0;
             time = match self {
                 Self::Ties => time + usual * u64::from(rng.u8(..4) == 0),
                 Self::Bursts if pauses => time + rng.u64(..=longest.unwrap_or(1 << 33)),
