@@ -45,7 +45,8 @@ pub fn better_reading(
 ) -> io::Result<Option<Resumption>> {
     // Noise can decode as a few events and happen to end where a true one starts.
     let rejoin = trial.events.iter().position(|event| event.cycles.wrapping_sub(open.guard.last) <= PAUSE);
-    if let Some(rejoin @ 2..) = rejoin
+    if let Some(rejoin @ 1..) = rejoin
+        && (rejoin > 1 || is_noise(trial.events[0].cycles, open.guard.last, trial.events[1].cycles))
         && trial.steps().take(rejoin).all(|step| step.min(step.wrapping_neg()) > WILD)
     {
         return Ok(Some(Resumption::exact(trial.events[rejoin])));
@@ -72,6 +73,12 @@ pub fn better_reading(
         return Ok(None);
     }
     search.settle_clock(trials, open, best.trial.events[0]).map(Some)
+}
+
+/// Whether a lone time between `last` and `next` is beyond any clock, and is neither all ones nor one bit from fitting.
+fn is_noise(cycles: u64, last: u64, next: u64) -> bool {
+    let is_one_flip = (0..64).any(|bit| (last..=next).contains(&(cycles ^ 1 << bit)));
+    cycles >= 1 << 61 && cycles != u64::MAX && !is_one_flip
 }
 
 impl<'a> Own<'a> {
