@@ -176,7 +176,8 @@ impl<'a> Discovery<'a> {
     }
 }
 
-fn head_of(path: &Path) -> io::Result<Vec<u8>> {
+/// The first bytes of a file, by which its format is told.
+pub fn head_of(path: &Path) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
     std::fs::File::open(path)?.take(512).read_to_end(&mut head)?;
     Ok(head)

@@ -8,6 +8,7 @@ use tracemill_core::{Error, Nanos, Note, Result};
 
 use crate::Trace;
 use crate::discover::absolute;
+use crate::output::parent;
 
 type Listener = Arc<dyn Fn(&Note) + Send + Sync>;
 type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
@@ -106,8 +107,7 @@ impl Options {
 
     /// What is added to the times of a trace at this path.
     pub(crate) fn shift_of(&self, path: &Path) -> Nanos {
-        let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-        let path = absolute(folder).join(path.file_name().unwrap_or_default());
+        let path = absolute(parent(path)).join(path.file_name().unwrap_or_default());
         let applying = self.shifts.iter().filter(|(prefix, _)| path.starts_with(absolute(prefix)));
         self.offset + applying.map(|(_, by)| by).sum::<Nanos>()
     }

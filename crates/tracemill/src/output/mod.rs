@@ -116,7 +116,7 @@ fn replace(target: &Path, draft: &Path, aside: &Path) -> io::Result<()> {
 }
 
 /// The folder that `path` is in, which for a bare name is the current one.
-fn parent(path: &Path) -> &Path {
+pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
 }
 
@@ -130,11 +130,7 @@ fn names_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// The first bytes of a regular file, by which its format is told; none if it cannot be read.
 fn head(path: &Path) -> Vec<u8> {
-    let mut head = Vec::new();
-    if let Ok(file) = std::fs::File::open(path) {
-        let _ = io::Read::read_to_end(&mut io::Read::take(file, 512), &mut head);
-    }
-    head
+    crate::discover::head_of(path).unwrap_or_default()
 }
 
 /// Whether a regular file is a whole trace, as XRay's and Heph's are.
