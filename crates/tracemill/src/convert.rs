@@ -7,10 +7,11 @@ use tracemill_core::{ByteOrder, Error, Material, Note, NoteKind, Result, Sink};
 use tracemill_ctf::write::Settings;
 use tracemill_ctf::{Checksum, Compression, Dialect};
 
-use crate::options::read_key;
-use crate::output::Destination;
-use crate::scan::{Job, Needs};
-use crate::spans::{SpanOptions, chrome, export, perfetto};
+use crate::analysis::spans::SpanOptions;
+use crate::engine::options::read_key;
+use crate::engine::scan::{Job, Needs};
+use crate::output::destination::Destination;
+use crate::output::timeline::{self as export, chrome, perfetto};
 use crate::{Events, Outcome, Trace};
 
 /// A format that [`Trace::convert`] writes.
@@ -137,7 +138,7 @@ impl Trace {
         destination.publish(self.options(), |draft| {
             #[cfg(feature = "parquet")]
             if options.target == Target::Parquet {
-                return crate::tables::parquet::write(self, draft, &options.spans);
+                return crate::output::tables::parquet::write(self, draft, &options.spans);
             }
             self.feed(options.sink(draft, &self.material())?, output.as_ref())
         })

@@ -18,40 +18,30 @@
 
 #![deny(missing_docs)]
 
-mod archive;
+mod analysis;
 mod convert;
-mod discover;
-mod follow;
+mod engine;
 mod formats;
-mod info;
-mod options;
-mod outcome;
 mod output;
-mod print;
-mod scan;
-mod select;
 mod send;
-mod spans;
-mod stats;
-mod table;
+
+pub use analysis::spans::SpanOptions;
+pub use convert::{ConvertOptions, Target};
+pub use engine::options::Options;
+pub use engine::outcome::Outcome;
+pub use engine::scan::Events;
+pub use engine::select::{Selection, parse_duration};
+#[doc(hidden)]
+pub use engine::temporary;
+pub use engine::trace::Trace;
+pub use output::account::{Account, AccountOptions, Row, SortBy};
+pub use output::info::Info;
+pub use output::print::{PrintFormat, PrintOptions, TimeStyle};
+pub use output::stacks::Stacks;
+pub use output::stats::Stats;
 #[cfg(feature = "arrow")]
 #[doc(hidden)]
-pub mod tables;
-#[doc(hidden)]
-pub mod temporary;
-mod trace;
-mod zone;
-
-pub use convert::{ConvertOptions, Target};
-pub use info::Info;
-pub use options::Options;
-pub use outcome::Outcome;
-pub use print::{PrintFormat, PrintOptions, TimeStyle};
-pub use scan::Events;
-pub use select::{Selection, parse_duration};
-pub use spans::{Account, AccountOptions, Row, SortBy, SpanOptions, Stacks};
-pub use stats::Stats;
-pub use trace::Trace;
+pub use output::tables;
 pub use tracemill_core::ByteOrder;
 pub use tracemill_core::{
     Enumerated, Error, ErrorKind, Event, Fields, Items, Kind, Nanos, Note, NoteKind, Result, Value, WideInt,

@@ -12,7 +12,7 @@ use tracemill_ctf::Dialect;
 use tracemill_ctf::write::{FinishedPacket, Outlet, Settings, Writer};
 use tracemill_net::{DATAGRAM_PAYLOAD, Endpoint, Packet, Sender};
 
-use crate::scan::{Job, Needs, lock};
+use crate::engine::scan::{Job, Needs, lock};
 use crate::{Outcome, Trace};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -43,7 +43,7 @@ impl Trace {
                 self.send_heph(&only.info.path, &mut sender, Job::new(self, Needs::NOTHING).begin()?)?
             }
             [only] if only.info.format == "heph" => {
-                let folder = crate::temporary::Folder::new()?;
+                let folder = crate::engine::temporary::Folder::new()?;
                 let path = folder.path().join("selection");
                 let outcome =
                     self.feed(Box::new(tracemill_heph::Writer::new(&path, &self.material())), url.as_ref())?;

@@ -1,0 +1,3 @@
+//! What events mean.
+
+pub mod spans;

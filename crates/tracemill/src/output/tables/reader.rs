@@ -1,0 +1,245 @@
+//! Fills tables on several threads. Each makes batches of its own from a long run of events.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use foldhash::HashMap;
+use tracemill_core::{Error, Event, Locator, Note, PerClass, Result};
+
+use super::events::EventTable;
+use super::limits::EmptyValues;
+use super::shape::Shape;
+use super::spans::SpanTable;
+use crate::Outcome;
+use crate::analysis::spans::builder::Builder;
+use crate::engine::scan::{Ahead, Job, Run};
+
+/// Each holds a run, so this bounds the memory.
+const MAX_THREADS: usize = 4;
+/// The events that stay in the cache while their columns are filled.
+const EVENTS_AT_ONCE: usize = 1024;
+/// Batches that wait to be joined are given out once they take this much. Many columns need more, lest
+/// their batches be tiny.
+const WAITING_BYTES: usize = 32 << 20;
+const WAITING_BYTES_PER_COLUMN: usize = 4 << 10;
+const MAX_WAITING_BYTES: usize = 128 << 20;
+/// A thread keeps its tables from one run to the next, with their memory, unless they have more columns than this.
+const KEPT_COLUMNS: usize = 32 << 10;
+
+/// Reads some tables in one pass.
+pub struct Reader {
+    job: Arc<Job>,
+    schemas: Vec<SchemaRef>,
+    /// Until the first batch is asked for.
+    work: Option<(Routes, Spans)>,
+    pieces: Option<Ahead<Piece>>,
+    /// Smaller batches than this are joined.
+    pub(super) least_rows: usize,
+    pub(super) threads: usize,
+    /// For each table.
+    waiting: Vec<Waiting>,
+    most_waiting_bytes: usize,
+    ready: VecDeque<(usize, RecordBatch)>,
+    outcome: Outcome,
+}
+
+/// A table's batches that are still to be joined.
+#[derive(Clone, Default)]
+struct Waiting {
+    batches: Vec<RecordBatch>,
+    rows: usize,
+    bytes: usize,
+}
+
+/// Which tables an event goes to.
+pub struct Routes {
+    pub shapes: Vec<Arc<Shape>>,
+    /// By event name, the index of its table.
+    pub indexes: HashMap<String, usize>,
+    /// The index of the table of all events.
+    pub all: Option<usize>,
+    pub empty_values: EmptyValues,
+}
+
+/// The index of the table of spans, and what fills it.
+type Spans = Option<(usize, Builder<SpanTable>)>;
+
+/// What came of one run.
+#[derive(Default)]
+struct Piece {
+    batches: Vec<(usize, RecordBatch)>,
+    events: usize,
+    notes: Vec<(usize, usize, Note)>,
+}
+
+/// One thread's tables.
+#[derive(Default)]
+struct Filler {
+    /// Each with its index, in the order in which they were met.
+    tables: Vec<(usize, EventTable)>,
+    routes: PerClass<Route>,
+    /// By a table's index, its place in `tables`.
+    places: HashMap<usize, usize>,
+}
+
+/// Where the events of one class go.
+struct Route {
+    /// The places of its own table and that of all events.
+    places: [Option<usize>; 2],
+    /// The scopes whose empty values must be counted.
+    suspects: Vec<Locator>,
+}
+
+impl Reader {
+    pub(super) fn new(job: Arc<Job>, routes: Routes, spans: Spans) -> Self {
+        let mut schemas: Vec<_> = routes.shapes.iter().map(|shape| shape.schema.clone()).collect();
+        spans.iter().for_each(|(index, spans)| schemas[*index] = spans.state.watcher.rows.schema());
+        let columns: usize = routes.shapes.iter().map(|shape| shape.width).sum();
+        Self {
+            job,
+            waiting: vec![Waiting::default(); schemas.len()],
+            most_waiting_bytes: (columns * WAITING_BYTES_PER_COLUMN).clamp(WAITING_BYTES, MAX_WAITING_BYTES),
+            schemas,
+            work: Some((routes, spans)),
+            pieces: None,
+            least_rows: 1024,
+            threads: MAX_THREADS,
+            ready: VecDeque::new(),
+            outcome: Outcome::default(),
+        }
+    }
+
+    pub fn schema(&self, table: usize) -> SchemaRef {
+        self.schemas[table].clone()
+    }
+
+    /// The next batch of any table, with the table's index.
+    pub fn next_batch(&mut self) -> Result<Option<(usize, RecordBatch)>> {
+        if let Some((routes, spans)) = self.work.take() {
+            let (job, threads) = (self.job.clone(), self.threads);
+            self.outcome = job.begin()?;
+            self.pieces = Some(Ahead::start(threads / 2, move |give| produce(&job, threads, &routes, spans, give))?);
+        }
+        while let Some(pieces) = self.pieces.as_mut().filter(|_| self.ready.is_empty()) {
+            let piece = pieces.next()?;
+            self.pieces.take_if(|_| piece.is_none());
+            self.take(piece.unwrap_or_default())?;
+        }
+        Ok(self.ready.pop_front())
+    }
+
+    pub fn outcome(&self) -> &Outcome {
+        &self.outcome
+    }
+
+    fn take(&mut self, piece: Piece) -> Result<()> {
+        piece.notes.iter().try_for_each(|(.., note)| self.outcome.record(note, &self.job.options))?;
+        self.outcome.events += piece.events as u64;
+        for (index, batch) in piece.batches {
+            let waiting = &mut self.waiting[index];
+            waiting.rows += batch.num_rows();
+            waiting.bytes += batch.get_array_memory_size();
+            waiting.batches.push(batch);
+        }
+        let bytes: usize = self.waiting.iter().map(|waiting| waiting.bytes).sum();
+        let is_due = self.pieces.is_none() || bytes > self.most_waiting_bytes;
+        for (index, waiting) in self.waiting.iter_mut().enumerate() {
+            if waiting.rows >= if is_due { 1 } else { self.least_rows } {
+                let joined =
+                    arrow_select::concat::concat_batches(&self.schemas[index], &std::mem::take(waiting).batches);
+                self.ready.push_back((index, joined.map_err(Error::new)?));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.job.stop();
+    }
+}
+
+fn produce(
+    job: &Arc<Job>,
+    threads: usize,
+    routes: &Routes,
+    mut spans: Spans,
+    give: &(dyn Fn(Piece) -> Result<()> + Sync),
+) -> Result<()> {
+    // Spans need the events in order, so they are built as the runs are handed in.
+    let mut hand_in = |mut piece: Piece, run: Option<Run>| {
+        if let Some((index, builder)) = &mut spans {
+            match run {
+                Some(run) => run.events().for_each(|event| builder.event(event)),
+                None => _ = builder.finish(),
+            }
+            let rows = &mut builder.state.watcher.rows;
+            piece.batches.extend((rows.count > 0).then(|| rows.finish()).transpose()?.map(|batch| (*index, batch)));
+        }
+        give(piece)
+    };
+    job.map_runs(
+        threads,
+        Filler::default,
+        |filler, run| (filler.fill(routes, &run), run),
+        |(batches, mut run)| {
+            hand_in(Piece { batches: batches?, events: run.len(), notes: std::mem::take(&mut run.notes) }, Some(run))
+        },
+    )?;
+    hand_in(Piece::default(), None)
+}
+
+impl Filler {
+    fn fill(&mut self, routes: &Routes, run: &Run) -> Result<Vec<(usize, RecordBatch)>> {
+        // For each of the tables, its events with their plans; and which have any.
+        let (mut rows, mut used) = (Vec::<Vec<(Event<'_>, usize)>>::new(), Vec::new());
+        let mut events = run.events().peekable();
+        while events.peek().is_some() {
+            for event in events.by_ref().take(EVENTS_AT_ONCE) {
+                for place in self.places(routes, event)? {
+                    let Some(place) = place else { continue };
+                    if rows.len() <= place {
+                        rows.resize(self.tables.len(), Vec::new());
+                    }
+                    if rows[place].is_empty() {
+                        used.push(place);
+                    }
+                    rows[place].push((event, self.tables[place].1.plan(event)));
+                }
+            }
+            for place in used.drain(..) {
+                self.tables[place].1.extend(&rows[place]);
+                rows[place].clear();
+            }
+        }
+        let filled = self.tables.iter_mut().filter(|(_, table)| table.rows.count > 0);
+        let batches = filled.map(|(index, table)| Ok((*index, table.rows.finish()?))).collect();
+        if self.tables.iter().map(|(index, _)| routes.shapes[*index].width).sum::<usize>() > KEPT_COLUMNS {
+            *self = Self::default();
+        }
+        batches
+    }
+
+    /// The places of the tables that an event goes to, unless it has too many empty values for them.
+    #[inline(always)]
+    fn places(&mut self, routes: &Routes, event: Event<'_>) -> Result<[Option<usize>; 2]> {
+        let mut place = |index: usize| {
+            *self.places.entry(index).or_insert_with(|| {
+                self.tables.push((index, EventTable::new(routes.shapes[index].clone())));
+                self.tables.len() - 1
+            })
+        };
+        let route = self.routes.get(event, |class| {
+            let places = [routes.indexes.get(&class.name).copied(), routes.all].map(|index| index.map(&mut place));
+            let is_wanted = places != [None, None];
+            Route { places, suspects: if is_wanted { EmptyValues::suspects(&class.layout) } else { Vec::new() } }
+        });
+        if !route.suspects.is_empty() {
+            routes.empty_values.add(event, &route.suspects)?;
+        }
+        Ok(route.places)
+    }
+}
