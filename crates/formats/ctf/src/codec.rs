@@ -2,10 +2,10 @@
 
 use tracemill_core::{Input, Note};
 
-use crate::machine::{Discard, Machine, State};
-use crate::model::Register;
-use crate::packet::{Packet, run_head};
-use crate::schema::Schema;
+use crate::compile::schema::Schema;
+use crate::decode::machine::{Discard, Machine, State};
+use crate::metadata::model::Register;
+use crate::read::packet::{Packet, run_head};
 
 /// The most bytes that a packet's content may take, packed or unpacked.
 pub const MAX_UNPACKED: u64 = 64 << 20;

@@ -1,32 +1,22 @@
 //! The Common Trace Format, in four dialects, for tracemill. Programs use the `tracemill` crate instead.
 //!
-//! `metadata` parses any dialect to one trace class (`model`). `links` ties each length and selector to its source,
-//! `lower` gives the event classes that sinks see, and `plan` compiles each class to steps that `machine` runs.
-//! `walk` finds a file's packets and `shares` tells whose they are. `chain` joins a stream's files, `stream` cuts
-//! segments, and `reader` decodes a segment, with `salvage` to judge what looks wrong. `write` goes the other way.
+//! The crate is built in layers, and each imports only from those below it:
+//!
+//! - `read` opens a trace's folder, finds its packets, and gives their events in batches, whatever the damage.
+//! - `decode` runs compiled steps over the bytes of a packet.
+//! - `compile` turns a trace class into those steps, and into the event classes that sinks see.
+//! - `metadata` parses any dialect to one trace class, and prints one in any dialect.
+//!
+//! `write` goes the other way. It stands on `metadata`, and knows nothing of reading. Both directions use `codec`,
+//! which compresses, encrypts and checksums bytes.
 
-mod chain;
 mod codec;
-mod decoder;
-mod gather;
-mod index;
-mod links;
-mod lower;
-mod machine;
+mod compile;
+mod decode;
 mod metadata;
-mod model;
-mod packet;
-mod plan;
-mod quirks;
-mod reader;
-mod salvage;
+mod read;
 #[cfg(test)]
 mod sample;
-mod schema;
-mod shares;
-mod stream;
-mod trace;
-mod walk;
 pub mod write;
 
 use std::path::Path;
@@ -34,8 +24,8 @@ use std::path::Path;
 use tracemill_core::Result;
 
 pub use codec::{Checksum, Compression};
-pub use model::Dialect;
-pub use trace::Ctf;
+pub use metadata::model::Dialect;
+pub use read::trace::Ctf;
 
 /// The text of a metadata file, out of its packets.
 pub fn metadata_text(path: &Path) -> Result<String> {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use tracemill_core::EnvValue;
 
 use super::{Flaw, Ledger, Parsed};
-use crate::model::{MAX_ALIGN, MAX_BITS, MAX_DEPTH};
+use crate::metadata::model::{MAX_ALIGN, MAX_BITS, MAX_DEPTH};
 
 /// A cause; the caller knows which fragment it is in.
 pub type Checked<T> = Result<T, String>;

@@ -1,7 +1,11 @@
 //! From a `metadata` file to a trace class, whatever its dialect and wrapping.
+//!
+//! `model` is the trace class. `tsdl`, `ctf2` and `prop` each parse a language to it and print it again, so the layers
+//! above need no dialect's syntax. This is the lowest layer: it knows nothing of how data streams are decoded.
 
 pub mod ctf2;
 mod json;
+pub mod model;
 pub mod prop;
 #[cfg(test)]
 pub mod tests;
@@ -13,8 +17,8 @@ use std::path::Path;
 use tracemill_core::text::line_and_column;
 use tracemill_core::{ByteOrder, Error, Input, Note, Result};
 
-use crate::links::Linked;
-use crate::model::{Dialect, Field, MAX_DEPTH, MAX_FIELDS, PACKET_MAGIC};
+use crate::compile::links::Linked;
+use crate::metadata::model::{Dialect, Field, MAX_DEPTH, MAX_FIELDS, PACKET_MAGIC};
 
 const METADATA_MAGIC: u32 = 0x75D1_1D57;
 const MAX_BYTES: u64 = 128 << 20;

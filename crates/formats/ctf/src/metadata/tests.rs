@@ -4,8 +4,8 @@ use std::path::Path;
 
 use tracemill_core::{Note, NoteKind};
 
-use crate::links::Linked;
-use crate::model::{EventRecordClass, Field, Root};
+use crate::compile::links::Linked;
+use crate::metadata::model::{EventRecordClass, Field, Root};
 
 /// Parses the content of a metadata file, and gives the notes too.
 pub fn read(bytes: impl AsRef<[u8]>) -> Result<(Linked, Vec<Note>), String> {

@@ -6,10 +6,10 @@ use tracemill_core::{Clock, EnvValue, EventClass, Kind, Layout, Scope, Type};
 
 use super::encode::Put;
 use super::lift::{Lifted, Lifter, enumeration, identifier};
-use crate::metadata::{ctf2, prop, tsdl};
-use crate::model::{
+use crate::metadata::model::{
     Dialect, EventRecordClass, Field, KIND_URI, Length, PACKET_MAGIC, Register, Role, Shape, StreamClass, TraceClass,
 };
+use crate::metadata::{ctf2, prop, tsdl};
 
 /// The bytes of a digest in a proposal 1.6 packet: enough for SHA-1.
 pub const DIGEST_BYTES: usize = 20;
@@ -218,10 +218,9 @@ impl Blueprint {
         // Where roles go by tag and not by name, the trace's own members keep their names.
         if matches!(self.class.dialect, Dialect::Ctf2 | Dialect::Prop) {
             let mut renamed = Lifted::default();
-            context
-                .parts
-                .into_iter()
-                .for_each(|part| renamed.reserve(part.field, &format!("{}{}", crate::model::IMPLIED, part.name)));
+            context.parts.into_iter().for_each(|part| {
+                renamed.reserve(part.field, &format!("{}{}", crate::metadata::model::IMPLIED, part.name))
+            });
             return renamed;
         }
         context

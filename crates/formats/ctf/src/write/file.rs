@@ -8,7 +8,7 @@ use tracemill_core::{Appender, Error, Event, Omissions, Result};
 use super::encode::Encoded;
 use super::{Blueprint, EventPlan, FinishedPacket, Head, Settings};
 use crate::codec;
-use crate::model::Dialect;
+use crate::metadata::model::Dialect;
 
 /// Finished packets wait until they come to this many bytes.
 const WRITE_BYTES: usize = 4 << 10;

@@ -4,10 +4,10 @@ use foldhash::HashSet;
 use tracemill_core::{Choice, Form, Int, Label, Member, Shown, Type, Variant};
 
 use super::encode::{Put, SHORT_TEXT};
-use crate::metadata::tsdl::is_keyword;
-use crate::model::{
+use crate::metadata::model::{
     BLOB_LENGTH, Dialect, Encoding, Field, IMPLIED, Length, Location, Part, Role, Scalar, Shape, WRAPPED,
 };
+use crate::metadata::tsdl::is_keyword;
 
 pub struct Lifter<'a> {
     pub dialect: Dialect,

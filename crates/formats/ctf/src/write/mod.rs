@@ -1,4 +1,7 @@
 //! Writes events of any format as CTF, in any dialect: a folder for each trace, and a file for each stream.
+//!
+//! `lift` gives the source's types a layout, and `blueprint` gathers them into a trace class. `stream` deals events
+//! out to files, `file` cuts them into packets, and `encode` stores their values.
 
 mod blueprint;
 mod encode;
@@ -19,7 +22,7 @@ use tracemill_core::{
 pub use self::blueprint::{Blueprint, EventPlan, Head};
 use self::stream::Stream;
 use crate::codec::{Checksum, Compression};
-use crate::model::Dialect;
+use crate::metadata::model::Dialect;
 
 /// The packets that are being filled take about this much memory together.
 const PACKET_BUDGET: usize = 16 << 20;

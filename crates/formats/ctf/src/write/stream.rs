@@ -7,7 +7,7 @@ use tracemill_core::{Event, Note, NoteKind, Omissions, Result};
 
 use super::file::StreamFile;
 use super::{Classes, Group, Head, Planned, Settings, Timing};
-use crate::model::Dialect;
+use crate::metadata::model::Dialect;
 
 /// How many files a stream whose clock steps back is split into, at most.
 const MAX_SPLITS: usize = 64;

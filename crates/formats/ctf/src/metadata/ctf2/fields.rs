@@ -6,7 +6,7 @@ use tracemill_core::{ByteOrder, Form, Int, Label, Type};
 
 use super::Parser;
 use crate::metadata::json::{self, Checked, Object};
-use crate::model::{Encoding, Field, Length, Location, Origin, Part, Register, Role, Root, Scalar, Shape};
+use crate::metadata::model::{Encoding, Field, Length, Location, Origin, Part, Register, Role, Root, Scalar, Shape};
 
 /// The final names, then the drafts'.
 pub const ROLES: [(&str, Role); 15] = [

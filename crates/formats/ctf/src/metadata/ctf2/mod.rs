@@ -13,7 +13,7 @@ use tracemill_core::{Clock, Identity, Rounding};
 
 use super::json::{self, Checked, Object};
 use super::{Flaw, Ledger, Parsed, Text, parse_uuid};
-use crate::model::{Dialect, EventRecordClass, Field, Register, Role, Root, Shape, StreamClass, TraceClass};
+use crate::metadata::model::{Dialect, EventRecordClass, Field, Register, Role, Root, Shape, StreamClass, TraceClass};
 
 /// The attribute namespace in which babeltrace2 keeps what CTF 1.8 had and CTF 2 has not.
 const BABELTRACE: &str = "babeltrace.org,2020";

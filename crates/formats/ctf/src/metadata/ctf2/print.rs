@@ -6,8 +6,8 @@ use tracemill_core::{Clock, Form, Identity, Label, Type};
 use super::fields::ROLES;
 use super::{BABELTRACE, LOG_LEVELS};
 use crate::metadata::json::{environment_value, number, present};
+use crate::metadata::model::{Field, Length, Role, Scalar, Shape, TraceClass};
 use crate::metadata::uuid_text;
-use crate::model::{Field, Length, Role, Scalar, Shape, TraceClass};
 
 pub fn print(class: &TraceClass) -> String {
     let root = |root: &Option<Field>| root.as_ref().map(field);

@@ -5,7 +5,7 @@ use tracemill_core::{ByteOrder, Form, Int, Label, Type};
 
 use super::{Parser, SOLE_MEMBER, STD};
 use crate::metadata::json::{self, Checked, Object};
-use crate::model::{Encoding, Field, Length, Location, Origin, Part, Root, Scalar, Shape};
+use crate::metadata::model::{Encoding, Field, Length, Location, Origin, Part, Root, Scalar, Shape};
 
 pub const ROOTS: [(&str, Root); 6] = [
     ("trace-packet-header", Root::PacketHeader),

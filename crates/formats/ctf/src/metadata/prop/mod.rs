@@ -11,7 +11,9 @@ use tracemill_core::{ByteOrder, Clock};
 
 use super::json::{self, Checked, Object};
 use super::{Flaw, Ledger, Parsed, parse_uuid};
-use crate::model::{Dialect, EventRecordClass, Field, Origin, Register, Role, Root, Shape, StreamClass, TraceClass};
+use crate::metadata::model::{
+    Dialect, EventRecordClass, Field, Origin, Register, Role, Root, Shape, StreamClass, TraceClass,
+};
 
 /// The namespace of the standard user attributes.
 const STD: &str = "diamon.org/ctf/ns/std";

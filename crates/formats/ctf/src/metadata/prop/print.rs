@@ -6,8 +6,8 @@ use tracemill_core::{Form, Type};
 use super::fields::ROOTS;
 use super::{CLOCK_AFTER, CLOCK_NOW, STD, TAGS};
 use crate::metadata::json::{environment_value, number, present};
+use crate::metadata::model::{Field, Length, Register, Role, Root, Scalar, Shape, TraceClass};
 use crate::metadata::uuid_text;
-use crate::model::{Field, Length, Register, Role, Root, Scalar, Shape, TraceClass};
 
 pub fn print(class: &TraceClass) -> String {
     let root = |root: &Option<Field>| root.as_ref().map(field);
@@ -61,7 +61,7 @@ pub fn print(class: &TraceClass) -> String {
 fn tags(root: Root, field: &Option<Field>) -> Vec<Value> {
     let roles =
         field.iter().flat_map(Field::parts).flat_map(|part| part.field.roles.iter().map(move |role| (part, role)));
-    let tag = |(part, role): (&crate::model::Part, &Role)| {
+    let tag = |(part, role): (&crate::metadata::model::Part, &Role)| {
         let (tag, clock) = match role {
             Role::Register(register) => (TAGS.iter().find(|(_, known)| known == register).map(|(name, _)| *name), None),
             Role::Clock(clock) => (Some(CLOCK_NOW), Some(clock)),

@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 use tracemill_core::{ByteOrder, NoteKind};
 
+use crate::metadata::model::{Register, Role};
 use crate::metadata::tests::{first_event, member, payload, read, refusal, sound};
-use crate::model::{Register, Role};
 
 fn metadata(fragments: &[Value]) -> String {
     let start = [json!("CTF 2"), json!({"fragment": "trace-class", "default-byte-order": "be"})];

@@ -4,8 +4,8 @@ use tracemill_core::ByteOrder;
 
 use super::Parser;
 use super::lexer::{Token, Tokens, unescape};
+use crate::metadata::model::{Field, MAX_ALIGN, Shape};
 use crate::metadata::{Flaw, Parsed, parse_uuid};
-use crate::model::{Field, MAX_ALIGN, Shape};
 
 #[derive(Clone)]
 pub enum Value {

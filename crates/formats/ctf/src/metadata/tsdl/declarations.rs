@@ -3,8 +3,8 @@
 use super::Parser;
 use super::lexer::{Token, unescape};
 use super::types::{RESERVED, is_keyword};
+use crate::metadata::model::{Field, Length, PADDING, Part, Shape};
 use crate::metadata::{Flaw, Parsed};
-use crate::model::{Field, Length, PADDING, Part, Shape};
 
 /// The most words in a type's name that are tried as the start of a `typedef`.
 const MAX_NAME_WORDS: usize = 16;

@@ -5,8 +5,8 @@ use tracemill_core::{ByteOrder, Clock, Int, Type};
 use super::Parser;
 use super::attributes::{Attribute, Attributes, Value};
 use super::lexer::{Token, Tokens};
+use crate::metadata::model::{Field, Length, Location, Origin, Part, Register, Role, Scalar, Shape, StreamClass};
 use crate::metadata::{Flaw, Parsed};
-use crate::model::{Field, Length, Location, Origin, Part, Register, Role, Scalar, Shape, StreamClass};
 
 pub const CLOCK: &str = "default";
 /// The length of the extended header's bitmap of missing fields.

@@ -17,7 +17,7 @@ use self::attributes::{Attribute, Attributes, Value};
 use self::lexer::{Token, Tokens};
 pub use self::types::is_keyword;
 use super::{Flaw, Ledger, Parsed, Text};
-use crate::model::{Dialect, EventRecordClass, Field, StreamClass, TraceClass};
+use crate::metadata::model::{Dialect, EventRecordClass, Field, StreamClass, TraceClass};
 
 struct Parser<'a, 'l> {
     tokens: Tokens<'a>,

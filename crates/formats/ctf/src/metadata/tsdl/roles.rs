@@ -2,8 +2,8 @@
 
 use tracemill_core::{Clock, EnvValue};
 
+use crate::metadata::model::{Dialect, Field, Length, Part, Register, Role, Shape, TraceClass};
 use crate::metadata::{Flaw, Ledger, Parsed};
-use crate::model::{Dialect, Field, Length, Part, Register, Role, Shape, TraceClass};
 
 const HEADER: [(&str, Register); 3] =
     [("magic", Register::Magic), ("stream_id", Register::StreamClassId), ("stream_instance_id", Register::StreamId)];

@@ -1,8 +1,8 @@
 use tracemill_core::{ByteOrder, Form};
 
-use crate::links::Linked;
+use crate::compile::links::Linked;
+use crate::metadata::model::{Dialect, Field, Shape};
 use crate::metadata::tests::{member, payload, refusal, sound};
-use crate::model::{Dialect, Field, Shape};
 
 fn modern(types: &str, fields: &str) -> String {
     format!(

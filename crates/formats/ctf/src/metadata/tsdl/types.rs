@@ -6,10 +6,10 @@ use tracemill_core::{Form, Int, Label, Type};
 use super::attributes::Attribute;
 use super::lexer::{Token, Tokens, unescape};
 use super::{Parser, early};
-use crate::metadata::{Flaw, Parsed};
-use crate::model::{
+use crate::metadata::model::{
     Encoding, Field, Length, Location, MAX_ALIGN, MAX_BITS, Origin, PADDING, Part, Role, Root, Scalar, Shape,
 };
+use crate::metadata::{Flaw, Parsed};
 
 /// Words that name no field and no type of the user's.
 pub(super) const RESERVED: &[&str] = &[

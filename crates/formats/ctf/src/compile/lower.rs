@@ -5,8 +5,8 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use tracemill_core::{Choice, Label, Member, Shown, Type, Variant};
 
-use crate::links::Linked;
-use crate::model::{Dialect, Encoding, Field, IMPLIED, Length, PADDING, Part, Root, Shape, WRAPPED};
+use crate::compile::links::Linked;
+use crate::metadata::model::{Dialect, Encoding, Field, IMPLIED, Length, PADDING, Part, Root, Shape, WRAPPED};
 
 impl Linked {
     /// Whether a member's value is kept. Those that only serve the decoder are not.

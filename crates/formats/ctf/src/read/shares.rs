@@ -6,12 +6,12 @@ use foldhash::HashMap;
 use tracemill_core::text::grouped;
 use tracemill_core::{Input, Note, Opening, Scan};
 
-use crate::index;
-use crate::model::Register;
-use crate::packet::{Item, Packet};
-use crate::schema::Schema;
-use crate::stream::StreamFile;
-use crate::walk::{Extent, Walker};
+use crate::compile::schema::Schema;
+use crate::metadata::model::Register;
+use crate::read::index;
+use crate::read::packet::{Item, Packet};
+use crate::read::stream::StreamFile;
+use crate::read::walk::{Extent, Walker};
 
 /// The most streams that are told apart in one file.
 const MAX_STREAMS: usize = 1 << 16;

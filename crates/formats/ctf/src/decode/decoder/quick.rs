@@ -6,9 +6,9 @@ use tracemill_core::cpu::{Avx2, accelerated};
 use tracemill_core::{Batch, Record};
 
 use super::{BATCH_SLOTS, Body, Guard};
-use crate::machine::Machine;
-use crate::plan::{RUN_BYTES, RunBytes};
-use crate::schema::{FastHeader, Gap};
+use crate::compile::plan::{RUN_BYTES, RunBytes};
+use crate::compile::schema::{FastHeader, Gap};
+use crate::decode::machine::Machine;
 
 /// After this many events of fixed size in a row, the loop for those is worth entering.
 const STREAK: u32 = 4;

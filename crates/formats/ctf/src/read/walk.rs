@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use tracemill_core::{ByteOrder, Input, Note, NoteKind, Scan, TimeRange};
 
-use crate::index::{self, Entry};
-use crate::model::{PACKET_MAGIC, Register};
-use crate::packet::{HeadParser, Headless, Item, Packet, Refusal};
-use crate::schema::Schema;
+use crate::compile::schema::Schema;
+use crate::metadata::model::{PACKET_MAGIC, Register};
+use crate::read::index::{self, Entry};
+use crate::read::packet::{HeadParser, Headless, Item, Packet, Refusal};
 
 /// The headers of packets smaller than this are read many at a time.
 const SMALL_PACKET: u64 = 2048;
@@ -50,7 +50,7 @@ impl Walker {
         Self {
             parser: HeadParser::new(schema, input),
             scan: scan.clone(),
-            offset: scan.mark(input, crate::reader::PACKET_MARK).position,
+            offset: scan.mark(input, crate::read::reader::PACKET_MARK).position,
             ahead: None,
             notes: VecDeque::new(),
             last_begin: 0,

@@ -6,7 +6,7 @@
 
 use tracemill_core::cpu::Avx2;
 
-use crate::plan::{Load, RUN_BYTES, Run, RunBytes, RunExtra};
+use crate::compile::plan::{Load, RUN_BYTES, Run, RunBytes, RunExtra};
 
 /// Up to four consecutive slots of a run. Each pair lies within sixteen bytes.
 #[derive(Clone, Default)]

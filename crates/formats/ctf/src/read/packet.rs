@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use tracemill_core::{Counters, Input, Note, Window};
 
-use crate::machine::{Discard, Fault, Machine, State, extend};
-use crate::model::{Dialect, PACKET_MAGIC, Register};
-use crate::schema::{Schema, UNSET};
+use crate::compile::schema::{Schema, UNSET};
+use crate::decode::machine::{Discard, Fault, Machine, State, extend};
+use crate::metadata::model::{Dialect, PACKET_MAGIC, Register};
 
 /// The most bytes that a header and context may take.
 const MAX_HEAD: usize = 1 << 20;

@@ -12,9 +12,9 @@ use tracemill_core::text::is_text;
 use super::trial::{Ending, Seen, Trial, Trials};
 use super::wraps::{Stretch, Width};
 use super::{BLANK_BYTES, JITTER, LONG_PAUSE, LOOK_AHEAD, RUN, SECTOR_BYTES, TELLING_BITS};
-use crate::decoder::Guard;
-use crate::model::Register;
-use crate::reader::Open;
+use crate::decode::decoder::Guard;
+use crate::metadata::model::Register;
+use crate::read::reader::Open;
 
 /// How unlikely it must be, in bits, that noise gives a run; and a run that ends exactly where the data does.
 const EVIDENCE: i64 = 40;

@@ -9,11 +9,11 @@ use foldhash::HashMap;
 use tracemill_core::text::counted;
 use tracemill_core::{Counters, Note, Scan, TimeRange};
 
-use crate::model::Dialect;
-use crate::packet::{Item, Packet};
-use crate::schema::Schema;
-use crate::stream::{DataStream, StreamFile};
-use crate::walk::Walker;
+use crate::compile::schema::Schema;
+use crate::metadata::model::Dialect;
+use crate::read::packet::{Item, Packet};
+use crate::read::stream::{DataStream, StreamFile};
+use crate::read::walk::Walker;
 
 pub struct Chain {
     schema: Arc<Schema>,

@@ -5,7 +5,7 @@ use tracemill_core::text::grouped;
 
 use super::resume::Resumption;
 use super::{LONG_PAUSE, Salvager};
-use crate::reader::Open;
+use crate::read::reader::Open;
 
 /// A packet's further odd times get no warning of their own.
 const MAX_WARNINGS: u32 = 10;

@@ -11,8 +11,8 @@ use super::resume::{Candidate, RIVAL_BITS, Resumption, Search, pace};
 use super::trial::{Trial, Trials};
 use super::wraps::Width;
 use super::{PAUSE, RUN, WILD};
-use crate::machine::State;
-use crate::reader::Open;
+use crate::decode::machine::State;
+use crate::read::reader::Open;
 
 /// What speaks against the stream's own reading, from least to most.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]

@@ -5,9 +5,9 @@ mod tests;
 
 use tracemill_core::{Batch, ByteOrder, RangeIndex};
 
-use crate::gather::Group;
-use crate::links::Linked;
-use crate::model::{Encoding, Field, Length, Register, Role, Root, Scalar, Shape};
+use crate::compile::links::Linked;
+use crate::decode::gather::Group;
+use crate::metadata::model::{Encoding, Field, Length, Register, Role, Root, Scalar, Shape};
 
 /// A run's loads start within this many bytes, so that one bounds check covers them all.
 pub const RUN_BYTES: usize = 64;
@@ -362,7 +362,7 @@ impl<'a> Compiler<'a> {
             }
             Shape::Union(parts) => {
                 let nested = |part| self.nested(part, self.known, store);
-                let stored = |part: &&crate::model::Part| self.linked.is_stored(part, self.root) || !store;
+                let stored = |part: &&crate::metadata::model::Part| self.linked.is_stored(part, self.root) || !store;
                 let readings = parts.iter().filter(stored).map(|part| nested(&part.field).0).collect();
                 self.push_varying(Step::Union(readings), Known::NOTHING);
             }

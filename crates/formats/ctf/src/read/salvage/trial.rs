@@ -6,9 +6,9 @@ use tracemill_core::{MAX_EVENT_BYTES, Window};
 
 use super::wraps::Width;
 use super::{BLANK_BYTES, LONG_PAUSE, PAUSE, RUN};
-use crate::decoder::Decoder;
-use crate::machine::{Discard, Fault, Machine, State};
-use crate::reader::Open;
+use crate::decode::decoder::Decoder;
+use crate::decode::machine::{Discard, Fault, Machine, State};
+use crate::read::reader::Open;
 
 /// The bytes that a trial looks at first. It takes more for an event that does not fit.
 const FIRST_REACH: usize = 4 << 10;

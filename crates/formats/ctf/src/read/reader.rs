@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use tracemill_core::{Batch, Input, MAX_EVENT_BYTES, Mark, Note, NoteKind, Scan, Segment};
 
-use crate::chain::counters_key;
-use crate::decoder::{BATCH_SLOTS, Decoder, Guard, Stop};
-use crate::machine::{Discard, Fault, Machine, State, extend};
-use crate::model::{Dialect, Register};
-use crate::packet::{Headless, Item, Packet, run_head};
-use crate::salvage::{self, Findings, Salvager, Verdict};
-use crate::schema::Schema;
-use crate::stream::DataStream;
+use crate::compile::schema::Schema;
+use crate::decode::decoder::{BATCH_SLOTS, Decoder, Guard, Stop};
+use crate::decode::machine::{Discard, Fault, Machine, State, extend};
+use crate::metadata::model::{Dialect, Register};
+use crate::read::chain::counters_key;
+use crate::read::packet::{Headless, Item, Packet, run_head};
+use crate::read::salvage::{self, Findings, Salvager, Verdict};
+use crate::read::stream::DataStream;
 
 /// The marks of a growing file: the next packet, and the next event of a packet that is partly read.
 pub const PACKET_MARK: u64 = 0;

@@ -13,13 +13,14 @@ use tracemill_core::{
 };
 
 use crate::codec::{self, Failure};
-use crate::links::Linked;
-use crate::model::{PACKET_MAGIC, Register};
-use crate::packet::{HeadParser, Packet};
-use crate::schema::Schema;
-use crate::shares::{Share, first_packets, shares};
-use crate::stream::DataStream;
-use crate::{index, metadata};
+use crate::compile::links::Linked;
+use crate::compile::schema::Schema;
+use crate::metadata;
+use crate::metadata::model::{PACKET_MAGIC, Register};
+use crate::read::index;
+use crate::read::packet::{HeadParser, Packet};
+use crate::read::shares::{Share, first_packets, shares};
+use crate::read::stream::DataStream;
 
 /// Files with these extensions are no streams, unless they start with a packet's magic number.
 const STRAY_EXTENSIONS: &[&str] = &[

@@ -7,8 +7,8 @@ use super::resume::{self, Resumption, Search};
 use super::trial::{Ending, Seen, Trial};
 use super::wraps::{self, Detour};
 use super::{JITTER, LOOK_AHEAD, PAUSE, RUN, Salvager, TELLING_BITS, WILD, slip};
-use crate::machine::State;
-use crate::reader::Open;
+use crate::decode::machine::State;
+use crate::read::reader::Open;
 
 /// What an event with an odd time turns out to be.
 pub enum Finding {

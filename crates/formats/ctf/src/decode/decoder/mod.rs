@@ -10,12 +10,12 @@ use foldhash::HashMap;
 use tracemill_core::cpu::accelerated;
 use tracemill_core::{ClassId, EventClass, Layout, Member, Record, Scan, Scope, TimeRange, Type, held};
 
-use crate::gather::Group;
-use crate::machine::{Fault, Machine, Stepped};
-use crate::model::{Dialect, Register, Root, StreamClass};
-use crate::plan::{Compiler, RUN_BYTES, Run, Step, Steps};
-use crate::quirks::Quirks;
-use crate::schema::{FastHeader, Schema, StreamPlan};
+use crate::compile::plan::{Compiler, RUN_BYTES, Run, Step, Steps};
+use crate::compile::quirks::Quirks;
+use crate::compile::schema::{FastHeader, Schema, StreamPlan};
+use crate::decode::gather::Group;
+use crate::decode::machine::{Fault, Machine, Stepped};
+use crate::metadata::model::{Dialect, Register, Root, StreamClass};
 
 /// Event ids below this are found by index.
 const DENSE_IDS: u64 = 1 << 16;

@@ -7,11 +7,11 @@ use tracemill_core::{
     held,
 };
 
-use crate::decoder::Decoder;
-use crate::links::Linked;
-use crate::model::{Dialect, Field, KIND_URI, Register, Role, Root, Shape, StreamClass};
-use crate::plan::{Compiler, Known, Load, Steps};
-use crate::quirks::Quirks;
+use crate::compile::links::Linked;
+use crate::compile::plan::{Compiler, Known, Load, Steps};
+use crate::compile::quirks::Quirks;
+use crate::decode::decoder::Decoder;
+use crate::metadata::model::{Dialect, Field, KIND_URI, Register, Role, Root, Shape, StreamClass};
 
 /// What the fixed registers hold at the start of a packet, so that a role in a field that is absent shows as absent.
 /// It is no value that a size, an id, a counter or a time takes: not small, and not all ones.

@@ -8,9 +8,9 @@ use std::io;
 
 use super::trial::{Ending, Seen, Trial, Trials};
 use super::{LOOK_AHEAD, RUN};
-use crate::decoder::Guard;
-use crate::machine::State;
-use crate::reader::Open;
+use crate::decode::decoder::Guard;
+use crate::decode::machine::State;
+use crate::read::reader::Open;
 
 /// The place of the judged event among [`times`].
 pub const SUSPECT: usize = 2;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use tracemill_core::{Input, Scan, Segment, Segments, Stream, StreamInfo, TimeRange};
 
-use crate::chain::Chain;
-use crate::packet::Item;
-use crate::reader::Reader;
-use crate::schema::Schema;
-use crate::walk::{Extent, Walker};
+use crate::compile::schema::Schema;
+use crate::read::chain::Chain;
+use crate::read::packet::Item;
+use crate::read::reader::Reader;
+use crate::read::walk::{Extent, Walker};
 
 /// A segment covers about this many windows.
 const SEGMENT_WINDOWS: u64 = 8;

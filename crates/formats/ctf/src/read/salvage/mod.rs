@@ -29,12 +29,12 @@ use self::resume::{Resumption, Search};
 use self::times::Finding;
 use self::trial::{Ending, Trials};
 use self::wraps::Width;
-use crate::decoder::{Decoder, Guard, Stop};
-use crate::machine::{Fault, State};
-use crate::model::Register;
-use crate::packet::Packet;
-use crate::reader::Open;
-use crate::schema::StreamPlan;
+use crate::compile::schema::StreamPlan;
+use crate::decode::decoder::{Decoder, Guard, Stop};
+use crate::decode::machine::{Fault, State};
+use crate::metadata::model::Register;
+use crate::read::packet::Packet;
+use crate::read::reader::Open;
 
 /// A time is told from noise only if it has this many bits.
 const TELLING_BITS: u32 = 16;

@@ -4,8 +4,8 @@ use tracemill_core::cpu::Avx2;
 use tracemill_core::{Batch, ByteOrder, Extra, Type};
 use wide::{CmpEq, i8x16};
 
-use crate::model::{Encoding, Register, Scalar};
-use crate::plan::{Count, Load, Run, RunBytes, RunExtra, Step};
+use crate::compile::plan::{Count, Load, Run, RunBytes, RunExtra, Step};
+use crate::metadata::model::{Encoding, Register, Scalar};
 
 /// The most array elements in one event.
 pub const MAX_ELEMENTS: u64 = 1 << 24;
