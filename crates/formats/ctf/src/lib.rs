@@ -29,10 +29,10 @@ pub use read::trace::Ctf;
 
 /// The text of a metadata file, out of its packets.
 pub fn metadata_text(path: &Path) -> Result<String> {
-    Ok(metadata::read_text(path, &mut Vec::new())?.text)
+    Ok(metadata::text::read_text(path, &mut Vec::new())?.text)
 }
 
 /// Whether a file is a trace's metadata, in any dialect.
 pub fn is_metadata(path: &Path) -> bool {
-    metadata::read(path, || None, &mut Vec::new()).is_ok()
+    compile::metadata_file::read(path, || None, &mut Vec::new()).is_ok()
 }

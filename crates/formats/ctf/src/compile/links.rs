@@ -3,8 +3,8 @@
 use foldhash::{HashMap, HashSet};
 use tracemill_core::{Form, Type};
 
+use crate::metadata::flaw::{Flaw, Parsed};
 use crate::metadata::model::{Dialect, Field, Length, Location, Origin, Part, Register, Root, Shape, TraceClass};
-use crate::metadata::{Flaw, Parsed};
 
 /// A trace class with its links.
 pub struct Linked {

@@ -1,16 +1,15 @@
 //! A trace class made ready for reading: its event classes are in the catalog and its headers are compiled.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
 use tracemill_core::{
-    Catalog, ClassId, Clock, EventClass, Kind, Lane, Layout, Member, Pairing, Scale, Scan, SpanName, TraceInfo, Type,
-    held,
+    Catalog, ClassId, Clock, EventClass, Kind, Lane, Layout, Member, Pairing, Scale, SpanName, TraceInfo, Type,
 };
 
 use crate::compile::links::Linked;
-use crate::compile::plan::{Compiler, Known, Load, Steps};
+use crate::compile::load::Load;
+use crate::compile::plan::{Compiler, Known, Steps};
 use crate::compile::quirks::Quirks;
-use crate::decode::decoder::Decoder;
 use crate::metadata::model::{Dialect, Field, KIND_URI, Register, Role, Root, Shape, StreamClass};
 
 /// What the fixed registers hold at the start of a packet, so that a role in a field that is absent shows as absent.
@@ -26,8 +25,6 @@ pub struct Schema {
     pub header_widths: Widths,
     pub streams: Vec<StreamPlan>,
     pub registers: usize,
-    /// The decoders of the latest scan, which all of its streams share.
-    decoders: Mutex<(Weak<Scan>, Weak<[Decoder]>)>,
 }
 
 pub struct StreamPlan {
@@ -105,23 +102,12 @@ impl Schema {
             header_widths: Widths::of(&class.packet_header, None),
             registers: linked.registers() + streams.iter().map(|stream| stream.clocks.len()).max().unwrap_or(0),
             streams,
-            decoders: Mutex::new((Weak::new(), Weak::<[Decoder; 0]>::new())),
             linked,
         }
     }
 
     pub fn dialect(&self) -> Dialect {
         self.linked.class().dialect
-    }
-
-    /// One decoder for each stream class.
-    pub fn decoders(self: &Arc<Self>, scan: &Arc<Scan>) -> Arc<[Decoder]> {
-        let mut latest = held(self.decoders.lock());
-        latest.1.upgrade().filter(|_| latest.0.ptr_eq(&Arc::downgrade(scan))).unwrap_or_else(|| {
-            let decoders: Arc<[_]> = (0..self.streams.len()).map(|index| Decoder::new(self, index, scan)).collect();
-            *latest = (Arc::downgrade(scan), Arc::downgrade(&decoders));
-            decoders
-        })
     }
 }
 

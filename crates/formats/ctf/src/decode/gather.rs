@@ -6,61 +6,10 @@
 
 use tracemill_core::cpu::Avx2;
 
-use crate::compile::plan::{Load, RUN_BYTES, Run, RunBytes, RunExtra};
-
-/// Up to four consecutive slots of a run. Each pair lies within sixteen bytes.
-#[derive(Clone, Default)]
-#[repr(C, align(32))]
-pub struct Group {
-    /// For each field, which of its pair's sixteen bytes make its word, and which is its ninth.
-    words: [u64; 4],
-    ninths: [u64; 4],
-    shifts: [u64; 4],
-    ninth_shifts: [u64; 4],
-    masks: [u64; 4],
-    signs: [u64; 4],
-    /// The sign again, less the constant part of a reference.
-    offsets: [u64; 4],
-    /// All ones for a reference.
-    references: [u64; 4],
-    loads: [Load; 4],
-    starts: [u8; 2],
-    count: u8,
-}
-
-/// In a shuffle, bytes with the top bit set are zero.
-const NOTHING: u64 = u64::from_ne_bytes([0x80; 8]);
+use crate::compile::group::Group;
+use crate::compile::load::{RUN_BYTES, RunBytes};
 
 impl Group {
-    /// The groups that give a run's slots.
-    pub fn all(run: &Run) -> Vec<Self> {
-        let (mut groups, mut starts) = (vec![Self::default()], [None; 2]);
-        for (index, load) in run.loads.iter().enumerate() {
-            let (sources, mut lane) = (load.sources(), groups.last().map_or(0, |group| usize::from(group.count)));
-            let (first, last) = (sources.iter().flatten().min().copied(), sources.iter().flatten().max().copied());
-            if lane == 4 || starts[lane / 2].zip(last).is_some_and(|(start, last)| last - start >= 16) {
-                groups.push(Self::default());
-                (lane, starts) = (0, [None; 2]);
-            }
-            starts[lane / 2] = starts[lane / 2].or(first);
-            let start = starts[lane / 2].unwrap_or(0);
-            let picks = sources.map(|source| source.map_or(0x80, |source| source - start));
-            let reference = run.extras.iter().find_map(|extra| match *extra {
-                RunExtra::Reference(slot, value) if slot == index => Some(value),
-                _ => None,
-            });
-            let Some(group) = groups.last_mut() else { continue };
-            group.words[lane] = u64::from_le_bytes(std::array::from_fn(|byte| picks[byte]));
-            group.ninths[lane] = NOTHING << 8 | u64::from(picks[8]);
-            (group.shifts[lane], group.ninth_shifts[lane]) = (load.shift.into(), 64 - u64::from(load.shift));
-            (group.masks[lane], group.signs[lane]) = (load.mask, load.sign);
-            group.offsets[lane] = load.sign.wrapping_sub(reference.unwrap_or(0));
-            group.references[lane] = reference.map_or(0, |_| u64::MAX);
-            (group.loads[lane], group.starts[lane / 2], group.count) = (*load, start, lane as u8 + 1);
-        }
-        groups
-    }
-
     /// Appends the slots. `place` is the reference to the run's first byte.
     #[inline(always)]
     pub fn append(&self, cpu: Option<Avx2>, run: &RunBytes, place: u64, slots: &mut Vec<u64>) {

@@ -4,9 +4,12 @@ use tracemill_core::cpu::Avx2;
 use tracemill_core::{Batch, ByteOrder, Extra, Type};
 use wide::{CmpEq, i8x16};
 
-use crate::compile::plan::{Count, Load, Run, RunBytes, RunExtra, Step};
+use crate::compile::load::{Load, RunBytes, RunExtra};
+use crate::compile::plan::{Count, Run, Step};
 use crate::metadata::model::{Encoding, Register, Scalar};
 
+/// A batch ends early once it has this many slots.
+pub const BATCH_SLOTS: usize = 1 << 20;
 /// The most array elements in one event.
 pub const MAX_ELEMENTS: u64 = 1 << 24;
 /// The most of them that may take no bits.

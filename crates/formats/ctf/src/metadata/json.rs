@@ -6,8 +6,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use tracemill_core::EnvValue;
 
-use super::{Flaw, Ledger, Parsed};
-use crate::metadata::model::{MAX_ALIGN, MAX_BITS, MAX_DEPTH};
+use super::flaw::{Flaw, Parsed};
+use super::ledger::Ledger;
+use super::model::{MAX_ALIGN, MAX_BITS, MAX_DEPTH};
 
 /// A cause; the caller knows which fragment it is in.
 pub type Checked<T> = Result<T, String>;

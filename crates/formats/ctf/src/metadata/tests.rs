@@ -5,13 +5,15 @@ use std::path::Path;
 use tracemill_core::{Note, NoteKind};
 
 use crate::compile::links::Linked;
+use crate::compile::metadata_file;
 use crate::metadata::model::{EventRecordClass, Field, Root};
 
 /// Parses the content of a metadata file, and gives the notes too.
 pub fn read(bytes: impl AsRef<[u8]>) -> Result<(Linked, Vec<Note>), String> {
     let path = Path::new("metadata");
     let mut notes = Vec::new();
-    let linked = super::unwrap(path, bytes.as_ref(), &mut notes).and_then(|text| super::parse(path, &text, &mut notes));
+    let linked = super::text::unwrap(path, bytes.as_ref(), &mut notes)
+        .and_then(|text| metadata_file::parse(path, &text, &mut notes));
     linked.map(|linked| (linked, notes)).map_err(|error| error.to_string())
 }
 

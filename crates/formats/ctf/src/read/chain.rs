@@ -11,8 +11,9 @@ use tracemill_core::{Counters, Note, Scan, TimeRange};
 
 use crate::compile::schema::Schema;
 use crate::metadata::model::Dialect;
+use crate::read::marks::counters_key;
 use crate::read::packet::{Item, Packet};
-use crate::read::stream::{DataStream, StreamFile};
+use crate::read::shares::StreamFile;
 use crate::read::walk::Walker;
 
 pub struct Chain {
@@ -43,13 +44,14 @@ struct Loss {
 }
 
 impl Chain {
-    pub fn new(stream: &DataStream, scan: &Arc<Scan>) -> Self {
+    /// `identity` and `files` are the stream's.
+    pub fn new(schema: &Arc<Schema>, identity: u64, files: &[StreamFile], scan: &Arc<Scan>) -> Self {
         Self {
-            schema: stream.schema.clone(),
+            schema: schema.clone(),
             scan: scan.clone(),
-            identity: stream.identity,
-            files: stream.files.iter().map(|share| File { share: share.clone(), walker: None }).collect(),
-            queue: stream.files.iter().enumerate().map(|(index, file)| Reverse((file.begin, index))).collect(),
+            identity,
+            files: files.iter().map(|share| File { share: share.clone(), walker: None }).collect(),
+            queue: files.iter().enumerate().map(|(index, file)| Reverse((file.begin, index))).collect(),
             ready: VecDeque::new(),
             last: HashMap::default(),
         }
@@ -164,11 +166,6 @@ impl Loss {
         };
         Self { events, packets: rise.unwrap_or(0).saturating_sub(1), earlier_events: 0 }
     }
-}
-
-/// The number under which a growing stream keeps its counters from one scan to the next.
-pub fn counters_key(identity: u64, packet: &Packet) -> u64 {
-    identity ^ (packet.stream as u64).rotate_left(32) ^ packet.stream_id.unwrap_or(0)
 }
 
 /// Snapshots of one ring buffer overlap, so two files may have the same packet.

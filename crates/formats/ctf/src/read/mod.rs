@@ -2,11 +2,15 @@
 //!
 //! `trace` opens the folder. `walk` finds a file's packets, from each one's head (`packet`) and LTTng's `index`, and
 //! `shares` tells whose they are. `chain` joins a stream's files, `stream` cuts segments, and `reader` decodes a
-//! segment, with `salvage` to judge what looks wrong.
+//! segment, with `salvage` to judge what looks wrong in the `open_packet`. `packed` undoes compression and encryption,
+//! and `marks` keep the place in a trace that grows.
 
 mod chain;
 mod index;
-pub mod packet;
+mod marks;
+mod open_packet;
+mod packed;
+mod packet;
 mod reader;
 mod salvage;
 mod shares;

@@ -2,23 +2,20 @@
 
 use std::io;
 use std::iter::Peekable;
-use std::path::Path;
 use std::sync::Arc;
 
 use tracemill_core::{Batch, Input, MAX_EVENT_BYTES, Mark, Note, NoteKind, Scan, Segment};
 
 use crate::compile::schema::Schema;
-use crate::decode::decoder::{BATCH_SLOTS, Decoder, Guard, Stop};
-use crate::decode::machine::{Discard, Fault, Machine, State, extend};
+use crate::decode::decoder::{Decoder, Stop};
+use crate::decode::machine::{BATCH_SLOTS, Discard, Fault, Machine, State, extend};
 use crate::metadata::model::{Dialect, Register};
-use crate::read::chain::counters_key;
+use crate::read::marks::{EVENT_MARK, PACKET_MARK, counters_key};
+use crate::read::open_packet::{Findings, Open};
+use crate::read::packed;
 use crate::read::packet::{Headless, Item, Packet, run_head};
-use crate::read::salvage::{self, Findings, Salvager, Verdict};
-use crate::read::stream::DataStream;
+use crate::read::salvage::{self, Salvager, Verdict};
 
-/// The marks of a growing file: the next packet, and the next event of a packet that is partly read.
-pub const PACKET_MARK: u64 = 0;
-const EVENT_MARK: u64 = 1;
 /// A batch ends early once it has this many notes.
 const BATCH_NOTES: usize = 1000;
 /// The most bytes of a header and context that stand in for a lost one.
@@ -41,17 +38,6 @@ pub struct Reader {
     window: usize,
 }
 
-/// The packet that is being decoded.
-pub struct Open {
-    pub packet: Packet,
-    /// For an unpacked packet, the packet as it stands in its file.
-    packed: Option<Box<Packet>>,
-    /// Its header and context, once they are decoded and if later windows need them.
-    head: Option<Vec<u8>>,
-    pub guard: Guard,
-    pub findings: Findings,
-}
-
 /// The bytes that a batch holds.
 struct Held {
     input: Arc<Input>,
@@ -67,40 +53,6 @@ enum Pause {
     BatchEnded,
     /// The rest of a growing stream is left for a later scan.
     Waiting,
-}
-
-impl Open {
-    /// The bit at which the events that are there end.
-    pub fn end(&self) -> u64 {
-        self.packet.content_bits.min(self.packet.present * 8)
-    }
-
-    /// Whether some of its content is not in the file.
-    pub fn is_cut(&self) -> bool {
-        self.end() < self.packet.content_bits
-    }
-
-    /// Whether its header is lost, so that nothing tells its padding from its content.
-    pub fn is_headless(&self) -> bool {
-        self.packet.head_bits == 0 && self.head.as_ref().is_some_and(|head| !head.is_empty())
-    }
-
-    pub fn bytes_from(&self, bit: u64) -> u64 {
-        self.end().div_ceil(8).saturating_sub(bit / 8)
-    }
-
-    pub fn path(&self) -> &Path {
-        self.packet.input.path()
-    }
-
-    /// The offset in the file to report for a bit of the packet.
-    pub fn offset(&self, bit: u64) -> u64 {
-        self.packed.as_ref().map_or(self.packet.offset + bit / 8, |packed| packed.offset)
-    }
-
-    fn in_file(&self) -> &Packet {
-        self.packed.as_deref().unwrap_or(&self.packet)
-    }
 }
 
 impl Segment for Reader {
@@ -151,21 +103,22 @@ impl Segment for Reader {
 
 impl Reader {
     pub fn new(
-        stream: &DataStream,
+        schema: &Arc<Schema>,
+        identity: u64,
         decoders: Arc<[Decoder]>,
         scan: &Arc<Scan>,
         items: Box<dyn Iterator<Item = Item> + Send>,
         end: u64,
     ) -> Self {
         Self {
-            schema: stream.schema.clone(),
-            identity: stream.identity,
+            schema: schema.clone(),
+            identity,
             decoders,
             scan: scan.clone(),
             items: items.peekable(),
             end,
             open: None,
-            state: State { registers: vec![0; stream.schema.registers], ..State::default() },
+            state: State { registers: vec![0; schema.registers], ..State::default() },
             has_begun: false,
             window: scan.window,
         }
@@ -189,11 +142,11 @@ impl Reader {
         let mut open = Open { packet, packed: None, head: None, guard, findings: Findings::default() };
         if open.packet.packed {
             batch.consumed += open.packet.present;
-            match crate::codec::unpack(&self.schema, &open.packet) {
+            match packed::unpack(&self.schema, &open.packet) {
                 Ok(plain) => open.packed = Some(Box::new(std::mem::replace(&mut open.packet, plain))),
                 Err(failure) => {
                     self.mark_next_packet(&open.packet);
-                    return batch.note(failure.note(&open.packet));
+                    return batch.note(packed::damage(&open.packet, &failure));
                 }
             }
         }

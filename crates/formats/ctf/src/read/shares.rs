@@ -10,7 +10,6 @@ use crate::compile::schema::Schema;
 use crate::metadata::model::Register;
 use crate::read::index;
 use crate::read::packet::{Item, Packet};
-use crate::read::stream::StreamFile;
 use crate::read::walk::{Extent, Walker};
 
 /// The most streams that are told apart in one file.
@@ -23,6 +22,24 @@ pub struct Share {
     pub first: Option<Packet>,
     /// What tells it from the file's other streams, to be added to the file's name.
     pub suffix: String,
+}
+
+/// A stream's share of one file.
+#[derive(Clone)]
+pub struct StreamFile {
+    pub input: Arc<Input>,
+    /// The time at which its first packet begins.
+    pub begin: u64,
+    /// Its packets, if other streams have some in the file too.
+    pub route: Option<Arc<[Extent]>>,
+    /// Whether it has the file's first packet, which makes it the one stream that lists the file as its own.
+    pub is_first_in_file: bool,
+}
+
+impl StreamFile {
+    pub fn size(&self) -> u64 {
+        self.route.as_ref().map_or(self.input.size(), |route| route.iter().map(|extent| extent.present).sum())
+    }
 }
 
 /// What tells one stream's packets from another's.

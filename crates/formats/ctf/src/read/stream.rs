@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tracemill_core::{Input, Scan, Segment, Segments, Stream, StreamInfo, TimeRange};
+use tracemill_core::{Scan, Segment, Segments, Stream, StreamInfo, TimeRange};
 
 use crate::compile::schema::Schema;
+use crate::decode::cache::DecoderCache;
 use crate::read::chain::Chain;
 use crate::read::packet::Item;
 use crate::read::reader::Reader;
-use crate::read::walk::{Extent, Walker};
+use crate::read::shares::StreamFile;
+use crate::read::walk::Walker;
 
 /// A segment covers about this many windows.
 const SEGMENT_WINDOWS: u64 = 8;
@@ -17,29 +19,13 @@ const SEGMENT_WINDOWS: u64 = 8;
 pub struct DataStream {
     pub info: Arc<StreamInfo>,
     pub schema: Arc<Schema>,
+    /// Shared with the trace's other streams.
+    pub decoders: Arc<DecoderCache>,
     /// The index of its stream class.
     pub class: usize,
     /// Stays the same while the trace grows, whichever files the stream has.
     pub identity: u64,
     pub files: Vec<StreamFile>,
-}
-
-/// A stream's share of one file.
-#[derive(Clone)]
-pub struct StreamFile {
-    pub input: Arc<Input>,
-    /// The time at which its first packet begins.
-    pub begin: u64,
-    /// Its packets, if other streams have some in the file too.
-    pub route: Option<Arc<[Extent]>>,
-    /// Whether it has the file's first packet, which makes it the one stream that lists the file as its own.
-    pub is_first_in_file: bool,
-}
-
-impl StreamFile {
-    pub fn size(&self) -> u64 {
-        self.route.as_ref().map_or(self.input.size(), |route| route.iter().map(|extent| extent.present).sum())
-    }
 }
 
 impl Stream for DataStream {
@@ -48,11 +34,11 @@ impl Stream for DataStream {
     }
 
     fn segments(self: Arc<Self>, scan: Arc<Scan>) -> Segments {
-        let decoders = self.schema.decoders(&scan);
-        let mut items = Chain::new(&self, &scan);
+        let decoders = self.decoders.for_scan(&scan);
+        let mut items = Chain::new(&self.schema, self.identity, &self.files, &scan);
         let independent = self.schema.streams.get(self.class).is_some_and(|plan| plan.has_independent_packets());
         if !independent || scan.is_growing() {
-            let reader = Reader::new(&self, decoders, &scan, Box::new(items), u64::MAX);
+            let reader = Reader::new(&self.schema, self.identity, decoders, &scan, Box::new(items), u64::MAX);
             return Box::new(std::iter::once(Box::new(reader) as Box<dyn Segment>));
         }
         Box::new(std::iter::from_fn(move || {
@@ -70,7 +56,8 @@ impl Stream for DataStream {
             if taken.is_empty() {
                 return None;
             }
-            let reader = Reader::new(&self, decoders.clone(), &scan, Box::new(taken.into_iter()), end);
+            let reader =
+                Reader::new(&self.schema, self.identity, decoders.clone(), &scan, Box::new(taken.into_iter()), end);
             Some(Box::new(reader) as Box<dyn Segment>)
         }))
     }
@@ -93,7 +80,7 @@ impl Stream for DataStream {
     fn extent(&self) -> Option<TimeRange> {
         let plan = self.schema.streams.get(self.class).filter(|plan| plan.has_independent_packets())?;
         let mut extent = None;
-        for item in Chain::new(self, &Arc::new(Scan::whole())) {
+        for item in Chain::new(&self.schema, self.identity, &self.files, &Arc::new(Scan::whole())) {
             if let Item::Packet(packet) = item {
                 let (begin, end) = (packet.begin?, packet.end.filter(|&end| end != u64::MAX)?);
                 let range =

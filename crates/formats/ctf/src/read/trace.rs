@@ -12,12 +12,14 @@ use tracemill_core::{
     ByteOrder, Error, Format, Found, Input, Note, Opening, Result, Source, Stream, StreamInfo, TraceInfo,
 };
 
-use crate::codec::{self, Failure};
+use crate::codec::Failure;
 use crate::compile::links::Linked;
+use crate::compile::metadata_file;
 use crate::compile::schema::Schema;
-use crate::metadata;
+use crate::decode::cache::DecoderCache;
 use crate::metadata::model::{PACKET_MAGIC, Register};
 use crate::read::index;
+use crate::read::packed;
 use crate::read::packet::{HeadParser, Packet};
 use crate::read::shares::{Share, first_packets, shares};
 use crate::read::stream::DataStream;
@@ -68,7 +70,7 @@ impl Format for Ctf {
         let mut namesakes: HashMap<_, Vec<usize>> = HashMap::default();
         for found in found {
             let path = opening.metadata.clone().unwrap_or_else(|| found.path.join("metadata"));
-            let linked = match metadata::read(&path, || order_of_streams(&found.path), &mut opening.notes) {
+            let linked = match metadata_file::read(&path, || order_of_streams(&found.path), &mut opening.notes) {
                 Ok(linked) => linked,
                 Err(error) => {
                     opening.failures.push((path, error));
@@ -147,6 +149,7 @@ fn open(Parts { linked, metadata, found }: Parts<'_>, opening: &mut Opening) -> 
     // The folder may be reached by other paths from one round to the next.
     let home = info.metadata.as_ref().filter(|_| opening.growing && info.uuid.is_none());
     let home = home.and_then(|path| path.canonicalize().ok());
+    let decoders = Arc::new(DecoderCache::new(&schema));
     let streams = streams.into_iter().map(|(key, mut shares)| {
         shares.sort_by_key(|(_, share)| share.file.begin);
         let (name, earliest) = &shares[0];
@@ -163,7 +166,8 @@ fn open(Parts { linked, metadata, found }: Parts<'_>, opening: &mut Opening) -> 
             size: shares.iter().map(|(_, share)| share.file.size()).sum(),
         });
         let files = shares.into_iter().map(|(_, share)| share.file).collect();
-        Arc::new(DataStream { info, schema: schema.clone(), class, identity, files }) as Arc<dyn Stream>
+        Arc::new(DataStream { info, schema: schema.clone(), decoders: decoders.clone(), class, identity, files })
+            as Arc<dyn Stream>
     });
     let classes = schema.streams.iter().flat_map(|plan| plan.classes.iter().copied()).collect();
     Ok(Source { streams: streams.collect(), info, classes: Some(classes) })
@@ -237,7 +241,7 @@ fn check_key<'a>(schema: &Arc<Schema>, firsts: impl Iterator<Item = &'a Packet>,
     let packets = firsts.take(4).flat_map(|first| first_packets(schema, &first.input).take(4));
     let mut refusal = None;
     for packet in packets.filter(|packet| packet.encrypted) {
-        match codec::unpack(schema, &packet) {
+        match packed::unpack(schema, &packet) {
             Err(Failure::NoKey) => {
                 return Err(Error::file(path, "the trace is encrypted").advise("Give its key with --key-file FILE."));
             }

@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering;
 
 use tracemill_core::{Appender, Error, Event, Omissions, Result};
 
+use super::blueprint::{Blueprint, EventPlan, Head};
 use super::encode::Encoded;
-use super::{Blueprint, EventPlan, FinishedPacket, Head, Settings};
+use super::settings::{FinishedPacket, Settings};
 use crate::codec;
 use crate::metadata::model::Dialect;
 

@@ -5,8 +5,10 @@ use std::sync::atomic::Ordering;
 
 use tracemill_core::{Event, Note, NoteKind, Omissions, Result};
 
+use super::blueprint::Head;
+use super::classes::{Classes, Group, Planned, Timing};
 use super::file::StreamFile;
-use super::{Classes, Group, Head, Planned, Settings, Timing};
+use super::settings::Settings;
 use crate::metadata::model::Dialect;
 
 /// How many files a stream whose clock steps back is split into, at most.

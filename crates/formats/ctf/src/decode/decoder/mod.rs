@@ -1,5 +1,6 @@
 //! Decodes the events of one stream class for one scan. Most take the loops in [`quick`].
 
+mod body;
 mod quick;
 #[cfg(test)]
 mod tests;
@@ -10,22 +11,18 @@ use foldhash::HashMap;
 use tracemill_core::cpu::accelerated;
 use tracemill_core::{ClassId, EventClass, Layout, Member, Record, Scan, Scope, TimeRange, Type, held};
 
-use crate::compile::plan::{Compiler, RUN_BYTES, Run, Step, Steps};
+use self::body::Body;
+use crate::compile::plan::{Compiler, Step};
 use crate::compile::quirks::Quirks;
 use crate::compile::schema::{FastHeader, Schema, StreamPlan};
-use crate::decode::gather::Group;
-use crate::decode::machine::{Fault, Machine, Stepped};
+use crate::decode::guard::Guard;
+use crate::decode::machine::{BATCH_SLOTS, Fault, Machine, Stepped};
 use crate::metadata::model::{Dialect, Register, Root, StreamClass};
 
 /// Event ids below this are found by index.
 const DENSE_IDS: u64 = 1 << 16;
 /// The most combinations of event class and missing fields in a proposal 1.6 stream class.
 pub const MAX_PATTERNS: usize = 1 << 16;
-/// A batch ends early once it has this many slots.
-pub const BATCH_SLOTS: usize = 1 << 20;
-
-/// The runs among this many of a class's steps are read four fields at a time.
-const GATHERED_STEPS: usize = 32;
 
 /// A class's index, and which of its fields are missing.
 type Pattern = (usize, Vec<bool>);
@@ -56,37 +53,6 @@ struct Outside {
     before: Option<u64>,
     /// Events from this time on are after it.
     after: Option<u64>,
-}
-
-/// All of an event but its header.
-pub(crate) struct Body {
-    class: ClassId,
-    wanted: bool,
-    first: Run,
-    /// The first run's slots, for the quick loop.
-    group: Group,
-    further_groups: Box<[Group]>,
-    rest: Steps,
-    /// After the usual header: the bytes from the event's start to its first run's, and to the next event's. The
-    /// latter is `usize::MAX` unless both are the same for every event.
-    offset: usize,
-    stride: usize,
-}
-
-/// Which times make the loop stop for a closer look.
-#[derive(Clone, Copy)]
-pub struct Guard {
-    /// The last event's time.
-    pub last: u64,
-    /// The time of the event before that one.
-    pub before_last: u64,
-    /// A step back counts as larger than this, unless it is `u64::MAX`.
-    pub max_step: u64,
-    pub ceiling: u64,
-    /// A time with none of these bits set may be blank memory; zero if that cannot be told.
-    pub blank_mask: u64,
-    /// The events before this bit have passed the closer look already. None of them steps back.
-    pub trusted_until: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -328,35 +294,6 @@ impl Decoder {
     }
 }
 
-impl Body {
-    fn new(class: ClassId, wanted: bool, mut steps: Vec<Step>, header: Option<&FastHeader>) -> Self {
-        let first = if let Some(Step::Run(run)) = steps.first_mut() { Some(std::mem::take(run)) } else { None };
-        let (mut rest, first) = (steps.split_off(first.is_some().into()), first.unwrap_or_default());
-        for step in rest.iter_mut().take(GATHERED_STEPS) {
-            if let Step::Run(run) = step {
-                run.groups = Group::all(run);
-            }
-        }
-        let mut groups = Group::all(&first);
-        let (offset, stride) = header
-            .filter(|header| rest.is_empty() && header.gap.is_none() && first.mask <= header.mask)
-            .map(|header| ((header.bits + first.mask) & !first.mask, header.mask))
-            .map(|(start, mask)| ((start / 8) as usize, (((start + first.bits + mask) & !mask) / 8) as usize))
-            .filter(|&(offset, stride)| offset < RUN_BYTES && stride > 0)
-            .unwrap_or((0, usize::MAX));
-        Self {
-            class,
-            wanted,
-            first,
-            group: groups.remove(0),
-            further_groups: groups.into(),
-            rest: rest.into(),
-            offset,
-            stride,
-        }
-    }
-}
-
 impl Outside {
     /// Goes on for as long as events are surely outside the range. Whatever stops it, the full decoder meets next.
     fn pass_over(&self, machine: &mut Machine<'_>, guard: &mut Guard, records: &mut Vec<Record>) {
@@ -370,24 +307,5 @@ impl Outside {
         self.lean.events(machine, &mut narrowed, 0, records);
         guard.before_last = narrowed.before_last;
         guard.last = narrowed.last;
-    }
-}
-
-impl Guard {
-    /// Whether the next event may have this time with no closer look, were its memory known not to be blank.
-    #[inline(always)]
-    pub fn is_in_step(&self, cycles: u64) -> bool {
-        cycles.wrapping_sub(self.last) <= self.max_step && cycles <= self.ceiling
-    }
-
-    #[inline(always)]
-    fn is_odd(&self, cycles: u64) -> bool {
-        !self.is_in_step(cycles) || (cycles & self.blank_mask == 0 && self.blank_mask != 0)
-    }
-
-    #[inline(always)]
-    fn advance(&mut self, cycles: u64) {
-        self.before_last = self.last;
-        self.last = cycles;
     }
 }

@@ -5,10 +5,11 @@ use std::sync::OnceLock;
 use tracemill_core::cpu::{Avx2, accelerated};
 use tracemill_core::{Batch, Record};
 
-use super::{BATCH_SLOTS, Body, Guard};
-use crate::compile::plan::{RUN_BYTES, RunBytes};
+use super::body::Body;
+use crate::compile::load::{RUN_BYTES, RunBytes};
 use crate::compile::schema::{FastHeader, Gap};
-use crate::decode::machine::Machine;
+use crate::decode::guard::Guard;
+use crate::decode::machine::{BATCH_SLOTS, Machine};
 
 /// After this many events of fixed size in a row, the loop for those is worth entering.
 const STREAK: u32 = 4;

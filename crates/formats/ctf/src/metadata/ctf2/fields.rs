@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use serde_json::Value;
 use tracemill_core::{ByteOrder, Form, Int, Label, Type};
 
-use super::Parser;
+use super::parser::Parser;
 use crate::metadata::json::{self, Checked, Object};
 use crate::metadata::model::{Encoding, Field, Length, Location, Origin, Part, Register, Role, Root, Scalar, Shape};
 

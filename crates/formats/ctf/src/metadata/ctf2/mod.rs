@@ -1,52 +1,25 @@
 //! CTF2-SPEC-2.0's metadata, and that of its release candidates. This file has the fragments.
 
 mod fields;
+mod names;
+mod parser;
 pub mod print;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 use tracemill_core::{Clock, Identity, Rounding};
 
+use self::names::{BABELTRACE, LOG_LEVELS, LTTNG};
+use self::parser::Parser;
 use super::json::{self, Checked, Object};
-use super::{Flaw, Ledger, Parsed, Text, parse_uuid};
+use crate::metadata::flaw::{Flaw, Parsed};
+use crate::metadata::ledger::Ledger;
 use crate::metadata::model::{Dialect, EventRecordClass, Field, Register, Role, Root, Shape, StreamClass, TraceClass};
-
-/// The attribute namespace in which babeltrace2 keeps what CTF 1.8 had and CTF 2 has not.
-const BABELTRACE: &str = "babeltrace.org,2020";
-/// LTTng writes the same attributes under its own.
-const LTTNG: &str = "lttng.org,2009";
-const LOG_LEVELS: [&str; 15] = [
-    "emergency",
-    "alert",
-    "critical",
-    "error",
-    "warning",
-    "notice",
-    "info",
-    "debug:system",
-    "debug:program",
-    "debug:process",
-    "debug:module",
-    "debug:unit",
-    "debug:function",
-    "debug:line",
-    "debug",
-];
-
-struct Parser<'l> {
-    ledger: &'l mut Ledger,
-    /// Where the current fragment starts.
-    at: usize,
-    aliases: HashMap<String, Field>,
-    class: TraceClass,
-    has_trace: bool,
-    is_draft: bool,
-    event_ids: HashSet<(u64, u64)>,
-}
+use crate::metadata::text::Text;
+use crate::metadata::uuids::parse_uuid;
 
 pub fn parse(source: &Text, ledger: &mut Ledger) -> Parsed<TraceClass> {
     if !source.text.starts_with('\x1e') {
@@ -90,36 +63,6 @@ impl Parser<'_> {
             other => return Err(format!("the type `{other:.60}` is not allowed here")),
         }
         self.close(&object)
-    }
-
-    fn quirk(&mut self, cause: impl std::fmt::Display) {
-        self.ledger.quirk(self.at, cause);
-    }
-
-    fn draft(&mut self) {
-        if !std::mem::replace(&mut self.is_draft, true) {
-            self.quirk("the metadata follows a draft of CTF 2, not CTF2-SPEC-2.0");
-        }
-    }
-
-    /// Checks the properties that any object may have, and that it has no others.
-    fn close(&mut self, object: &Object<'_>) -> Checked<()> {
-        object.get("attributes", json::map)?;
-        if object.get("user-attributes", json::map)?.is_some() {
-            self.draft();
-        }
-        for (namespace, names) in object.get("extensions", json::map)?.into_iter().flatten() {
-            let name = names.as_object().and_then(|names| names.keys().next()).map_or("", String::as_str);
-            if names.as_object().is_none_or(|names| !names.is_empty()) {
-                return Err(format!(
-                    "the extension `{name}` of `{namespace}` is needed to decode the trace, and is not supported"
-                ));
-            }
-        }
-        if let Some(key) = object.unknown() {
-            self.quirk(format_args!("the property `{key:.60}` is unknown, and is ignored"));
-        }
-        Ok(())
     }
 
     fn identity(object: &Object<'_>) -> Checked<Option<String>> {

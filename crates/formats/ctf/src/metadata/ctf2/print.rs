@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 use tracemill_core::{Clock, Form, Identity, Label, Type};
 
 use super::fields::ROLES;
-use super::{BABELTRACE, LOG_LEVELS};
+use super::names::{BABELTRACE, LOG_LEVELS};
 use crate::metadata::json::{environment_value, number, present};
 use crate::metadata::model::{Field, Length, Role, Scalar, Shape, TraceClass};
-use crate::metadata::uuid_text;
+use crate::metadata::uuids::uuid_text;
 
 pub fn print(class: &TraceClass) -> String {
     let root = |root: &Option<Field>| root.as_ref().map(field);

@@ -3,7 +3,8 @@
 use serde_json::Value;
 use tracemill_core::{ByteOrder, Form, Int, Label, Type};
 
-use super::{Parser, SOLE_MEMBER, STD};
+use super::names::{SOLE_MEMBER, STD};
+use super::parser::Parser;
 use crate::metadata::json::{self, Checked, Object};
 use crate::metadata::model::{Encoding, Field, Length, Location, Origin, Part, Root, Scalar, Shape};
 

@@ -1,6 +1,8 @@
 //! CTF2-PROP-1.0's metadata. This file has the fragments and their tags.
 
 mod fields;
+mod names;
+mod parser;
 pub mod print;
 #[cfg(test)]
 mod tests;
@@ -9,43 +11,15 @@ use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 use tracemill_core::{ByteOrder, Clock};
 
+use self::names::{CLOCK_AFTER, CLOCK_NOW, SOLE_MEMBER, STD, TAGS};
+use self::parser::Parser;
 use super::json::{self, Checked, Object};
-use super::{Flaw, Ledger, Parsed, parse_uuid};
+use crate::metadata::flaw::{Flaw, Parsed};
+use crate::metadata::ledger::Ledger;
 use crate::metadata::model::{
     Dialect, EventRecordClass, Field, Origin, Register, Role, Root, Shape, StreamClass, TraceClass,
 };
-
-/// The namespace of the standard user attributes.
-const STD: &str = "diamon.org/ctf/ns/std";
-/// The member under which a root that is no structure is shown.
-const SOLE_MEMBER: &str = "value";
-const TAGS: [(&str, Register); 9] = [
-    ("magic", Register::Magic),
-    ("uuid", Register::Uuid),
-    ("data-stream-class-id", Register::StreamClassId),
-    ("data-stream-id", Register::StreamId),
-    ("packet-total-size", Register::TotalSize),
-    ("packet-content-size", Register::ContentSize),
-    ("packet-sequence-number", Register::Sequence),
-    ("discarded-event-record-count", Register::Discarded),
-    ("event-record-class-id", Register::EventId),
-];
-const CLOCK_NOW: &str = "update-data-stream-clock-now";
-const CLOCK_AFTER: &str = "update-data-stream-clock-after-packet";
-
-struct Parser<'l> {
-    ledger: &'l mut Ledger,
-    /// Where the current fragment starts.
-    at: usize,
-    aliases: HashMap<String, Field>,
-    class: TraceClass,
-    has_trace: bool,
-    has_default_order: bool,
-    uses_default_order: bool,
-    /// The roots in scope that were no structure, and so were put in one.
-    wrapped: [bool; 6],
-    event_ids: HashSet<(u64, u64)>,
-}
+use crate::metadata::uuids::parse_uuid;
 
 pub fn parse(text: &str, ledger: &mut Ledger) -> Parsed<TraceClass> {
     let fragments = json::fragments(text, text.find('[').map_or(0, |at| at + 1), b",]", ledger)?;
@@ -104,10 +78,6 @@ impl Parser<'_> {
             other => self.quirk(format_args!("the fragment `{other:.60}` is unknown, and is ignored")),
         }
         Ok(())
-    }
-
-    fn quirk(&mut self, cause: impl std::fmt::Display) {
-        self.ledger.quirk(self.at, cause);
     }
 
     fn trace(&mut self, object: &Object<'_>, value: &Value) -> Checked<()> {

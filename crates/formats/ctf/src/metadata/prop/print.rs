@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 use tracemill_core::{Form, Type};
 
 use super::fields::ROOTS;
-use super::{CLOCK_AFTER, CLOCK_NOW, STD, TAGS};
+use super::names::{CLOCK_AFTER, CLOCK_NOW, STD, TAGS};
 use crate::metadata::json::{environment_value, number, present};
 use crate::metadata::model::{Field, Length, Register, Role, Root, Scalar, Shape, TraceClass};
-use crate::metadata::uuid_text;
+use crate::metadata::uuids::uuid_text;
 
 pub fn print(class: &TraceClass) -> String {
     let root = |root: &Option<Field>| root.as_ref().map(field);

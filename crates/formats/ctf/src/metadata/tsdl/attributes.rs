@@ -1,11 +1,8 @@
 //! The `key = value;` and `key := type;` entries between a block's braces.
 
-use tracemill_core::ByteOrder;
-
-use super::Parser;
-use super::lexer::{Token, Tokens, unescape};
+use crate::metadata::flaw::{Flaw, Parsed};
 use crate::metadata::model::{Field, MAX_ALIGN, Shape};
-use crate::metadata::{Flaw, Parsed, parse_uuid};
+use crate::metadata::uuids::parse_uuid;
 
 #[derive(Clone)]
 pub enum Value {
@@ -25,114 +22,6 @@ pub struct Attribute {
 pub struct Attributes {
     pub at: usize,
     pub entries: Vec<Attribute>,
-}
-
-impl Parser<'_, '_> {
-    /// Parses `{ … }`, in a scope of its own.
-    pub(super) fn attributes(&mut self) -> Parsed<Attributes> {
-        let mut block = Attributes { at: self.tokens.at(), entries: Vec::new() };
-        self.enter()?;
-        while !self.tokens.eat("}") {
-            if self.tokens.eat(";") {
-                continue;
-            }
-            if !self.is_attribute() {
-                self.declaration()?;
-                continue;
-            }
-            let at = self.tokens.at();
-            let key = self.tokens.path()?.join(".");
-            if self.early && self.tokens.peek() == Token::Mark("{") {
-                let inner = self.attributes()?.entries.into_iter();
-                block.entries.extend(inner.map(|entry| Attribute { key: format!("{key}.{}", entry.key), ..entry }));
-                continue;
-            }
-            let value = if self.tokens.eat(":=") {
-                Value::Type(self.type_specifier(false)?)
-            } else {
-                self.tokens.expect("=")?;
-                let takes_type = self.early && (key == "fields" || key.contains("_type"));
-                if takes_type { Value::Type(self.type_specifier(false)?) } else { self.value()? }
-            };
-            self.tokens.expect(";")?;
-            block.entries.push(Attribute { key, at, value });
-        }
-        self.leave();
-        Ok(block)
-    }
-
-    /// Takes an attribute out of a block; if it is repeated, the last one counts.
-    pub(super) fn take(&mut self, block: &mut Attributes, key: &str) -> Option<Attribute> {
-        let mut found = block.entries.extract_if(.., |entry| entry.key == key);
-        let first = found.next()?;
-        let Some(last) = found.last() else { return Some(first) };
-        self.ledger.quirk(last.at, format_args!("`{key}` is given twice; the last one counts"));
-        Some(last)
-    }
-
-    /// Takes and converts an attribute that may be missing.
-    pub(super) fn get<T>(
-        &mut self,
-        block: &mut Attributes,
-        key: &str,
-        read: impl FnOnce(&Attribute) -> Parsed<T>,
-    ) -> Parsed<Option<T>> {
-        self.take(block, key).as_ref().map(read).transpose()
-    }
-
-    pub(super) fn need<T>(
-        &mut self,
-        block: &mut Attributes,
-        key: &str,
-        read: impl FnOnce(&Attribute) -> Parsed<T>,
-    ) -> Parsed<T> {
-        self.get(block, key, read)?.ok_or_else(|| Flaw::new(block.at, format_args!("this block needs `{key}`")))
-    }
-
-    /// Takes and converts an attribute that must be a bare word; quotes around it are a quirk.
-    pub(super) fn keyword<T: Copy>(
-        &mut self,
-        block: &mut Attributes,
-        key: &str,
-        words: &[(&str, T)],
-    ) -> Parsed<Option<T>> {
-        let Some(attribute) = self.take(block, key) else { return Ok(None) };
-        if matches!(attribute.value, Value::Quoted(_)) {
-            self.ledger.quirk(attribute.at, format_args!("the value of `{key}` should not be in quotes"));
-        }
-        let text = if let Value::Int(number) = attribute.value { number.to_string() } else { attribute.text()? };
-        let found =
-            words.iter().find(|(spellings, _)| spellings.split(' ').any(|word| word.eq_ignore_ascii_case(&text)));
-        let firsts = || words.iter().filter_map(|(spellings, _)| spellings.split(' ').next()).collect::<Vec<_>>();
-        found.map(|(_, value)| Some(*value)).ok_or_else(|| attribute.wrong(&format!("one of {}", firsts().join(", "))))
-    }
-
-    pub(super) fn flag(&mut self, block: &mut Attributes, key: &str) -> Parsed<bool> {
-        Ok(self.keyword(block, key, &[("true 1", true), ("false 0", false)])?.unwrap_or(false))
-    }
-
-    /// `None` stands for the trace's own order.
-    pub(super) fn byte_order(&mut self, block: &mut Attributes) -> Parsed<Option<ByteOrder>> {
-        let orders = [("le", Some(ByteOrder::Little)), ("be network", Some(ByteOrder::Big)), ("native", None)];
-        Ok(self.keyword(block, "byte_order", &orders)?.flatten())
-    }
-
-    /// Whether an attribute is next, and not the declaration of a type.
-    fn is_attribute(&self) -> bool {
-        matches!(self.tokens.peek_at(1), Token::Mark("=" | ":=" | "." | "->")) || !self.is_declaration()
-    }
-
-    fn value(&mut self) -> Parsed<Value> {
-        match self.tokens.inside_parentheses().peek() {
-            Token::Quoted(text) => self.tokens.parenthesized(|tokens| {
-                tokens.advance();
-                Ok(Value::Quoted(unescape(text)))
-            }),
-            Token::Word(_) => Ok(Value::Name(unescape(&self.tokens.parenthesized(Tokens::path)?.join(".")))),
-            Token::Number(_) | Token::Mark("-" | "+") => Ok(Value::Int(self.tokens.integer()?)),
-            _ => Err(self.tokens.expected("a value")),
-        }
-    }
 }
 
 impl Attribute {

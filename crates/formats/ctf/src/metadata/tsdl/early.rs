@@ -2,11 +2,11 @@
 
 use tracemill_core::{ByteOrder, Clock, Int, Type};
 
-use super::Parser;
-use super::attributes::{Attribute, Attributes, Value};
+use super::attributes::{Attribute, Attributes};
 use super::lexer::{Token, Tokens};
+use super::parser::Parser;
+use crate::metadata::flaw::{Flaw, Parsed};
 use crate::metadata::model::{Field, Length, Location, Origin, Part, Register, Role, Scalar, Shape, StreamClass};
-use crate::metadata::{Flaw, Parsed};
 
 pub const CLOCK: &str = "default";
 /// The length of the extended header's bitmap of missing fields.
@@ -77,24 +77,6 @@ impl Parser<'_, '_> {
             }
         };
         Some(Field::integer(Int::new(bits, signed)))
-    }
-
-    pub(super) fn spelled_array(&mut self) -> Parsed<Field> {
-        let block = &mut self.attributes()?;
-        let length = match self.get(block, "length_type", Attribute::integer_type)? {
-            Some(prefix) => Length::Prefix(Box::new(prefix)),
-            None => self.need(block, "length", |length| match &length.value {
-                Value::Name(name) => field_count(name, length.at).ok_or_else(|| length.wrong("an integer")),
-                _ => length.unsigned().map(Length::Fixed),
-            })?,
-        };
-        Ok(Self::array(length, self.need(block, "elem_type", Attribute::field)?))
-    }
-
-    pub(super) fn spelled_bitfield(&mut self) -> Parsed<Field> {
-        let block = &mut self.attributes()?;
-        let unit = self.need(block, "unit_type", Attribute::integer_type)?;
-        Self::bitfield(block.at, unit, self.need(block, "size", Attribute::signed)?)
     }
 
     pub(super) fn bitfield(at: usize, mut unit: Field, bits: i128) -> Parsed<Field> {

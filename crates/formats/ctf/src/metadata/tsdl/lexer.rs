@@ -1,6 +1,7 @@
 //! TSDL's tokens, and a cursor over them. Combinators are slower on a kernel trace's large metadata.
 
-use crate::metadata::{Flaw, Ledger, Parsed};
+use crate::metadata::flaw::{Flaw, Parsed};
+use crate::metadata::ledger::Ledger;
 
 const MEANINGLESS: &str = "this character has no meaning in TSDL";
 

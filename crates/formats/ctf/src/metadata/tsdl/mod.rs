@@ -1,40 +1,28 @@
 //! TSDL, the metadata language of CTF 1.8 and of proposal 1.6. This file has its top-level blocks.
 
 mod attributes;
-mod declarations;
 pub mod early;
+mod grammar;
+mod keywords;
 mod lexer;
+mod parser;
 pub mod print;
 mod roles;
+mod scopes;
 #[cfg(test)]
 mod tests;
-mod types;
 
 use foldhash::{HashMap, HashSet};
-use tracemill_core::{ByteOrder, Clock, EnvValue, Rounding};
+use tracemill_core::{Clock, EnvValue, Rounding};
 
 use self::attributes::{Attribute, Attributes, Value};
+pub use self::keywords::is_keyword;
 use self::lexer::{Token, Tokens};
-pub use self::types::is_keyword;
-use super::{Flaw, Ledger, Parsed, Text};
+use self::parser::Parser;
+use crate::metadata::flaw::{Flaw, Parsed};
+use crate::metadata::ledger::Ledger;
 use crate::metadata::model::{Dialect, EventRecordClass, Field, StreamClass, TraceClass};
-
-struct Parser<'a, 'l> {
-    tokens: Tokens<'a>,
-    ledger: &'l mut Ledger,
-    /// The named types of each open block, outermost first.
-    scopes: Vec<HashMap<String, Field>>,
-    /// The integer types so far, by their text.
-    integers: HashMap<&'a str, Field>,
-    /// Whether this is proposal 1.6.
-    early: bool,
-    word_size: u32,
-    packet_order: Option<ByteOrder>,
-    has_trace: bool,
-    class: TraceClass,
-    /// Each event, where it stands, and the stream that it names.
-    events: Vec<(EventRecordClass, usize, Option<u64>)>,
-}
+use crate::metadata::text::Text;
 
 pub fn parse(source: &Text, ledger: &mut Ledger) -> Parsed<TraceClass> {
     let tokens = Tokens::new(&source.text, ledger);
@@ -105,13 +93,6 @@ impl Parser<'_, '_> {
             self.ledger.quirk(self.tokens.at(), "a `;` is missing after the block");
         }
         read(self, &mut block)
-    }
-
-    fn env_int(&self, key: &str) -> Option<i128> {
-        self.class.env.iter().find_map(|(name, value)| match value {
-            EnvValue::Int(number) if name == key => Some(*number),
-            _ => None,
-        })
     }
 
     fn trace(&mut self, block: &mut Attributes) -> Parsed<()> {

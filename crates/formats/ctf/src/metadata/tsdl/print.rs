@@ -5,7 +5,7 @@ use std::fmt::Write;
 use tracemill_core::{EnvValue, Form, Type};
 
 use crate::metadata::model::{Dialect, Field, Length, Part, Role, Shape, TraceClass};
-use crate::metadata::uuid_text;
+use crate::metadata::uuids::uuid_text;
 
 pub fn print(class: &TraceClass) -> String {
     let mut printer = Printer { text: String::new(), early: class.dialect == Dialect::Early };

@@ -2,8 +2,9 @@
 
 use tracemill_core::{Clock, EnvValue};
 
+use crate::metadata::flaw::{Flaw, Parsed};
+use crate::metadata::ledger::Ledger;
 use crate::metadata::model::{Dialect, Field, Length, Part, Register, Role, Shape, TraceClass};
-use crate::metadata::{Flaw, Ledger, Parsed};
 
 const HEADER: [(&str, Register); 3] =
     [("magic", Register::Magic), ("stream_id", Register::StreamClassId), ("stream_instance_id", Register::StreamId)];

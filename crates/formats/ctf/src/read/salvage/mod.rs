@@ -16,40 +16,29 @@ mod resume;
 mod slip;
 #[cfg(test)]
 mod tests;
+mod thresholds;
 mod times;
 mod trial;
+mod width;
 mod wraps;
 
 use std::io;
 
 use tracemill_core::Note;
 
-use self::remarks::Remark;
+use self::remarks::{Remark, Wording};
 use self::resume::{Resumption, Search};
-use self::times::Finding;
+use self::thresholds::{BLANK_BYTES, LONG_PAUSE, PAUSE, SECTOR_BYTES, TELLING_BITS};
+use self::times::{Examiner, Finding};
 use self::trial::{Ending, Trials};
-use self::wraps::Width;
+use self::width::Width;
 use crate::compile::schema::StreamPlan;
-use crate::decode::decoder::{Decoder, Guard, Stop};
+use crate::decode::decoder::{Decoder, Stop};
+use crate::decode::guard::Guard;
 use crate::decode::machine::{Fault, State};
 use crate::metadata::model::Register;
+use crate::read::open_packet::Open;
 use crate::read::packet::Packet;
-use crate::read::reader::Open;
-
-/// A time is told from noise only if it has this many bits.
-const TELLING_BITS: u32 = 16;
-/// Data that fails within this many events casts doubt on the first of them.
-const RUN: usize = 8;
-/// How many events are decoded to judge one.
-const LOOK_AHEAD: usize = 32;
-/// This much blank memory is no event once the clock has started, and this much even before.
-const BLANK_BYTES: u64 = 32;
-const SECTOR_BYTES: u64 = 512;
-/// Steps of a 64-bit time, in cycles. At 1 GHz they are 17 ms, a minute, 20 hours and two years.
-const JITTER: u64 = 1 << 24;
-const PAUSE: u64 = 1 << 36;
-const LONG_PAUSE: u64 = 1 << 46;
-const WILD: u64 = 1 << 56;
 
 const OVERWRITTEN: &str = "The file was overwritten here, or something else was written into it.";
 
@@ -62,26 +51,11 @@ pub enum Verdict {
     Finished(Option<Note>),
 }
 
-/// What the salvager has learned about one packet, so that it looks at no part again and again.
-#[derive(Default)]
-pub struct Findings {
-    /// The bit up to which events decode, from the last one that needed to know.
-    decodes_until: Option<u64>,
-    /// Up to this bit, `false_wraps` has the first bit of every event whose wrap the packet's end time contradicts.
-    surveyed_until: u64,
-    false_wraps: Vec<u64>,
-    /// Whether the end time is so long after those events that it shows nothing about their wraps.
-    is_end_loose: bool,
-    close_pauses: Option<u64>,
-    /// The effort that searches have taken.
-    work: u64,
-    warnings: u32,
-}
-
 pub struct Salvager<'a> {
     decoder: &'a Decoder,
     trials: Trials<'a>,
     width: Width,
+    wording: Wording,
 }
 
 /// Why the bytes at some place are no event.
@@ -123,7 +97,12 @@ impl<'a> Salvager<'a> {
     /// `state` has the values of the packet's header and context.
     pub fn new(decoder: &'a Decoder, open: &Open, state: &State) -> Self {
         let width = Width::new(decoder.plan().header_widths.bits(Register::Clock));
-        Self { decoder, trials: Trials::new(decoder, open, state, width), width }
+        Self {
+            decoder,
+            trials: Trials::new(decoder, open, state, width),
+            width,
+            wording: Wording::new(decoder.plan(), width),
+        }
     }
 
     /// Decides what becomes of the event at which the decoder stopped. `detail` is the machine's.
@@ -151,7 +130,7 @@ impl<'a> Salvager<'a> {
         }
         note.skipped = found.position / 8;
         note.advice += " The events after it are given the context of a packet nearby.";
-        self.add_doubt(&found, note);
+        self.wording.add_doubt(&found, note);
         Ok(Some((found.position, found.clock)))
     }
 
@@ -208,7 +187,7 @@ impl<'a> Salvager<'a> {
                 return Ok(self.skip(open, position, Cause { reason: "the data is blank".into(), advice }, found));
             }
         }
-        let found = match self.examine(open, state, cycles)? {
+        let found = match Examiner::new(&mut self.trials).examine(open, state, cycles)? {
             Finding::Sound { cycles, remark } => {
                 let is_late = cycles > open.guard.ceiling && !self.decoder.quirks().event_after_packet;
                 let remark = remark.or(is_late.then_some(Remark::AfterPacket));
@@ -217,7 +196,7 @@ impl<'a> Salvager<'a> {
                 }
                 return Ok(Verdict::Sound {
                     cycles,
-                    note: remark.and_then(|remark| self.warn(open, position, remark)),
+                    note: remark.and_then(|remark| self.wording.warn(open, position, remark)),
                 });
             }
             Finding::Skip(found) => Some(found),
@@ -248,7 +227,7 @@ impl<'a> Salvager<'a> {
             return Verdict::Finished(Some(note(open.bytes_from(position)).advise(cause.advice)));
         };
         let mut note = note(found.position / 8 - position / 8).advise(cause.advice);
-        self.add_doubt(&found, &mut note);
+        self.wording.add_doubt(&found, &mut note);
         Verdict::Resume { position: found.position, clock: found.clock, note }
     }
 }

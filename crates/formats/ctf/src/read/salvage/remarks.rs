@@ -4,8 +4,10 @@ use tracemill_core::Note;
 use tracemill_core::text::grouped;
 
 use super::resume::Resumption;
-use super::{LONG_PAUSE, Salvager};
-use crate::read::reader::Open;
+use super::thresholds::LONG_PAUSE;
+use super::width::Width;
+use crate::compile::schema::StreamPlan;
+use crate::read::open_packet::Open;
 
 /// A packet's further odd times get no warning of their own.
 const MAX_WARNINGS: u32 = 10;
@@ -19,21 +21,35 @@ pub enum Remark {
     FalseWrap,
 }
 
-impl Salvager<'_> {
-    pub(super) fn remark(&self, open: &Open, position: u64, cycles: u64) -> Option<Remark> {
+/// Puts remarks into words, in the units of a stream's clock.
+pub struct Wording {
+    width: Width,
+    /// In cycles a second.
+    frequency: f64,
+}
+
+impl Remark {
+    /// The remark on the event at this bit, if its time is taken as it is.
+    pub fn on_time(open: &Open, position: u64, cycles: u64) -> Option<Self> {
         let last = open.guard.last;
         // How packets with times of their own follow each other is told by their headers.
         let starts_packet = position == open.packet.head_bits && open.packet.begin.is_some();
         if starts_packet || last == 0 {
             None
         } else if cycles < last {
-            Some(Remark::StepBack)
+            Some(Self::StepBack)
         } else {
-            (cycles - last > LONG_PAUSE).then_some(Remark::Pause { cycles: cycles - last })
+            (cycles - last > LONG_PAUSE).then_some(Self::Pause { cycles: cycles - last })
         }
     }
+}
 
-    pub(super) fn warn(&self, open: &mut Open, position: u64, remark: Remark) -> Option<Note> {
+impl Wording {
+    pub fn new(plan: &StreamPlan, width: Width) -> Self {
+        Self { width, frequency: plan.clock.as_ref().map_or(1e9, |clock| clock.frequency as f64) }
+    }
+
+    pub fn warn(&self, open: &mut Open, position: u64, remark: Remark) -> Option<Note> {
         if open.findings.warnings == MAX_WARNINGS {
             return None;
         }
@@ -68,7 +84,7 @@ impl Salvager<'_> {
         Some(note)
     }
 
-    pub(super) fn add_doubt(&self, found: &Resumption, note: &mut Note) {
+    pub fn add_doubt(&self, found: &Resumption, note: &mut Note) {
         if found.may_miss_wraps {
             note.advice += &format!(" The times that follow may be early by a multiple of {}.", self.wrap());
         }
@@ -79,8 +95,7 @@ impl Salvager<'_> {
     }
 
     fn duration(&self, cycles: u64) -> String {
-        let frequency = self.decoder.plan().clock.as_ref().map_or(1e9, |clock| clock.frequency as f64);
-        match cycles as f64 / frequency {
+        match cycles as f64 / self.frequency {
             seconds @ ..1.0 => format!("{:.3} ms", seconds * 1e3),
             seconds @ ..3600.0 => format!("{seconds:.2} s"),
             seconds => format!("{} h", grouped((seconds / 3600.0).round() as u64)),

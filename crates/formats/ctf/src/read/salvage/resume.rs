@@ -9,12 +9,13 @@ use std::io;
 
 use tracemill_core::text::is_text;
 
+use super::thresholds::{BLANK_BYTES, JITTER, LONG_PAUSE, LOOK_AHEAD, RUN, SECTOR_BYTES, TELLING_BITS};
 use super::trial::{Ending, Seen, Trial, Trials};
-use super::wraps::{Stretch, Width};
-use super::{BLANK_BYTES, JITTER, LONG_PAUSE, LOOK_AHEAD, RUN, SECTOR_BYTES, TELLING_BITS};
-use crate::decode::decoder::Guard;
+use super::width::Width;
+use super::wraps::Stretch;
+use crate::decode::guard::Guard;
 use crate::metadata::model::Register;
-use crate::read::reader::Open;
+use crate::read::open_packet::Open;
 
 /// How unlikely it must be, in bits, that noise gives a run; and a run that ends exactly where the data does.
 const EVIDENCE: i64 = 40;

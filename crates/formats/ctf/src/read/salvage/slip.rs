@@ -8,11 +8,11 @@
 use std::io;
 
 use super::resume::{Candidate, RIVAL_BITS, Resumption, Search, pace};
+use super::thresholds::{PAUSE, RUN, WILD};
 use super::trial::{Trial, Trials};
-use super::wraps::Width;
-use super::{PAUSE, RUN, WILD};
+use super::width::Width;
 use crate::decode::machine::State;
-use crate::read::reader::Open;
+use crate::read::open_packet::Open;
 
 /// What speaks against the stream's own reading, from least to most.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]

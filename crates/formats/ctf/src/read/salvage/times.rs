@@ -4,11 +4,14 @@ use std::io;
 
 use super::remarks::Remark;
 use super::resume::{self, Resumption, Search};
-use super::trial::{Ending, Seen, Trial};
+use super::slip;
+use super::thresholds::{JITTER, LOOK_AHEAD, PAUSE, RUN, TELLING_BITS, WILD};
+use super::trial::{Ending, Seen, Trial, Trials};
+use super::width::Width;
 use super::wraps::{self, Detour};
-use super::{JITTER, LOOK_AHEAD, PAUSE, RUN, Salvager, TELLING_BITS, WILD, slip};
+use crate::decode::decoder::Decoder;
 use crate::decode::machine::State;
-use crate::read::reader::Open;
+use crate::read::open_packet::Open;
 
 /// What an event with an odd time turns out to be.
 pub enum Finding {
@@ -22,12 +25,23 @@ pub enum Finding {
     Garbled,
 }
 
-impl Salvager<'_> {
+/// Finds that out, with the salvager's trials.
+pub struct Examiner<'t, 'a> {
+    decoder: &'a Decoder,
+    width: Width,
+    trials: &'t mut Trials<'a>,
+}
+
+impl<'t, 'a> Examiner<'t, 'a> {
+    pub fn new(trials: &'t mut Trials<'a>) -> Self {
+        Self { decoder: trials.decoder, width: trials.width, trials }
+    }
+
     /// The cheap tests come first, since most odd times are a pause or a little jitter.
-    pub(super) fn examine(&mut self, open: &mut Open, state: &State, cycles: u64) -> io::Result<Finding> {
+    pub fn examine(&mut self, open: &mut Open, state: &State, cycles: u64) -> io::Result<Finding> {
         let last = open.guard.last;
         let step = cycles.wrapping_sub(last);
-        let as_it_is = Finding::Sound { cycles, remark: self.remark(open, state.position, cycles) };
+        let as_it_is = Finding::Sound { cycles, remark: Remark::on_time(open, state.position, cycles) };
         let is_jitter = cycles < last && last - cycles <= JITTER.min(last / 256);
         let is_narrow = self.width.bits < 64 && cycles >= last && step <= self.width.mask;
         let is_pause = !is_narrow && step <= PAUSE && cycles <= open.guard.ceiling;
@@ -35,7 +49,7 @@ impl Salvager<'_> {
             return Ok(as_it_is);
         }
         if !self.decoder.plan().has_packets()
-            && let Some(found) = resume::after_console_text(&mut self.trials, open, state.position)?
+            && let Some(found) = resume::after_console_text(self.trials, open, state.position)?
         {
             return Ok(Finding::Skip(found));
         }
@@ -50,12 +64,11 @@ impl Salvager<'_> {
         // What looks like the cut end of the data is a length of noise, if events go on after it.
         if trial.ending == Ending::Cut
             && trial.events.len() < RUN
-            && let Some(found) =
-                (Search { whole_run: true, ..Search::after(state.position) }).run(&mut self.trials, open)?
+            && let Some(found) = (Search { whole_run: true, ..Search::after(state.position) }).run(self.trials, open)?
         {
             return Ok(Finding::Skip(found));
         }
-        if !is_first && let Some(found) = slip::better_reading(&mut self.trials, open, state, &trial)? {
+        if !is_first && let Some(found) = slip::better_reading(self.trials, open, state, &trial)? {
             return Ok(Finding::Skip(found));
         }
         if is_narrow { self.examine_narrow(open, state, &trial) } else { Ok(as_it_is) }
@@ -105,7 +118,7 @@ impl Salvager<'_> {
         };
         let has_end_time = open.packet.ceiling.is_some();
         if has_end_time && state.position >= open.findings.surveyed_until {
-            wraps::survey(&mut self.trials, open, state)?;
+            wraps::survey(self.trials, open, state)?;
         }
         let is_false = if open.findings.false_wraps.binary_search(&state.position).is_ok() {
             true
@@ -136,7 +149,7 @@ impl Salvager<'_> {
         }
         let close_pauses = match open.findings.close_pauses {
             Some(count) => count,
-            None => *open.findings.close_pauses.insert(wraps::close_pauses(&mut self.trials, open, position)?),
+            None => *open.findings.close_pauses.insert(wraps::close_pauses(self.trials, open, position)?),
         };
         Ok(detour.is_beyond_chance(close_pauses, self.width))
     }

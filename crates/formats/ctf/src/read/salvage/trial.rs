@@ -4,11 +4,11 @@ use std::io;
 
 use tracemill_core::{MAX_EVENT_BYTES, Window};
 
-use super::wraps::Width;
-use super::{BLANK_BYTES, LONG_PAUSE, PAUSE, RUN};
+use super::thresholds::{BLANK_BYTES, LONG_PAUSE, PAUSE, RUN};
+use super::width::Width;
 use crate::decode::decoder::Decoder;
 use crate::decode::machine::{Discard, Fault, Machine, State};
-use crate::read::reader::Open;
+use crate::read::open_packet::Open;
 
 /// The bytes that a trial looks at first. It takes more for an event that does not fit.
 const FIRST_REACH: usize = 4 << 10;

@@ -6,11 +6,12 @@
 
 use std::io;
 
+use super::thresholds::{LOOK_AHEAD, RUN};
 use super::trial::{Ending, Seen, Trial, Trials};
-use super::{LOOK_AHEAD, RUN};
-use crate::decode::decoder::Guard;
+use super::width::Width;
+use crate::decode::guard::Guard;
 use crate::decode::machine::State;
-use crate::read::reader::Open;
+use crate::read::open_packet::Open;
 
 /// The place of the judged event among [`times`].
 pub const SUSPECT: usize = 2;
@@ -22,14 +23,6 @@ pub const ROOMY_BITS: u32 = 24;
 const MAX_CLOSE_PAUSES: u64 = 24;
 /// The most events that are decoded to reach a packet's end time.
 const SURVEYED_EVENTS: usize = 1 << 20;
-
-/// The size of the narrowest time in an event's header.
-#[derive(Clone, Copy)]
-pub struct Width {
-    pub bits: u32,
-    /// One wrap, less a cycle.
-    pub mask: u64,
-}
 
 /// Times that go around the clock and come back to about where they left. Places are those in [`times`].
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -50,22 +43,6 @@ pub struct Stretch {
     pub limit: Option<u64>,
     /// The bit at which decoding stopped.
     pub end: u64,
-}
-
-impl Width {
-    pub fn new(bits: u32) -> Self {
-        Self { bits, mask: u64::MAX >> (64 - bits.clamp(1, 64)) }
-    }
-
-    /// About one wrap divided by `divisor`.
-    pub fn part(self, divisor: u64) -> u64 {
-        self.mask / divisor
-    }
-
-    /// Whether a narrow time can take this step. Any other was taken by a whole time, as in an extended header.
-    pub fn allows(self, step: u64) -> bool {
-        step <= self.mask
-    }
 }
 
 /// The two times before a trial, and then its events'.

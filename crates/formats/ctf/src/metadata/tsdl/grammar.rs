@@ -1,50 +1,22 @@
-//! TSDL's type specifiers.
+//! TSDL's grammar below the top-level blocks: type specifiers, declarations, and blocks of attributes.
+//!
+//! Each of the three can hold the other two, so their rules call each other and stand together here.
 
 use foldhash::{HashMap, HashSet};
 use tracemill_core::{Form, Int, Label, Type};
 
-use super::attributes::Attribute;
+use super::attributes::{Attribute, Attributes, Value};
+use super::early;
+use super::keywords::{RESERVED, is_keyword};
 use super::lexer::{Token, Tokens, unescape};
-use super::{Parser, early};
+use super::parser::Parser;
+use crate::metadata::flaw::{Flaw, Parsed};
 use crate::metadata::model::{
     Encoding, Field, Length, Location, MAX_ALIGN, MAX_BITS, Origin, PADDING, Part, Role, Root, Scalar, Shape,
 };
-use crate::metadata::{Flaw, Parsed};
 
-/// Words that name no field and no type of the user's.
-pub(super) const RESERVED: &[&str] = &[
-    "align",
-    "callsite",
-    "clock",
-    "enum",
-    "env",
-    "event",
-    "floating_point",
-    "integer",
-    "stream",
-    "string",
-    "struct",
-    "trace",
-    "typealias",
-    "typedef",
-    "variant",
-];
-/// Words that name no field, though `typealias` may define them.
-const C_TYPES: &[&str] = &[
-    "char",
-    "const",
-    "double",
-    "float",
-    "int",
-    "long",
-    "short",
-    "signed",
-    "unsigned",
-    "void",
-    "_Bool",
-    "_Complex",
-    "_Imaginary",
-];
+/// The most words in a type's name that are tried as the start of a `typedef`.
+const MAX_NAME_WORDS: usize = 16;
 const ROOTS: [&str; 6] = [
     "trace.packet.header",
     "stream.packet.context",
@@ -54,13 +26,10 @@ const ROOTS: [&str; 6] = [
     "event.fields",
 ];
 
-pub fn is_keyword(word: &str) -> bool {
-    RESERVED.contains(&word) || C_TYPES.contains(&word)
-}
-
+/// Type specifiers.
 impl<'a> Parser<'a, '_> {
     /// Parses a type. With `named`, a declarator's name follows it and must be left alone.
-    pub(super) fn type_specifier(&mut self, named: bool) -> Parsed<Field> {
+    fn type_specifier(&mut self, named: bool) -> Parsed<Field> {
         while self.tokens.eat("const") {}
         let at = self.tokens.at();
         self.ledger.spend(1, self.scopes.len()).map_err(|cause| Flaw::new(at, cause))?;
@@ -85,59 +54,7 @@ impl<'a> Parser<'a, '_> {
         Ok(field)
     }
 
-    pub(super) fn enter(&mut self) -> Parsed<()> {
-        self.ledger.spend(0, self.scopes.len()).map_err(|cause| Flaw::new(self.tokens.at(), cause))?;
-        self.scopes.push(HashMap::default());
-        self.tokens.expect("{")
-    }
-
-    pub(super) fn leave(&mut self) {
-        self.scopes.pop();
-    }
-
-    pub(super) fn define(&mut self, at: usize, name: String, field: Field) {
-        let Some(scope) = self.scopes.last_mut() else { return };
-        if scope.insert(name.clone(), field).is_some() {
-            self.ledger.quirk(at, format_args!("`{name}` is declared twice; the later one counts from here on"));
-        }
-    }
-
-    pub(super) fn lookup(&mut self, at: usize, name: &str) -> Parsed<Field> {
-        match Self::declared(&self.scopes, self.early, name) {
-            Some(field) => self.ledger.expand(field, self.scopes.len()).map_err(|cause| Flaw::new(at, cause)),
-            None => self
-                .predefined(name)
-                .ok_or_else(|| Flaw::new(at, format_args!("the type `{name:.80}` is not declared"))),
-        }
-    }
-
-    pub(super) fn is_type(&self, name: &str) -> bool {
-        Self::declared(&self.scopes, self.early, name).is_some() || self.predefined(name).is_some()
-    }
-
-    /// Proposal 1.6 also refers to `struct name` and `enum name` by the bare name.
-    fn declared<'s>(scopes: &'s [HashMap<String, Field>], early: bool, name: &str) -> Option<&'s Field> {
-        let find = |name: &str| scopes.iter().rev().find_map(|scope| scope.get(name));
-        let tagged = || ["struct", "enum"].into_iter().find_map(|kind| find(&format!("{kind} {name}")));
-        find(name).or_else(|| if early { tagged() } else { None })
-    }
-
-    /// A name such as `unsigned long` or `void *`. With `named`, its last word is a declarator's, and is left.
-    pub(super) fn type_name(&mut self, named: bool) -> Parsed<String> {
-        let in_name = |token| matches!(token, Token::Word(_) | Token::Mark("*" | "("));
-        let mut words = Vec::new();
-        while let Token::Word(word) | Token::Mark(word @ "*") = self.tokens.peek() {
-            let is_last = || named && !words.is_empty() && word != "*" && !in_name(self.tokens.peek_at(1));
-            if word == "typedef" || is_last() {
-                break;
-            }
-            words.extend((word != "const").then_some(word));
-            self.tokens.advance();
-        }
-        if words.is_empty() { Err(self.tokens.expected("a type")) } else { Ok(unescape(&words.join(" "))) }
-    }
-
-    pub(super) fn array(length: Length, element: Field) -> Field {
+    fn array(length: Length, element: Field) -> Field {
         let is_byte = element.align == 8 && element.scalar().is_some_and(|scalar| scalar.bits == Some(8));
         match &length {
             _ if is_byte && element.scalar().is_some_and(|scalar| scalar.is_char) => {
@@ -148,7 +65,7 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    pub(super) fn length(&mut self) -> Parsed<Length> {
+    fn length(&mut self) -> Parsed<Length> {
         let at = self.tokens.at();
         let inside = self.tokens.inside_parentheses();
         let count = match (inside.peek(), inside.peek_at(2)) {
@@ -369,6 +286,261 @@ impl<'a> Parser<'a, '_> {
             if !self.tokens.eat(",") || self.tokens.peek() == Token::Mark("}") {
                 return self.tokens.expect("}").map(|()| labels);
             }
+        }
+    }
+
+    fn spelled_array(&mut self) -> Parsed<Field> {
+        let block = &mut self.attributes()?;
+        let length = match self.get(block, "length_type", Attribute::integer_type)? {
+            Some(prefix) => Length::Prefix(Box::new(prefix)),
+            None => self.need(block, "length", |length| match &length.value {
+                Value::Name(name) => early::field_count(name, length.at).ok_or_else(|| length.wrong("an integer")),
+                _ => length.unsigned().map(Length::Fixed),
+            })?,
+        };
+        Ok(Self::array(length, self.need(block, "elem_type", Attribute::field)?))
+    }
+
+    fn spelled_bitfield(&mut self) -> Parsed<Field> {
+        let block = &mut self.attributes()?;
+        let unit = self.need(block, "unit_type", Attribute::integer_type)?;
+        Self::bitfield(block.at, unit, self.need(block, "size", Attribute::signed)?)
+    }
+}
+
+/// Declarations: `typealias`, `typedef`, and the declarators that name fields and types.
+impl Parser<'_, '_> {
+    /// Whether the declaration of a type is next, in a place where no field can be declared.
+    pub(super) fn is_declaration(&self) -> bool {
+        let mut ahead = self.tokens;
+        match ahead.peek() {
+            Token::Word("typealias" | "typedef" | "const" | "struct" | "enum" | "variant") => return true,
+            Token::Word("integer" | "floating_point" | "string") => return true,
+            Token::Word("array" | "sequence" | "gcc_bitfield") if self.early => return true,
+            _ => {}
+        }
+        // As in C, `typedef` may follow the name of the type.
+        while let Some(word) = ahead.word() {
+            if word == "typedef" {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Parses a `typealias`, a `typedef` or a named compound type, with its `;`.
+    pub(super) fn declaration(&mut self) -> Parsed<()> {
+        let at = self.tokens.at();
+        if self.is_compound() {
+            // Some tracers leave out the `;` between two named types.
+            let mut last = self.type_specifier(false)?;
+            while self.is_compound() {
+                last = self.type_specifier(false)?;
+            }
+            if self.tokens.eat("typedef") {
+                self.define_all(at, &last)?;
+            }
+        } else if !self.members()?.is_empty() {
+            return Err(Flaw::new(at, "a field can only be declared in a structure; is `typedef` missing?"));
+        }
+        self.tokens.expect(";")
+    }
+
+    /// Parses a declaration up to its `;`, and gives the fields that it declares: none if it declares types.
+    fn members(&mut self) -> Parsed<Vec<Part>> {
+        let at = self.tokens.at();
+        while self.tokens.eat("const") {}
+        if self.tokens.eat("typealias") {
+            self.alias(at)?;
+            return Ok(Vec::new());
+        }
+        let mut is_typedef = self.tokens.eat("typedef");
+        let base = match self.known_type_name().filter(|_| is_typedef) {
+            Some((name, words)) => {
+                for _ in 0..words {
+                    self.tokens.advance();
+                }
+                self.lookup(at, &name)?
+            }
+            None => self.type_specifier(true)?,
+        };
+        is_typedef |= self.tokens.eat("typedef");
+        if !is_typedef {
+            return self.declarators(&base, false);
+        }
+        self.define_all(at, &base)?;
+        Ok(Vec::new())
+    }
+
+    fn is_compound(&self) -> bool {
+        matches!(self.tokens.peek(), Token::Word("struct" | "enum" | "variant"))
+    }
+
+    /// In proposal 1.6 both names of a `typedef` may have spaces. The old one is taken to be the longest that is
+    /// known. Gives it, and its number of words.
+    fn known_type_name(&self) -> Option<(String, usize)> {
+        if !self.early || self.is_compound() {
+            return None;
+        }
+        let mut ahead = self.tokens;
+        let words: Vec<_> = std::iter::from_fn(|| ahead.word()).take(MAX_NAME_WORDS).collect();
+        (1..words.len()).rev().map(|count| (words[..count].join(" "), count)).find(|(name, _)| self.is_type(name))
+    }
+
+    fn alias(&mut self, at: usize) -> Parsed<()> {
+        let field = self.type_specifier(false)?;
+        let mut lengths = Vec::new();
+        self.dimensions(&field, &mut lengths)?;
+        let field = Self::arrays(lengths, field);
+        self.tokens.expect(":=")?;
+        loop {
+            let name = self.type_name(false)?;
+            if name.split(' ').any(|word| RESERVED.contains(&word)) {
+                return Err(Flaw::new(at, format_args!("`{name}` is a keyword and cannot name a type")));
+            }
+            if !self.tokens.eat(",") {
+                self.define(at, name, field);
+                return Ok(());
+            }
+            let copy = self.ledger.expand(&field, 0).map_err(|cause| Flaw::new(at, cause))?;
+            self.define(at, name, copy);
+        }
+    }
+
+    fn define_all(&mut self, at: usize, base: &Field) -> Parsed<()> {
+        while self.tokens.eat("const") {}
+        for part in self.declarators(base, true)? {
+            self.define(at, part.name, part.field);
+        }
+        Ok(())
+    }
+
+    /// Any number of `name`, `name[…]`, `name:bits` or `:bits`, of the type `base`.
+    fn declarators(&mut self, base: &Field, is_typedef: bool) -> Parsed<Vec<Part>> {
+        let mut parts = Vec::new();
+        while self.tokens.peek() != Token::Mark(";") {
+            let at = self.tokens.at();
+            let field = if parts.is_empty() {
+                base.clone()
+            } else if self.tokens.eat(",") {
+                self.ledger.expand(base, 0).map_err(|cause| Flaw::new(at, cause))?
+            } else {
+                return Err(self.tokens.expected("`;`"));
+            };
+            let is_padding = !is_typedef && self.tokens.eat(":");
+            parts.push(if is_padding { self.padding(field)? } else { self.declarator(field, is_typedef)? });
+        }
+        Ok(parts)
+    }
+
+    fn declarator(&mut self, element: Field, is_typedef: bool) -> Parsed<Part> {
+        // With no pointers or functions, parentheses change nothing.
+        let mut depth = 0;
+        while self.tokens.eat("(") {
+            depth += 1;
+        }
+        let at = self.tokens.at();
+        let mut name = unescape(self.tokens.word().ok_or_else(|| self.tokens.expected("a name"))?);
+        if is_keyword(&name) && !self.early {
+            self.ledger.quirk(at, format_args!("`{name}` is a keyword; as a name it should be `_{name}`"));
+        }
+        while self.early
+            && is_typedef
+            && let Some(word) = self.tokens.word()
+        {
+            name.push(' ');
+            name.push_str(&unescape(word));
+        }
+        let mut lengths = Vec::new();
+        self.dimensions(&element, &mut lengths)?;
+        for _ in 0..depth {
+            self.tokens.expect(")")?;
+            self.dimensions(&element, &mut lengths)?;
+        }
+        let mut field = Self::arrays(lengths, element);
+        if self.tokens.eat(":") {
+            field = Self::bitfield(at, field, self.tokens.integer()?)?;
+        }
+        Ok(field.named(name))
+    }
+
+    /// A bitfield with no name. One of no bits moves on to the next unit.
+    fn padding(&mut self, unit: Field) -> Parsed<Part> {
+        let at = self.tokens.at();
+        let field = match (self.tokens.integer()?, unit.int()) {
+            (0, Some(int)) if int.bits.is_power_of_two() => Field::new(int.bits.into(), Shape::Null),
+            (bits, _) => Self::bitfield(at, unit, bits)?,
+        };
+        Ok(field.named(PADDING))
+    }
+
+    /// Adds any `[length]` that are next to `lengths`.
+    fn dimensions(&mut self, element: &Field, lengths: &mut Vec<Length>) -> Parsed<()> {
+        while self.tokens.eat("[") {
+            let at = self.tokens.at();
+            let depth = self.scopes.len() + lengths.len() + element.size_and_depth().1;
+            self.ledger.spend(1, depth).map_err(|cause| Flaw::new(at, cause))?;
+            lengths.push(self.length()?);
+            self.tokens.expect("]")?;
+        }
+        Ok(())
+    }
+
+    /// Arrays within arrays, the outermost length first.
+    fn arrays(lengths: Vec<Length>, element: Field) -> Field {
+        lengths.into_iter().rfold(element, |element, length| Self::array(length, element))
+    }
+}
+
+/// Blocks of attributes.
+impl Parser<'_, '_> {
+    /// Parses `{ … }`, in a scope of its own.
+    pub(super) fn attributes(&mut self) -> Parsed<Attributes> {
+        let mut block = Attributes { at: self.tokens.at(), entries: Vec::new() };
+        self.enter()?;
+        while !self.tokens.eat("}") {
+            if self.tokens.eat(";") {
+                continue;
+            }
+            if !self.is_attribute() {
+                self.declaration()?;
+                continue;
+            }
+            let at = self.tokens.at();
+            let key = self.tokens.path()?.join(".");
+            if self.early && self.tokens.peek() == Token::Mark("{") {
+                let inner = self.attributes()?.entries.into_iter();
+                block.entries.extend(inner.map(|entry| Attribute { key: format!("{key}.{}", entry.key), ..entry }));
+                continue;
+            }
+            let value = if self.tokens.eat(":=") {
+                Value::Type(self.type_specifier(false)?)
+            } else {
+                self.tokens.expect("=")?;
+                let takes_type = self.early && (key == "fields" || key.contains("_type"));
+                if takes_type { Value::Type(self.type_specifier(false)?) } else { self.value()? }
+            };
+            self.tokens.expect(";")?;
+            block.entries.push(Attribute { key, at, value });
+        }
+        self.leave();
+        Ok(block)
+    }
+
+    /// Whether an attribute is next, and not the declaration of a type.
+    fn is_attribute(&self) -> bool {
+        matches!(self.tokens.peek_at(1), Token::Mark("=" | ":=" | "." | "->")) || !self.is_declaration()
+    }
+
+    fn value(&mut self) -> Parsed<Value> {
+        match self.tokens.inside_parentheses().peek() {
+            Token::Quoted(text) => self.tokens.parenthesized(|tokens| {
+                tokens.advance();
+                Ok(Value::Quoted(unescape(text)))
+            }),
+            Token::Word(_) => Ok(Value::Name(unescape(&self.tokens.parenthesized(Tokens::path)?.join(".")))),
+            Token::Number(_) | Token::Mark("-" | "+") => Ok(Value::Int(self.tokens.integer()?)),
+            _ => Err(self.tokens.expected("a value")),
         }
     }
 }
