@@ -4,6 +4,7 @@
 //! both, in `tcp` or `udp`, and keeps them in a `store`. Over UDP, a `tally` tells it what was sent, and it writes
 //! what is missing into a packet's `head`. `live` is a client of LTTng's relay daemon.
 
+mod collected;
 mod collector;
 mod head;
 pub mod live;
@@ -18,7 +19,8 @@ use std::net::{SocketAddr, ToSocketAddrs};
 
 use tracemill_core::{Error, Result};
 
-pub use self::collector::{Collected, Collector};
+pub use self::collected::Collected;
+pub use self::collector::Collector;
 pub use self::sender::Sender;
 pub use self::wire::{DATAGRAM_PAYLOAD, Packet};
 

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tracemill_core::held;
 
-use crate::Collected;
+use crate::collected::Collected;
 
 /// What a file costs of the quota beside its bytes.
 const FILE_BYTES: u64 = 4096;

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use tracemill_core::cpu::prefetch_after;
 use tracemill_core::{Input, Note, Scan, Window};
 
-use crate::decode::is_sound;
+use crate::attributes::is_sound;
 use crate::packet;
 
 /// While searching, a packet may take at most this many bytes, which keeps the search linear.

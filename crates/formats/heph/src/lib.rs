@@ -1,8 +1,9 @@
 //! Heph traces, for tracemill. Programs use the `tracemill` crate instead.
 //!
 //! A file is one stream. `blocks` cuts it into whole packets, `loss` follows their counters, and `decode` reads the
-//! spans. Spans are written when they end, so `sorted` puts them in order of their start.
+//! spans with their `attributes`. Spans are written when they end, so `sorted` puts them in order of their start.
 
+mod attributes;
 mod blocks;
 mod decode;
 mod loss;
@@ -20,9 +21,9 @@ use tracemill_core::{
     TraceInfo,
 };
 
+pub use self::attributes::is_sound;
 use self::blocks::Blocks;
 use self::decode::Classes;
-pub use self::decode::is_sound;
 pub use self::write::Writer;
 
 pub struct Heph;
@@ -32,7 +33,7 @@ pub fn each_packet(path: &Path, mut each: impl FnMut(&[u8]) -> Result<()>) -> Re
     let mut notes = Vec::new();
     for mut block in Blocks::new(&Input::open(path).map_err(|error| Error::file(path, error))?, &Scan::whole()) {
         for (at, packet) in block.packets() {
-            match decode::flaw(packet) {
+            match attributes::flaw(packet) {
                 Some(reason) => notes.push(Note::garbled(path, block.offset + at as u64, packet.len() as u64, reason)),
                 None => each(packet)?,
             }

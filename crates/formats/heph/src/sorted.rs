@@ -9,8 +9,9 @@ use std::sync::Arc;
 use tracemill_core::ByteOrder::Big;
 use tracemill_core::{Batch, Input, Mark, Note, Scan, Segment, Sorter};
 
+use crate::attributes::flaw;
 use crate::blocks::Blocks;
-use crate::decode::{Classes, flaw};
+use crate::decode::Classes;
 use crate::loss::Counters;
 use crate::packet;
 

@@ -13,6 +13,7 @@ mod offsets;
 mod order;
 mod reader;
 mod salvage;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod thread;

@@ -1,14 +1,13 @@
-//! One thread's file as a stream, and the loop that decodes its events.
+//! One thread's file, and the loop that decodes its events.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use tracemill_core::{Batch, ByteOrder, Input, Record, Scan, Segment, Segments, Stream, StreamInfo};
+use tracemill_core::{Batch, ByteOrder, Input, Record, StreamInfo};
 
 use crate::classes::{Classes, Recent};
 use crate::frames::{self, HEAD, JUMBO_HEAD, ORDINARY_STEP};
 use crate::layout::ThreadFile;
-use crate::reader::Reader;
 
 pub struct Thread {
     pub info: Arc<StreamInfo>,
@@ -31,16 +30,6 @@ pub struct Trust {
 
 impl Trust {
     pub const ALL: Self = Self { before: usize::MAX, step_back: 0 };
-}
-
-impl Stream for Thread {
-    fn info(&self) -> &Arc<StreamInfo> {
-        &self.info
-    }
-
-    fn segments(self: Arc<Self>, scan: Arc<Scan>) -> Segments {
-        Box::new(std::iter::once(Box::new(Reader::new(self, scan)) as Box<dyn Segment>))
-    }
 }
 
 impl Thread {

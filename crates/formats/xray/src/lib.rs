@@ -13,6 +13,7 @@ mod map;
 mod record;
 mod runs;
 mod splice;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod thread;

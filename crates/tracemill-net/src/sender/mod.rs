@@ -1,5 +1,6 @@
 //! The sending end. It numbers what it is given, and hands it to a `tcp` or a `udp` link.
 
+mod failure;
 mod tcp;
 mod udp;
 
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use tracemill_core::{Error, Result};
 
+use self::failure::Failure;
 use self::tcp::TcpLink;
 use self::udp::UdpLink;
 use crate::Endpoint;
@@ -37,13 +39,6 @@ enum Link {
 struct Sent {
     units: u64,
     events: u64,
-}
-
-/// The content of a link's error, if there is something to do about it.
-#[derive(Debug)]
-struct Failure {
-    cause: String,
-    advice: &'static str,
 }
 
 impl Sender {
@@ -151,14 +146,6 @@ impl Sender {
         })
     }
 }
-
-impl std::fmt::Display for Failure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.cause)
-    }
-}
-
-impl std::error::Error for Failure {}
 
 /// The link to the first address that answers, or the last one's error.
 pub(crate) fn first_to_answer<A, L>(

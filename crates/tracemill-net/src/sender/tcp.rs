@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use super::Failure;
+use super::failure::Failure;
 use crate::wire::{Answer, Frame, PROBE};
 
 const BUFFER_BYTES: usize = 128 << 10;

@@ -11,7 +11,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use super::{MAX_STREAMS, PATIENCE, Urgency, is_over};
+use super::patience::{MAX_STREAMS, PATIENCE, Urgency, is_over};
 use crate::head::{Editable, Field, Position};
 use crate::store::Store;
 use crate::tally::{CtfCount, Tally};

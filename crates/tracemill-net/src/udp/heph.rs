@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use tracemill_heph::packet::{self, Lost};
 
-use super::{MAX_STREAMS, Urgency, is_over};
+use super::patience::{MAX_STREAMS, Urgency, is_over};
 use crate::store::Store;
 use crate::tally::{HephCount, Tally, heph_place, steps};
 

@@ -5,6 +5,7 @@
 
 mod ctf;
 mod heph;
+mod patience;
 #[cfg(test)]
 mod tests;
 
@@ -13,26 +14,13 @@ use std::net::{SocketAddr, UdpSocket};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use self::patience::{PATIENCE, Urgency};
 use crate::store::Store;
 use crate::wire::{Frame, HEADER};
 
-/// How long a packet waits for those before it, and a final tally for the packets that it counts.
-const PATIENCE: Duration = Duration::from_secs(2);
 const TICK: Duration = Duration::from_millis(50);
 /// Past this many bytes that wait, nothing waits any longer.
 const MAX_WAITING_BYTES: usize = 32 << 20;
-const MAX_STREAMS: usize = 1 << 16;
-
-/// How long writing may wait for what is missing.
-#[derive(Clone, Copy, PartialEq)]
-enum Urgency {
-    /// For [`PATIENCE`].
-    Usual,
-    /// Not at all, to free memory.
-    Crowded,
-    /// Not at all, and nothing more will come.
-    Last,
-}
 
 struct Receiver<'a> {
     store: &'a Store,
@@ -90,9 +78,4 @@ impl<'a> Receiver<'a> {
         self.ctf.write(urgency);
         self.heph.write(urgency);
     }
-}
-
-/// Whether a stream or a file takes no more packets. `finished` is when its final tally came, if it did.
-fn is_over(finished: Option<Instant>, urgency: Urgency) -> bool {
-    urgency == Urgency::Last || finished.is_some_and(|finished| finished.elapsed() >= PATIENCE)
 }

@@ -1,12 +1,12 @@
 //! The JSON files of a written trace: what the source said, and what ovniemu demands beyond that.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use serde_json::{Map, Value, json};
-use tracemill_core::{Event, Material};
+use tracemill_core::Material;
 
-use super::Thread;
+use super::thread::{MAX_CPU, Thread};
 
 /// What version 3 keeps under `ovni`; anything else belongs to a programming model.
 const OVNI_KEYS: [&str; 5] = ["app_id", "rank", "nranks", "require", "mark"];
@@ -21,29 +21,6 @@ const MODELS: [(u8, &str, &str); 8] = [
     (b'T', "tampi", "1.0.0"),
     (b'V', "nosv", "2.0.0"),
 ];
-/// A higher index of a CPU is taken for noise, and not declared.
-const MAX_CPU: u64 = 1 << 16;
-
-/// What one thread's events need the metadata to declare.
-#[derive(Default)]
-pub struct Usage {
-    /// The first letters of their codes.
-    models: BTreeSet<u8>,
-    highest_cpu: u64,
-}
-
-impl Usage {
-    pub fn add(&mut self, code: [u8; 3], event: Event<'_>) {
-        self.models.insert(code[0]);
-        let cpu = match &code {
-            b"OHx" | b"OAs" | b"OAr" => event.field("cpu").and_then(|cpu| cpu.as_u64()),
-            _ => event.cpu(),
-        };
-        if let Some(cpu) = cpu.filter(|&cpu| cpu < MAX_CPU) {
-            self.highest_cpu = self.highest_cpu.max(cpu);
-        }
-    }
-}
 
 /// What the sources say of their looms and processes.
 #[derive(Default)]

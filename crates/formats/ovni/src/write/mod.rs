@@ -3,6 +3,7 @@
 //! An event of another format gets a code of its own, and its name and fields become its payload, as text.
 
 mod metadata;
+mod thread;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,7 +15,8 @@ use tracemill_core::{
     Sink, StreamInfo, ThreadIds, Type, summary,
 };
 
-use self::metadata::{Metadata, Usage};
+use self::metadata::Metadata;
+use self::thread::{Thread, Usage};
 use crate::frames::{JUMBO, MAGIC};
 use crate::layout::{PROCESS_METADATA, STREAM_FILE, STREAM_METADATA};
 use crate::{known, offsets};
@@ -41,16 +43,6 @@ pub struct Writer {
     offsets: BTreeMap<String, Nanos>,
     buffered: usize,
     omissions: Omissions,
-}
-
-struct Thread {
-    loom: String,
-    pid: u64,
-    tid: u64,
-    offset: Nanos,
-    file: Appender,
-    bytes: Vec<u8>,
-    usage: Usage,
 }
 
 impl Writer {

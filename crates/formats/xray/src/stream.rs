@@ -1,0 +1,50 @@
+//! A thread as a stream: cuts its stretches into segments for the reader of the log's mode.
+
+use std::sync::Arc;
+
+use tracemill_core::{Mark, Scan, Segment, Segments, Stream, StreamInfo};
+
+use crate::thread::{Ending, Thread};
+use crate::{basic, fdr};
+
+impl Stream for Thread {
+    fn info(&self) -> &Arc<StreamInfo> {
+        &self.info
+    }
+
+    fn segments(self: Arc<Self>, scan: Arc<Scan>) -> Segments {
+        let Some(scale) = self.info.clock.as_ref().map(|clock| clock.scale()) else {
+            return Box::new(std::iter::empty());
+        };
+        let (part, mut stretches) = (self.pid << 32 | self.tid, self.stretches.clone());
+        if scan.is_growing() {
+            let read = scan.mark(&self.input, part).position;
+            stretches.retain(|stretch| stretch.end > read && stretch.ending != Ending::Cut);
+            stretches.iter_mut().for_each(|stretch| stretch.start = stretch.start.max(read));
+            scan.set_mark(
+                &self.input,
+                part,
+                Mark::at(stretches.iter().map(|stretch| stretch.end).fold(read, u64::max)),
+            );
+        }
+        if !self.header.is_fdr {
+            return Box::new(std::iter::once(
+                Box::new(basic::Reader::new(self, stretches, scale, scan.window)) as Box<dyn Segment>
+            ));
+        }
+        // Any record may set the clock back, so a buffer's first time does not bound its others: a time range spares none.
+        let mut stretches = stretches.into_iter();
+        Box::new(std::iter::from_fn(move || {
+            let mut taken = Vec::new();
+            let mut bytes = 0;
+            while bytes <= 8 * scan.window as u64
+                && let Some(next) = stretches.next()
+            {
+                bytes += next.end - next.start;
+                taken.push(next);
+            }
+            (!taken.is_empty())
+                .then(|| Box::new(fdr::Reader::new(self.clone(), taken, scale, scan.window)) as Box<dyn Segment>)
+        }))
+    }
+}
