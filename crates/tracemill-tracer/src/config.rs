@@ -2,9 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Result, Session};
-
-/// Settings for a [`Session`].
+/// Settings for a [`Session`](crate::Session).
 #[derive(Debug, Clone)]
 pub struct Config {
     pub(crate) destination: Destination,
@@ -55,7 +53,7 @@ impl Config {
         Self::new(Destination::Collector(url.into()))
     }
 
-    /// Keeps each thread's newest events in memory, for [`Session::snapshot`].
+    /// Keeps each thread's newest events in memory, for [`Session::snapshot`](crate::Session::snapshot).
     pub fn flight_recorder() -> Self {
         Self::new(Destination::Rings(None))
     }
@@ -85,11 +83,6 @@ impl Config {
     /// Has a flight recorder write a snapshot to this folder when any thread first panics.
     pub fn snapshot_on_panic(self, folder: impl Into<PathBuf>) -> Self {
         Self { panic_folder: Some(folder.into()), ..self }
-    }
-
-    /// Starts recording. A process has one session at a time.
-    pub fn start(self) -> Result<Session> {
-        Session::start(self)
     }
 
     fn new(destination: Destination) -> Self {

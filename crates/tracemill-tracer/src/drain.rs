@@ -6,12 +6,14 @@ use std::sync::atomic::Ordering::*;
 use tracemill_core::{ByteOrder, Kind, Result, Type};
 use tracemill_heph::packet;
 
-use crate::class::Declared;
+use crate::clock::nanos;
+use crate::config::Format;
+use crate::lock::lock;
 use crate::output::{Description, Output};
+use crate::registry::Declared;
 use crate::ring::{HEAD, Ring, SLOTS};
-use crate::session::{Shared, lock};
-use crate::thread::nanos;
-use crate::{Format, Summary};
+use crate::ring_set::RingSet;
+use crate::summary::Summary;
 
 /// The stream that counts the events of threads that had no ring.
 const UNPLACED: (u64, u32) = (u32::MAX as u64 - 1, 0);
@@ -45,14 +47,14 @@ impl Drain {
     }
 
     /// Takes all new events out of the rings.
-    pub fn empty(&mut self, session: &Shared, is_last: bool) {
+    pub fn empty(&mut self, set: &RingSet, is_last: bool) {
         if attempt(&mut self.summary, self.output.reconnect()) == Some(true) {
             // A new connection is a new trace, whose first packets show all that was lost before.
             self.is_described = false;
             self.streams.values_mut().for_each(|stream| (stream.sequence, stream.shown) = (0, 0));
         }
         self.describe();
-        let rings = lock(&session.rings).clone();
+        let rings = lock(&set.rings).clone();
         for ring in &rings {
             let (is_over, current) = (is_last || ring.is_orphan.load(Acquire), ring.current.load(Acquire));
             for slot in ring.needed.load(Relaxed)..=current {
@@ -64,20 +66,20 @@ impl Drain {
                 ring.needed.store(current.min(slot + 1), Release);
             }
             if is_over {
-                self.close((ring.number, ring.tid), ring.dropped.load(Acquire), nanos(&session.origin));
-                lock(&session.rings).retain(|other| other.number != ring.number);
+                self.close((ring.number, ring.tid), ring.dropped.load(Acquire), nanos(&set.origin));
+                lock(&set.rings).retain(|other| other.number != ring.number);
             }
         }
         if is_last {
-            self.close(UNPLACED, session.unplaced.load(Relaxed), nanos(&session.origin));
+            self.close(UNPLACED, set.unplaced.load(Relaxed), nanos(&set.origin));
         }
         attempt(&mut self.summary, self.output.flush());
     }
 
     /// Copies what the rings hold now.
-    pub fn copy(&mut self, session: &Shared) {
+    pub fn copy(&mut self, set: &RingSet) {
         self.describe();
-        let rings = lock(&session.rings).clone();
+        let rings = lock(&set.rings).clone();
         for ring in &rings {
             // Newest first, and only as far back as nothing was overwritten meanwhile.
             let current = ring.current.load(Acquire);
@@ -85,7 +87,7 @@ impl Drain {
                 .rev()
                 .map_while(|slot| ring.read(slot, |events, dropped| (events.to_vec(), dropped)));
             slots.collect::<Vec<_>>().iter().rev().for_each(|(events, dropped)| self.write(ring, events, *dropped));
-            self.close((ring.number, ring.tid), ring.dropped.load(Acquire), nanos(&session.origin));
+            self.close((ring.number, ring.tid), ring.dropped.load(Acquire), nanos(&set.origin));
         }
     }
 

@@ -11,8 +11,8 @@ use tracing_core::{Event, Metadata, Subscriber, span};
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::class::copy;
-use crate::session::lock;
+use crate::field::copy;
+use crate::lock::lock;
 use crate::{Class, FieldType};
 
 /// A layer that records to the current [`Session`](crate::Session).

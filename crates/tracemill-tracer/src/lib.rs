@@ -26,20 +26,28 @@
 #![deny(missing_docs)]
 
 mod class;
+mod clock;
 mod config;
 mod drain;
+mod field;
 #[cfg(feature = "tracing")]
 mod layer;
+mod lock;
 mod output;
+mod registry;
 mod ring;
+mod ring_set;
 mod session;
+mod summary;
 mod thread;
 
-pub use class::{Class, Field, FieldType, SpanGuard, Value};
+pub use class::{Class, SpanGuard};
 pub use config::{Config, Format, WhenFull};
+pub use field::{Field, FieldType, Value};
 #[cfg(feature = "tracing")]
 pub use layer::Layer;
-pub use session::{Session, Summary};
+pub use session::Session;
+pub use summary::Summary;
 #[doc(hidden)]
 pub use thread::if_enabled as __if_enabled;
 pub use thread::is_enabled;

@@ -11,10 +11,10 @@ use tracemill_ctf::Dialect;
 use tracemill_ctf::write::{Blueprint, Head};
 use tracemill_net::{Endpoint, Packet, Sender};
 
-use crate::Format;
-use crate::class::{CLASSES, Declared};
+use crate::config::Format;
+use crate::lock::lock;
+use crate::registry::{CLASSES, Declared};
 use crate::ring::{DISCARDED, HEAD};
-use crate::session::lock;
 
 /// How long a collector may take, and how long after a failure it is tried again.
 const PATIENCE: Duration = Duration::from_secs(2);

@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex};
 
 use memmap2::{MmapMut, MmapRaw};
 
-use crate::session::lock;
+use crate::lock::lock;
 
 pub const SLOTS: u64 = 8;
 /// The bytes of a packet's header and context, and the places of their words.

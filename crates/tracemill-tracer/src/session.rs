@@ -2,23 +2,28 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::*};
-use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::thread::{JoinHandle, Thread};
 use std::time::{Duration, Instant, SystemTime};
 
-use tracemill_core::{Error, Result, held};
+use tracemill_core::{Error, Result};
 
-use crate::config::Destination;
+use crate::clock::nanos;
+use crate::config::{Config, Destination, Format};
 use crate::drain::Drain;
+use crate::lock::lock;
 use crate::output::{Description, Output, new_folder};
 use crate::ring::{Producer, Ring, SLOTS};
-use crate::thread::{GENERATION, nanos};
-use crate::{Config, Format};
+use crate::ring_set::RingSet;
+use crate::summary::Summary;
 
 /// How often the rings are emptied when none has filled a slot.
 const FLUSH: Duration = Duration::from_millis(50);
 /// How many ended threads a flight recorder remembers.
 const KEPT_ORPHANS: usize = 64;
+
+/// The number of the session that is recording, or zero.
+pub static GENERATION: AtomicU64 = AtomicU64::new(0);
 
 static ACTIVE: Mutex<Option<Arc<Shared>>> = Mutex::new(None);
 
@@ -29,25 +34,12 @@ pub struct Session {
     writer: Option<JoinHandle<()>>,
 }
 
-/// What became of a recording's events.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Summary {
-    /// The events that found no room, or could not be written or sent.
-    pub dropped: u64,
-    /// The first failure to write or send.
-    pub failure: Option<Error>,
-}
-
 pub struct Shared {
     pub config: Config,
     pub generation: u64,
-    pub origin: Instant,
     /// The Unix time at which the clock is zero, in nanoseconds.
     pub epoch: u64,
-    pub rings: Mutex<Vec<Arc<Ring>>>,
-    /// The events of threads that had no ring.
-    pub unplaced: AtomicU64,
+    pub ring_set: RingSet,
     next_ring: AtomicU64,
     description: Mutex<Description>,
     drain: Mutex<Option<Drain>>,
@@ -56,17 +48,19 @@ pub struct Shared {
     panic_folder: Mutex<Option<PathBuf>>,
 }
 
-/// A panic elsewhere must not stop the recording that may explain it.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    held(mutex.lock())
-}
-
 pub fn active() -> Option<Arc<Shared>> {
     lock(&ACTIVE).clone()
 }
 
+impl Config {
+    /// Starts recording. A process has one session at a time.
+    pub fn start(self) -> Result<Session> {
+        Session::start(self)
+    }
+}
+
 impl Session {
-    pub(crate) fn start(config: Config) -> Result<Self> {
+    fn start(config: Config) -> Result<Self> {
         static SESSIONS: AtomicU64 = AtomicU64::new(0);
         let mut slot = lock(&ACTIVE);
         let epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
@@ -81,23 +75,18 @@ impl Session {
             Destination::Folder(folder) => Some(Output::folder(folder)?),
             Destination::Collector(url) => Some(Output::collector(url)?),
         };
-        let (rings, unplaced, next_ring, writer, failure) = Default::default();
-        let (drain, description) =
-            (output.map(|output| Drain::new(output, description())).into(), description().into());
-        let (generation, panic_folder) = (SESSIONS.fetch_add(1, Relaxed) + 1, config.panic_folder.clone().into());
+        let generation = SESSIONS.fetch_add(1, Relaxed) + 1;
         let shared = Arc::new(Shared {
-            config,
             generation,
-            origin,
             epoch,
-            rings,
-            unplaced,
-            next_ring,
-            description,
-            drain,
-            writer,
-            failure,
-            panic_folder,
+            ring_set: RingSet::new(origin),
+            next_ring: AtomicU64::new(0),
+            drain: Mutex::new(output.map(|output| Drain::new(output, description()))),
+            description: Mutex::new(description()),
+            writer: OnceLock::new(),
+            failure: Mutex::new(None),
+            panic_folder: Mutex::new(config.panic_folder.clone()),
+            config,
         });
         let own = shared.clone();
         let write = move || {
@@ -143,8 +132,8 @@ impl Session {
         self.shared.wake();
         self.writer.take().into_iter().for_each(|writer| _ = writer.join());
         let dropped = || {
-            lock(&self.shared.rings).iter().map(|ring| ring.dropped.load(Acquire)).sum::<u64>()
-                + self.shared.unplaced.load(Relaxed)
+            lock(&self.shared.ring_set.rings).iter().map(|ring| ring.dropped.load(Acquire)).sum::<u64>()
+                + self.shared.ring_set.unplaced.load(Relaxed)
         };
         let summary = drained.unwrap_or_else(|| Summary { dropped: dropped(), failure: None });
         Summary { failure: summary.failure.or(lock(&self.shared.failure).take()), ..summary }
@@ -188,14 +177,14 @@ impl Shared {
             }
             _ => Vec::new(),
         };
-        let now = nanos(&self.origin);
+        let now = nanos(&self.ring_set.origin);
         let head = |slot| {
             lock(&self.description).head((number, tid), (now + slot - SLOTS, now + slot - SLOTS), (0, size), slot, 0)
         };
         let producer = Ring::create(size, tid, number, files, head);
         let producer =
             self.note(producer.map_err(|error| Error::new(format_args!("a thread's buffer cannot be made: {error}"))))?;
-        let mut rings = lock(&self.rings);
+        let mut rings = lock(&self.ring_set.rings);
         rings.push(producer.ring.clone());
         let orphans = || rings.iter().enumerate().filter(|(_, ring)| ring.is_orphan.load(Acquire));
         if let Some((oldest, _)) =
@@ -208,13 +197,13 @@ impl Shared {
 
     /// Says whether there still is an output.
     fn drain(&self, is_last: bool) -> bool {
-        lock(&self.drain).as_mut().map(|drain| drain.empty(self, is_last)).is_some()
+        lock(&self.drain).as_mut().map(|drain| drain.empty(&self.ring_set, is_last)).is_some()
     }
 
     fn snapshot(&self, folder: &Path) -> Result<()> {
         self.is_flight_recorder().then_some(()).ok_or_else(|| Error::usage("only a flight recorder has snapshots"))?;
         let mut drain = Drain::new(Output::folder(folder)?, Description::new(self.config.format, self.epoch));
-        drain.copy(self);
+        drain.copy(&self.ring_set);
         drain.finish().failure.map_or(Ok(()), Err)
     }
 

@@ -2,18 +2,17 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::*};
+use std::sync::atomic::Ordering::*;
 use std::time::{Duration, Instant};
 
 use tracemill_core::Kind;
 
-use crate::WhenFull;
-use crate::class::{EVENT_HEAD, copy};
+use crate::clock::nanos;
+use crate::config::WhenFull;
+use crate::field::copy;
+use crate::registry::EVENT_HEAD;
 use crate::ring::{Producer, SLOTS};
-use crate::session::{Shared, active};
-
-/// The number of the session that is recording, or zero.
-pub static GENERATION: AtomicU64 = AtomicU64::new(0);
+use crate::session::{GENERATION, Shared, active};
 
 thread_local! {
     static LOCAL: RefCell<Option<Local>> = const { RefCell::new(None) };
@@ -70,15 +69,8 @@ pub fn record(id: u32, kind: Kind, size: usize, fill: impl FnOnce(&mut &mut [u8]
         }
     });
     if reached.is_err() {
-        active().into_iter().for_each(|session| _ = session.unplaced.fetch_add(1, Relaxed));
+        active().into_iter().for_each(|session| _ = session.ring_set.unplaced.fetch_add(1, Relaxed));
     }
-}
-
-/// The clock starts a little after zero, which leaves earlier times for a ring's empty packets.
-#[inline(always)]
-pub fn nanos(origin: &Instant) -> u64 {
-    let elapsed = origin.elapsed();
-    elapsed.as_secs() * 1_000_000_000 + u64::from(elapsed.subsec_nanos()) + SLOTS
 }
 
 /// Gives the thread a ring in the current session, with room for `size` bytes; or counts the event as dropped.
@@ -88,14 +80,14 @@ fn prepare(local: &mut Option<Local>, size: usize) -> bool {
     if local.as_ref().is_none_or(|local| local.generation != GENERATION.load(Relaxed)) {
         *local = active().map(|session| Local {
             generation: session.generation,
-            origin: session.origin,
+            origin: session.ring_set.origin,
             producer: session.add_ring(),
             session,
         });
     }
     let Some(Local { generation, origin, producer, session }) = local else { return false };
     let Some(producer) = producer else {
-        session.unplaced.fetch_add(1, Relaxed);
+        session.ring_set.unplaced.fetch_add(1, Relaxed);
         return false;
     };
     if producer.has_room(size) {
