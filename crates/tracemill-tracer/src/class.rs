@@ -70,7 +70,9 @@ impl Class {
             classes.push(Declared::new(name, Kind::End, &[]));
         }
         drop(classes);
-        active().into_iter().for_each(|session| session.declare());
+        if let Some(session) = active() {
+            session.declare();
+        }
         Self { id, kind, types: fields.iter().map(|(_, ty)| *ty).collect::<Vec<_>>().leak() }
     }
 }
@@ -86,6 +88,8 @@ impl SpanGuard {
 impl Drop for SpanGuard {
     #[inline]
     fn drop(&mut self) {
-        self.0.into_iter().for_each(Class::end);
+        if let Some(class) = self.0 {
+            class.end();
+        }
     }
 }

@@ -9,14 +9,14 @@ use tracemill_heph::packet;
 use crate::clock::nanos;
 use crate::config::Format;
 use crate::lock::lock;
-use crate::output::{Description, Output};
+use crate::output::{Description, Output, Owner, PacketHead, Times};
 use crate::registry::Declared;
 use crate::ring::{HEAD, Ring, SLOTS};
 use crate::ring_set::RingSet;
 use crate::summary::Summary;
 
 /// The stream that counts the events of threads that had no ring.
-const UNPLACED: (u64, u32) = (u32::MAX as u64 - 1, 0);
+const UNPLACED: Owner = Owner { stream: u32::MAX as u64 - 1, tid: 0 };
 
 pub struct Drain {
     output: Output,
@@ -33,12 +33,21 @@ struct Stream {
     taken: usize,
     sequence: u64,
     last: u64,
-    /// The ring's count of dropped events; that and the events that could not be written; and how many show so far.
+    /// The ring's count of dropped events.
     dropped: u64,
+    /// Those, and the events that could not be written.
     lost: u64,
+    /// How many of the lost events the output shows so far.
     shown: u64,
     /// For Heph: the events that began the open spans.
     open: Vec<Vec<u8>>,
+}
+
+/// Whether the rings will be emptied again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Round {
+    Usual,
+    Last,
 }
 
 impl Drain {
@@ -47,26 +56,33 @@ impl Drain {
     }
 
     /// Takes all new events out of the rings.
-    pub fn empty(&mut self, set: &RingSet, is_last: bool) {
+    pub fn empty(&mut self, set: &RingSet, round: Round) {
+        let is_last = round == Round::Last;
         if attempt(&mut self.summary, self.output.reconnect()) == Some(true) {
             // A new connection is a new trace, whose first packets show all that was lost before.
             self.is_described = false;
-            self.streams.values_mut().for_each(|stream| (stream.sequence, stream.shown) = (0, 0));
+            for stream in self.streams.values_mut() {
+                stream.sequence = 0;
+                stream.shown = 0;
+            }
         }
         self.describe();
         let rings = lock(&set.rings).clone();
         for ring in &rings {
-            let (is_over, current) = (is_last || ring.is_orphan.load(Acquire), ring.current.load(Acquire));
+            let is_over = is_last || ring.is_orphan.load(Acquire);
+            let current = ring.current.load(Acquire);
             for slot in ring.needed.load(Relaxed)..=current {
                 let taken = self.streams.entry(ring.number).or_default().taken;
-                let used =
-                    ring.read(slot, |events, dropped| (self.write(ring, &events[taken..], dropped), events.len()).1);
+                let used = ring.read(slot, |events, dropped| {
+                    self.write(ring, &events[taken..], dropped);
+                    events.len()
+                });
                 self.streams.entry(ring.number).or_default().taken =
                     if slot == current { used.unwrap_or(0) } else { 0 };
                 ring.needed.store(current.min(slot + 1), Release);
             }
             if is_over {
-                self.close((ring.number, ring.tid), ring.dropped.load(Acquire), nanos(&set.origin));
+                self.close(owner(ring), ring.dropped.load(Acquire), nanos(&set.origin));
                 lock(&set.rings).retain(|other| other.number != ring.number);
             }
         }
@@ -83,11 +99,14 @@ impl Drain {
         for ring in &rings {
             // Newest first, and only as far back as nothing was overwritten meanwhile.
             let current = ring.current.load(Acquire);
-            let slots = (current + 1 - SLOTS..=current)
+            let slots: Vec<_> = (current + 1 - SLOTS..=current)
                 .rev()
-                .map_while(|slot| ring.read(slot, |events, dropped| (events.to_vec(), dropped)));
-            slots.collect::<Vec<_>>().iter().rev().for_each(|(events, dropped)| self.write(ring, events, *dropped));
-            self.close((ring.number, ring.tid), ring.dropped.load(Acquire), nanos(&set.origin));
+                .map_while(|slot| ring.read(slot, |events, dropped| (events.to_vec(), dropped)))
+                .collect();
+            for (events, dropped) in slots.iter().rev() {
+                self.write(ring, events, *dropped);
+            }
+            self.close(owner(ring), ring.dropped.load(Acquire), nanos(&set.origin));
         }
     }
 
@@ -98,7 +117,8 @@ impl Drain {
 
     /// Says whether the output can now be understood.
     fn describe(&mut self) -> bool {
-        let (is_heph, mut epoch) = (self.description.format == Format::Heph, Vec::new());
+        let is_heph = self.description.format == Format::Heph;
+        let mut epoch = Vec::new();
         if (self.description.update() && !is_heph) || !self.is_described {
             packet::put_epoch(&mut epoch, self.description.epoch);
             let described =
@@ -109,70 +129,90 @@ impl Drain {
     }
 
     fn write(&mut self, ring: &Ring, mut events: &[u8], dropped: u64) {
-        let (is_described, most) = (events.is_empty() || self.describe(), self.output.packet_bytes());
+        let is_described = events.is_empty() || self.describe();
+        let most = self.output.packet_bytes();
         let mut stream = self.streams.remove(&ring.number).unwrap_or_default();
         stream.drop_to(dropped);
         while !events.is_empty() {
-            let (mut size, mut count, mut last) = (0, 0, 0);
+            let mut size = 0;
+            let mut count = 0;
+            let mut last = 0;
             while size < events.len() {
                 let next = class(&self.description, &events[size..]).size(&events[size..]);
                 if size > 0 && size + next > most {
                     break;
                 }
-                (last, size, count) = (size, size + next, count + 1);
+                last = size;
+                size += next;
+                count += 1;
             }
-            let (piece, times) =
-                (events.split_off(..size).unwrap_or_default(), |piece: &[u8]| (time(piece), time(&piece[last..])));
+            let piece = events.split_off(..size).unwrap_or_default();
             let written = match self.description.format {
                 _ if !is_described => None,
                 Format::Heph => self.write_heph(&mut stream, ring.tid, piece),
-                _ => self.write_ctf(&mut stream, (ring.number, ring.tid), times(piece), piece, count),
+                _ => {
+                    let times = Times { begin: time(piece), end: time(&piece[last..]) };
+                    self.write_ctf(&mut stream, owner(ring), times, piece, count)
+                }
             };
-            stream.lost += if written.is_none() { count } else { 0 };
+            if written.is_none() {
+                stream.lost += count;
+            }
         }
         self.streams.insert(ring.number, stream);
     }
 
     /// Ends a stream, with a last packet if there is loss that none shows yet.
-    fn close(&mut self, thread: (u64, u32), dropped: u64, now: u64) {
-        let mut stream = self.streams.remove(&thread.0).unwrap_or_default();
+    fn close(&mut self, owner: Owner, dropped: u64, now: u64) {
+        let mut stream = self.streams.remove(&owner.stream).unwrap_or_default();
         stream.drop_to(dropped);
         stream.lost += stream.open.drain(..).count() as u64;
         if stream.lost > stream.shown && self.description.format == Format::Heph {
             let mut out = Vec::new();
-            (0..1 + u64::from(stream.sequence == 0)).for_each(|_| {
-                packet::put_event(&mut out, (thread.1, stream.count(), 0), (now, now), b"tracemill:loss", |_| {})
-            });
+            // Loss is a gap in the counter, which needs a span before it.
+            let spans = if stream.sequence == 0 { 2 } else { 1 };
+            for _ in 0..spans {
+                packet::put_event(&mut out, (owner.tid, stream.count(), 0), (now, now), b"tracemill:loss", |_| {});
+            }
             attempt(&mut self.summary, self.output.heph(&out));
         } else if stream.lost > stream.shown {
             let last = if stream.sequence == 0 { now } else { stream.last };
-            self.write_ctf(&mut stream, thread, (last, last), &[], 0);
+            self.write_ctf(&mut stream, owner, Times::at(last), &[], 0);
         }
         self.summary.dropped += stream.lost;
     }
 
-    fn write_ctf(
-        &mut self,
-        stream: &mut Stream,
-        thread: (u64, u32),
-        times: (u64, u64),
-        events: &[u8],
-        count: u64,
-    ) -> Option<()> {
+    fn write_ctf(&mut self, stream: &mut Stream, owner: Owner, times: Times, events: &[u8], count: u64) -> Option<()> {
+        let lost = stream.lost;
+        let mut write = |stream: &mut Stream, times: Times, events: &[u8], count: u64, discarded: u64| {
+            let head = self.description.head(&PacketHead {
+                owner,
+                times,
+                event_bytes: events.len(),
+                total_bytes: HEAD + events.len(),
+                sequence: stream.sequence,
+                discarded,
+            });
+            attempt(&mut self.summary, self.output.packet(owner.stream, &head, events, count))?;
+            stream.sequence += 1;
+            stream.shown = discarded;
+            stream.last = times.end;
+            Some(())
+        };
         // Loss is the counter's rise, so the first packet cannot show any.
-        let first = (stream.sequence == 0 && stream.lost > 0).then_some(((times.0, times.0), &[][..], 0, 0));
-        for (times, events, count, lost) in first.into_iter().chain([(times, events, count, stream.lost)]) {
-            let head = self.description.head(thread, times, (events.len(), HEAD + events.len()), stream.sequence, lost);
-            attempt(&mut self.summary, self.output.packet(thread.0, &head, events, count))?;
-            (stream.sequence, stream.shown, stream.last) = (stream.sequence + 1, lost, times.1);
+        if stream.sequence == 0 && lost > 0 {
+            write(stream, Times::at(times.begin), &[], 0, 0)?;
         }
-        Some(())
+        write(stream, times, events, count, lost)
     }
 
     fn write_heph(&mut self, stream: &mut Stream, tid: u32, mut events: &[u8]) -> Option<()> {
-        let (description, mut out, before) = (&self.description, Vec::new(), (stream.sequence, stream.shown));
-        while let Some(event) =
-            (!events.is_empty()).then(|| events.split_off(..class(description, events).size(events))).flatten()
+        let description = &self.description;
+        let sequence_before = stream.sequence;
+        let shown_before = stream.shown;
+        let mut out = Vec::new();
+        while !events.is_empty()
+            && let Some(event) = events.split_off(..class(description, events).size(events))
         {
             let begin = match class(description, event).kind {
                 Kind::Begin => {
@@ -199,8 +239,12 @@ impl Drain {
                 |out| attributes(class, &begin, out),
             );
         }
-        attempt(&mut self.summary, self.output.heph(&out))
-            .or_else(|| ((stream.sequence, stream.shown) = before, None).1)
+        let written = attempt(&mut self.summary, self.output.heph(&out));
+        if written.is_none() {
+            stream.sequence = sequence_before;
+            stream.shown = shown_before;
+        }
+        written
     }
 }
 
@@ -208,7 +252,9 @@ impl Stream {
     fn drop_to(&mut self, dropped: u64) {
         if dropped > self.dropped {
             // A dropped end and begin would join two spans into one, so those that are open are given up.
-            self.lost += dropped - std::mem::replace(&mut self.dropped, dropped) + self.open.drain(..).count() as u64;
+            self.lost += dropped - self.dropped + self.open.len() as u64;
+            self.open.clear();
+            self.dropped = dropped;
         }
     }
 
@@ -218,6 +264,10 @@ impl Stream {
         self.sequence += 1;
         (self.sequence - 1 + self.shown) as u32
     }
+}
+
+fn owner(ring: &Ring) -> Owner {
+    Owner { stream: ring.number, tid: ring.tid }
 }
 
 fn attempt<T>(summary: &mut Summary, result: Result<T>) -> Option<T> {
@@ -240,8 +290,8 @@ fn class<'a>(description: &'a Description, event: &[u8]) -> &'a Declared {
 fn attributes(class: &Declared, event: &[u8], out: &mut Vec<u8>) {
     for (name, ty, bytes) in class.values(event) {
         packet::put_text(out, name.as_bytes());
-        let (slot, spare) =
-            (bytes.iter().take(8).rfold(0, |slot, &byte| slot << 8 | u64::from(byte)), 64 - 8 * bytes.len().min(8));
+        let slot = bytes.iter().take(8).rfold(0, |slot, &byte| slot << 8 | u64::from(byte));
+        let spare = 64 - 8 * bytes.len().min(8);
         let (code, word) = match ty.lowered() {
             Type::Text { .. } => {
                 out.push(packet::STRING);
@@ -252,6 +302,7 @@ fn attributes(class: &Declared, event: &[u8], out: &mut Vec<u8>) {
             Type::Int(int) if int.signed => (packet::SIGNED, ((slot << spare) as i64 >> spare) as u64),
             _ => (packet::UNSIGNED, slot),
         };
-        out.extend([code].into_iter().chain(word.to_be_bytes()));
+        out.push(code);
+        out.extend(word.to_be_bytes());
     }
 }

@@ -93,7 +93,9 @@ impl<'a> Value<'a> {
 
 #[inline(always)]
 pub fn copy(bytes: &[u8], room: &mut &mut [u8]) {
-    room.split_off_mut(..bytes.len()).into_iter().for_each(|place| place.copy_from_slice(bytes));
+    if let Some(place) = room.split_off_mut(..bytes.len()) {
+        place.copy_from_slice(bytes);
+    }
 }
 
 macro_rules! fields {

@@ -24,7 +24,11 @@ use crate::{Class, FieldType};
 pub struct Layer;
 
 /// A call site, and the fields that it gave this time with their types.
-type Key = (Option<Identifier>, Vec<(&'static str, FieldType)>);
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+struct Key {
+    callsite: Option<Identifier>,
+    fields: Vec<(&'static str, FieldType)>,
+}
 
 #[derive(Default)]
 struct Encoder {
@@ -34,7 +38,10 @@ struct Encoder {
 }
 
 /// A span's class and encoded fields.
-struct Begin(Class, Vec<u8>);
+struct Begin {
+    class: Class,
+    bytes: Vec<u8>,
+}
 
 static CLASSES: LazyLock<Mutex<HashMap<Key, Class>>> = LazyLock::new(Mutex::default);
 
@@ -61,23 +68,25 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
             encode(
                 attributes.metadata(),
                 |encoder| attributes.record(encoder),
-                |class, bytes| _ = span.extensions_mut().replace(Begin(class, bytes.into())),
+                |class, bytes| _ = span.extensions_mut().replace(Begin { class, bytes: bytes.into() }),
             );
         }
     }
 
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
-        context
-            .span(id)
-            .into_iter()
-            .for_each(|span| span.extensions().get().into_iter().for_each(|Begin(class, bytes)| write(*class, bytes)));
+        if let Some(span) = context.span(id)
+            && let Some(begin) = span.extensions().get::<Begin>()
+        {
+            write(begin.class, &begin.bytes);
+        }
     }
 
     fn on_exit(&self, id: &span::Id, context: Context<'_, S>) {
-        context
-            .span(id)
-            .into_iter()
-            .for_each(|span| span.extensions().get().into_iter().for_each(|Begin(class, _)| class.end()));
+        if let Some(span) = context.span(id)
+            && let Some(begin) = span.extensions().get::<Begin>()
+        {
+            begin.class.end();
+        }
     }
 }
 
@@ -88,15 +97,15 @@ fn write(class: Class, bytes: &[u8]) {
 fn encode(metadata: &'static Metadata<'static>, record: impl FnOnce(&mut Encoder), then: impl FnOnce(Class, &[u8])) {
     // Taken out, since a field's `Debug` may itself record an event.
     let mut encoder = ENCODER.try_with(RefCell::take).unwrap_or_default();
-    encoder.key.0 = Some(metadata.callsite());
-    encoder.key.1.clear();
+    encoder.key.callsite = Some(metadata.callsite());
+    encoder.key.fields.clear();
     encoder.bytes.clear();
     if metadata.is_event() {
         encoder.text("level", format_args!("{}", metadata.level()));
     }
     record(&mut encoder);
     let class = encoder.known.get(&encoder.key).copied().unwrap_or_else(|| {
-        let fields = &encoder.key.1;
+        let fields = &encoder.key.fields;
         let register = || {
             if metadata.is_event() {
                 Class::event(metadata.target(), fields)
@@ -113,7 +122,7 @@ fn encode(metadata: &'static Metadata<'static>, record: impl FnOnce(&mut Encoder
 
 impl Encoder {
     fn put(&mut self, name: &'static str, ty: FieldType, bytes: &[u8]) {
-        self.key.1.push((name, ty));
+        self.key.fields.push((name, ty));
         self.bytes.extend_from_slice(bytes);
     }
 

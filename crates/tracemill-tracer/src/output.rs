@@ -28,9 +28,41 @@ pub struct Description {
     blueprint: Blueprint,
 }
 
+/// The thread whose events a stream has.
+#[derive(Clone, Copy)]
+pub struct Owner {
+    pub stream: u64,
+    pub tid: u32,
+}
+
+/// The times at which a packet begins and ends.
+#[derive(Clone, Copy)]
+pub struct Times {
+    pub begin: u64,
+    pub end: u64,
+}
+
+/// What a packet's header and context say.
+pub struct PacketHead {
+    pub owner: Owner,
+    pub times: Times,
+    pub event_bytes: usize,
+    /// With the head and any padding.
+    pub total_bytes: usize,
+    pub sequence: u64,
+    pub discarded: u64,
+}
+
 pub enum Output {
     Folder(PathBuf),
     Collector { endpoint: Endpoint, sender: Option<Box<Sender>>, tried: Option<Instant> },
+}
+
+impl Times {
+    /// Those of a packet that has no events.
+    pub fn at(time: u64) -> Self {
+        Self { begin: time, end: time }
+    }
 }
 
 impl Description {
@@ -64,26 +96,19 @@ impl Description {
         self.blueprint.metadata()
     }
 
-    /// The start of a packet of a stream and thread, with so many bytes of events and in all.
-    pub fn head(
-        &self,
-        (stream, tid): (u64, u32),
-        times: (u64, u64),
-        (events, size): (usize, usize),
-        sequence: u64,
-        discarded: u64,
-    ) -> Vec<u8> {
-        let (content_bits, total_bits) = (8 * (HEAD + events) as u64, 8 * size as u64);
+    /// The bytes that start a packet.
+    pub fn head(&self, packet: &PacketHead) -> Vec<u8> {
         let mut head = self.blueprint.head(&Head {
-            stream,
-            times: Some(times),
-            content_bits,
-            total_bits,
-            sequence,
-            discarded,
+            stream: packet.owner.stream,
+            times: Some((packet.times.begin, packet.times.end)),
+            content_bits: 8 * (HEAD + packet.event_bytes) as u64,
+            total_bits: 8 * packet.total_bytes as u64,
+            sequence: packet.sequence,
+            discarded: packet.discarded,
             ..Head::default()
         });
-        head.extend([std::process::id(), tid].into_iter().flat_map(u32::to_le_bytes));
+        head.extend(std::process::id().to_le_bytes());
+        head.extend(packet.owner.tid.to_le_bytes());
         head
     }
 }
@@ -129,7 +154,8 @@ impl Output {
 
     pub fn metadata(&mut self, bytes: Vec<u8>) -> Result<()> {
         let Self::Folder(folder) = self else { return self.send(|sender| sender.metadata(0, bytes)) };
-        let (draft, path) = (folder.join(".metadata"), folder.join("metadata"));
+        let draft = folder.join(".metadata");
+        let path = folder.join("metadata");
         std::fs::write(&draft, bytes)
             .and_then(|()| std::fs::rename(&draft, &path))
             .map_err(|error| Error::file(&path, error))
@@ -167,7 +193,11 @@ impl Output {
     fn send(&mut self, send: impl FnOnce(&mut Sender) -> Result<()>) -> Result<()> {
         let Self::Collector { sender, tried, .. } = self else { return Ok(()) };
         let sent = send(sender.as_mut().ok_or_else(|| Error::new("the collector cannot be reached"))?);
-        sent.inspect_err(|_| (*sender, *tried) = (None, Some(Instant::now())))
+        if sent.is_err() {
+            *sender = None;
+            *tried = Some(Instant::now());
+        }
+        sent
     }
 }
 

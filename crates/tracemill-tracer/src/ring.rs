@@ -28,7 +28,7 @@ const SEQUENCE: usize = 48;
 pub const DISCARDED: usize = 56;
 
 pub struct Ring {
-    slots: Vec<(MmapRaw, Mutex<()>)>,
+    slots: Vec<Slot>,
     /// The number of the slot that is being filled, and of the first that a reader still needs.
     pub current: AtomicU64,
     pub needed: AtomicU64,
@@ -39,6 +39,12 @@ pub struct Ring {
     /// Its place among the session's rings.
     pub number: u64,
     pub files: Vec<PathBuf>,
+}
+
+struct Slot {
+    map: MmapRaw,
+    /// Held while the slot is read or reopened.
+    gate: Mutex<()>,
 }
 
 pub struct Producer {
@@ -73,20 +79,26 @@ impl Ring {
                 file.write_all(&[head, vec![0; size - HEAD]].concat()).and_then(|()| std::fs::rename(&draft, path));
             written.inspect_err(|_| _ = std::fs::remove_file(&draft)).and_then(|()| MmapRaw::map_raw(&file))
         };
-        let slots = (0..SLOTS).map(|index| Ok((slot(index)?, Mutex::new(())))).collect::<io::Result<Vec<_>>>()?;
-        let (current, needed, dropped, is_orphan) = ((SLOTS - 1).into(), (SLOTS - 1).into(), 0.into(), false.into());
-        let base = slots[SLOTS as usize - 1].0.as_mut_ptr();
-        Ok(Producer {
-            ring: Arc::new(Self { slots, current, needed, dropped, is_orphan, tid, number, files }),
-            base,
-            size,
-            used: HEAD,
-        })
+        let slots = (0..SLOTS)
+            .map(|index| Ok(Slot { map: slot(index)?, gate: Mutex::new(()) }))
+            .collect::<io::Result<Vec<_>>>()?;
+        let base = slots[SLOTS as usize - 1].map.as_mut_ptr();
+        let ring = Self {
+            slots,
+            current: AtomicU64::new(SLOTS - 1),
+            needed: AtomicU64::new(SLOTS - 1),
+            dropped: AtomicU64::new(0),
+            is_orphan: AtomicBool::new(false),
+            tid,
+            number,
+            files,
+        };
+        Ok(Producer { ring: Arc::new(ring), base, size, used: HEAD })
     }
 
     /// Calls `read` with a slot's events so far and the events dropped before them, unless it was overwritten.
     pub fn read<T>(&self, number: u64, read: impl FnOnce(&[u8], u64) -> T) -> Option<T> {
-        let (map, gate) = &self.slots[(number % SLOTS) as usize];
+        let Slot { map, gate } = &self.slots[(number % SLOTS) as usize];
         let _gate = lock(gate);
         // SAFETY: see the module; `base` is this live mapping's.
         let get = |at| u64::from_le(unsafe { word(map.as_mut_ptr(), at) }.load(Acquire));
@@ -123,18 +135,15 @@ impl Producer {
     pub fn advance(&mut self, time: u64) {
         let ring = self.ring.clone();
         let number = ring.current.load(Relaxed) + 1;
-        let (map, gate) = &ring.slots[(number % SLOTS) as usize];
+        let Slot { map, gate } = &ring.slots[(number % SLOTS) as usize];
         let _gate = lock(gate);
-        (self.base, self.used) = (map.as_mut_ptr(), HEAD);
-        for (at, value) in [
-            (CONTENT_BITS, 8 * HEAD as u64),
-            (END, time),
-            (BEGIN, time),
-            (DISCARDED, ring.dropped.load(Relaxed)),
-            (SEQUENCE, number),
-        ] {
-            self.set(at, value);
-        }
+        self.base = map.as_mut_ptr();
+        self.used = HEAD;
+        self.set(CONTENT_BITS, 8 * HEAD as u64);
+        self.set(END, time);
+        self.set(BEGIN, time);
+        self.set(DISCARDED, ring.dropped.load(Relaxed));
+        self.set(SEQUENCE, number);
         ring.current.store(number, Release);
     }
 

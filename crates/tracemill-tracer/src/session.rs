@@ -10,9 +10,9 @@ use tracemill_core::{Error, Result};
 
 use crate::clock::nanos;
 use crate::config::{Config, Destination, Format};
-use crate::drain::Drain;
+use crate::drain::{Drain, Round};
 use crate::lock::lock;
-use crate::output::{Description, Output, new_folder};
+use crate::output::{Description, Output, Owner, PacketHead, Times, new_folder};
 use crate::ring::{Producer, Ring, SLOTS};
 use crate::ring_set::RingSet;
 use crate::summary::Summary;
@@ -64,13 +64,18 @@ impl Session {
         static SESSIONS: AtomicU64 = AtomicU64::new(0);
         let mut slot = lock(&ACTIVE);
         let epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-        let (origin, description) = (Instant::now(), || Description::new(config.format, epoch));
+        let origin = Instant::now();
+        let description = || Description::new(config.format, epoch);
         let output = match &config.destination {
             _ if slot.is_some() => return Err(Error::usage("a session is recording already")),
             Destination::Rings(Some(_)) if config.format == Format::Heph => {
                 return Err(Error::usage("a flight recorder in files is CTF"));
             }
-            Destination::Rings(folder) => folder.iter().try_for_each(|folder| new_folder(folder)).map(|()| None)?,
+            Destination::Rings(Some(folder)) => {
+                new_folder(folder)?;
+                None
+            }
+            Destination::Rings(None) => None,
             _ if config.panic_folder.is_some() => return Err(Error::usage("only a flight recorder has snapshots")),
             Destination::Folder(folder) => Some(Output::folder(folder)?),
             Destination::Collector(url) => Some(Output::collector(url)?),
@@ -91,14 +96,16 @@ impl Session {
         let own = shared.clone();
         let write = move || {
             std::thread::park_timeout(FLUSH);
-            while own.drain(false) {
+            while own.drain(Round::Usual) {
                 std::thread::park_timeout(FLUSH);
             }
         };
         let writer = (!shared.is_flight_recorder())
             .then(|| std::thread::Builder::new().name("tracemill".into()).spawn(write))
             .transpose()?;
-        writer.iter().for_each(|writer| _ = shared.writer.set(writer.thread().clone()));
+        if let Some(writer) = &writer {
+            let _ = shared.writer.set(writer.thread().clone());
+        }
         if shared.config.panic_folder.is_some() {
             watch_panics();
         }
@@ -110,7 +117,7 @@ impl Session {
 
     /// Writes or sends all events so far. They are otherwise written within 50 ms.
     pub fn flush(&self) {
-        self.shared.drain(false);
+        self.shared.drain(Round::Usual);
     }
 
     /// Writes a flight recorder's events to a new or empty folder. Recording goes on.
@@ -127,10 +134,12 @@ impl Session {
         if lock(&ACTIVE).take_if(|active| Arc::ptr_eq(active, &self.shared)).is_some() {
             let _ = GENERATION.compare_exchange(self.shared.generation, 0, SeqCst, SeqCst);
         }
-        self.shared.drain(true);
+        self.shared.drain(Round::Last);
         let drained = lock(&self.shared.drain).take().map(Drain::finish);
         self.shared.wake();
-        self.writer.take().into_iter().for_each(|writer| _ = writer.join());
+        if let Some(writer) = self.writer.take() {
+            let _ = writer.join();
+        }
         let dropped = || {
             lock(&self.shared.ring_set.rings).iter().map(|ring| ring.dropped.load(Acquire)).sum::<u64>()
                 + self.shared.ring_set.unplaced.load(Relaxed)
@@ -152,7 +161,9 @@ impl Shared {
     }
 
     pub fn wake(&self) {
-        self.writer.get().into_iter().for_each(Thread::unpark);
+        if let Some(writer) = self.writer.get() {
+            writer.unpark();
+        }
     }
 
     /// A flight recorder in files must describe a class before any of its events is there.
@@ -165,8 +176,8 @@ impl Shared {
     }
 
     pub fn add_ring(&self) -> Option<Producer> {
-        let (number, size) =
-            (self.next_ring.fetch_add(1, Relaxed), (self.config.buffer_bytes / SLOTS as usize).next_multiple_of(8));
+        let number = self.next_ring.fetch_add(1, Relaxed);
+        let size = (self.config.buffer_bytes / SLOTS as usize).next_multiple_of(8);
         #[cfg(target_os = "linux")]
         let tid = rustix::thread::gettid().as_raw_nonzero().get() as u32;
         #[cfg(not(target_os = "linux"))]
@@ -179,7 +190,14 @@ impl Shared {
         };
         let now = nanos(&self.ring_set.origin);
         let head = |slot| {
-            lock(&self.description).head((number, tid), (now + slot - SLOTS, now + slot - SLOTS), (0, size), slot, 0)
+            lock(&self.description).head(&PacketHead {
+                owner: Owner { stream: number, tid },
+                times: Times::at(now + slot - SLOTS),
+                event_bytes: 0,
+                total_bytes: size,
+                sequence: slot,
+                discarded: 0,
+            })
         };
         let producer = Ring::create(size, tid, number, files, head);
         let producer =
@@ -190,18 +208,25 @@ impl Shared {
         if let Some((oldest, _)) =
             orphans().next().filter(|_| self.is_flight_recorder() && orphans().count() > KEPT_ORPHANS)
         {
-            rings.remove(oldest).files.iter().for_each(|file| _ = std::fs::remove_file(file));
+            for file in rings.remove(oldest).files.iter() {
+                let _ = std::fs::remove_file(file);
+            }
         }
         Some(producer)
     }
 
     /// Says whether there still is an output.
-    fn drain(&self, is_last: bool) -> bool {
-        lock(&self.drain).as_mut().map(|drain| drain.empty(&self.ring_set, is_last)).is_some()
+    fn drain(&self, round: Round) -> bool {
+        let mut drain = lock(&self.drain);
+        let Some(drain) = drain.as_mut() else { return false };
+        drain.empty(&self.ring_set, round);
+        true
     }
 
     fn snapshot(&self, folder: &Path) -> Result<()> {
-        self.is_flight_recorder().then_some(()).ok_or_else(|| Error::usage("only a flight recorder has snapshots"))?;
+        if !self.is_flight_recorder() {
+            return Err(Error::usage("only a flight recorder has snapshots"));
+        }
         let mut drain = Drain::new(Output::folder(folder)?, Description::new(self.config.format, self.epoch));
         drain.copy(&self.ring_set);
         drain.finish().failure.map_or(Ok(()), Err)

@@ -69,7 +69,9 @@ pub fn record(id: u32, kind: Kind, size: usize, fill: impl FnOnce(&mut &mut [u8]
         }
     });
     if reached.is_err() {
-        active().into_iter().for_each(|session| _ = session.ring_set.unplaced.fetch_add(1, Relaxed));
+        if let Some(session) = active() {
+            let _ = session.ring_set.unplaced.fetch_add(1, Relaxed);
+        }
     }
 }
 
