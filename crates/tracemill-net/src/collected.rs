@@ -36,14 +36,16 @@ impl std::fmt::Display for Collected {
             counted(self.repeated, "repeated or late packet")
         )?;
         if self.lost_events > 0 || self.lost_packets > 0 {
-            let (events, packets) = (counted(self.lost_events, "event"), counted(self.lost_packets, "packet"));
+            let events = counted(self.lost_events, "event");
+            let packets = counted(self.lost_packets, "packet");
             write!(f, "; lost {events} and {packets} on the way")?;
         }
         if self.cut > 0 {
             write!(f, "; {} ended early", counted(self.cut, "connection"))?;
         }
-        self.cause
-            .iter()
-            .try_for_each(|cause| write!(f, "; could not keep {}: {cause}", counted(self.refused, "piece")))
+        if let Some(cause) = &self.cause {
+            write!(f, "; could not keep {}: {cause}", counted(self.refused, "piece"))?;
+        }
+        Ok(())
     }
 }

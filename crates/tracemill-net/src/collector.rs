@@ -25,7 +25,8 @@ enum Socket {
 impl Collector {
     /// Listens on a `tcp://` or `udp://` URL; with no host, on loopback. It will write at most `quota` bytes.
     pub fn bind(url: &str, folder: impl AsRef<Path>, quota: u64) -> Result<Self> {
-        let (endpoint, folder) = (Endpoint::parse(url)?, folder.as_ref());
+        let endpoint = Endpoint::parse(url)?;
+        let folder = folder.as_ref();
         let addresses = &endpoint.addresses[..];
         let socket = if endpoint.is_udp {
             UdpSocket::bind(addresses).map(Socket::Udp)

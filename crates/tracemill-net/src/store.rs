@@ -21,6 +21,12 @@ pub struct Store {
     pub counts: Mutex<Collected>,
 }
 
+#[derive(Clone, Copy)]
+pub enum TraceFormat {
+    Ctf,
+    Heph,
+}
+
 impl Store {
     pub fn new(folder: &Path, quota: u64) -> io::Result<Self> {
         std::fs::create_dir_all(folder)?;
@@ -33,17 +39,25 @@ impl Store {
     }
 
     /// A new folder for a CTF trace, or a new file for a Heph trace.
-    pub fn add_trace(&self, is_heph: bool) -> io::Result<PathBuf> {
+    pub fn add_trace(&self, format: TraceFormat) -> io::Result<PathBuf> {
         self.take(FILE_BYTES)?;
         loop {
-            let path = self.folder.join(format!(
-                "{:04}{}",
-                self.next.fetch_add(1, Relaxed),
-                if is_heph { ".heph" } else { "" }
-            ));
-            match if is_heph { File::create_new(&path).map(drop) } else { std::fs::create_dir(&path) } {
+            let number = self.next.fetch_add(1, Relaxed);
+            let path = self.folder.join(match format {
+                TraceFormat::Ctf => format!("{number:04}"),
+                TraceFormat::Heph => format!("{number:04}.heph"),
+            });
+            let made = match format {
+                TraceFormat::Ctf => std::fs::create_dir(&path),
+                TraceFormat::Heph => File::create_new(&path).map(drop),
+            };
+            match made {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-                made => return made.map(|()| self.count(|counts| counts.traces += 1)).map(|()| path),
+                Err(error) => return Err(error),
+                Ok(()) => {
+                    self.count(|counts| counts.traces += 1);
+                    return Ok(path);
+                }
             }
         }
     }
@@ -59,7 +73,8 @@ impl Store {
         fill: impl FnOnce(&mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()>,
     ) -> io::Result<()> {
         self.take(if path.exists() { 0 } else { FILE_BYTES })?;
-        let (mut file, mut written) = (OpenOptions::new().create(true).append(true).open(path)?, 0);
+        let mut file = OpenOptions::new().create(true).append(true).open(path)?;
+        let mut written = 0;
         let before = file.metadata()?.len();
         let filled = fill(&mut |bytes| {
             self.take(bytes.len() as u64)?;
@@ -79,7 +94,8 @@ impl Store {
         trace: &Path,
         fill: impl FnOnce(&mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let (draft, path) = (trace.join(".metadata"), trace.join("metadata"));
+        let draft = trace.join(".metadata");
+        let path = trace.join("metadata");
         self.append(&draft, fill).inspect_err(|_| _ = std::fs::remove_file(&draft))?;
         let old = path.metadata().map_or(0, |old| old.len() + FILE_BYTES);
         std::fs::rename(draft, path).map(|()| _ = self.room.fetch_add(old, Relaxed))
@@ -115,7 +131,7 @@ mod tests {
     fn a_unit_past_the_quota_leaves_the_file_and_the_room_as_they_were() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::new(folder.path(), 2 * FILE_BYTES + 10).unwrap();
-        let path = Store::stream_path(&store.add_trace(false).unwrap(), 7);
+        let path = Store::stream_path(&store.add_trace(TraceFormat::Ctf).unwrap(), 7);
         store.append(&path, |write| write(b"first")).unwrap();
         let error = store.append(&path, |write| write(b"too").and_then(|()| write(b" much"))).unwrap_err();
         assert_eq!(error.kind(), io::ErrorKind::QuotaExceeded);
@@ -130,8 +146,8 @@ mod tests {
         std::fs::create_dir(folder.path().join("0001")).unwrap();
         std::fs::write(folder.path().join("0003.heph"), "earlier").unwrap();
         let store = Store::new(folder.path(), 1 << 20).unwrap();
-        assert!(store.add_trace(false).unwrap().ends_with("0002"));
-        assert!(store.add_trace(true).unwrap().ends_with("0004.heph"));
+        assert!(store.add_trace(TraceFormat::Ctf).unwrap().ends_with("0002"));
+        assert!(store.add_trace(TraceFormat::Heph).unwrap().ends_with("0004.heph"));
         assert_eq!(std::fs::read(folder.path().join("0003.heph")).unwrap(), b"earlier");
     }
 
@@ -139,7 +155,7 @@ mod tests {
     fn metadata_is_replaced_whole_or_not_at_all() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::new(folder.path(), 1 << 20).unwrap();
-        let trace = store.add_trace(false).unwrap();
+        let trace = store.add_trace(TraceFormat::Ctf).unwrap();
         store.metadata(&trace, |write| write(b"first")).unwrap();
         store.metadata(&trace, |write| write(b"second")).unwrap();
         store.metadata(&trace, |write| write(b"thi").and(Err(io::ErrorKind::UnexpectedEof.into()))).unwrap_err();

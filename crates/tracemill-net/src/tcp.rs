@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use tracemill_heph::packet;
 
-use crate::store::Store;
+use crate::store::{Store, TraceFormat};
 use crate::wire::{Answer, Frame, HEADER, MAGIC, METADATA, PROBE};
 
 pub const MAX_HEPH_BYTES: usize = 1 << 20;
@@ -102,16 +102,18 @@ fn receive(stream: &TcpStream, store: &Store, stop: &AtomicBool) -> Answer {
 }
 
 fn frames(reader: &mut impl BufRead, store: &Store) -> io::Result<()> {
-    let (mut traces, mut header) = (HashMap::new(), [0; HEADER]);
+    let mut traces = HashMap::new();
+    let mut header = [0; HEADER];
     while !reader.fill_buf()?.is_empty() {
         reader.read_exact(&mut header)?;
         let is_allowed =
             |frame: &Frame| frame.offset == 0 && (frame.stream != METADATA || frame.size <= MAX_METADATA_BYTES);
-        let (frame, known) = (Frame::parse(&header).filter(is_allowed).ok_or(ErrorKind::InvalidData)?, traces.len());
+        let frame = Frame::parse(&header).filter(is_allowed).ok_or(ErrorKind::InvalidData)?;
+        let known = traces.len();
         let folder = match traces.entry(frame.trace) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) if frame.stream == METADATA && known < MAX_TRACES => {
-                entry.insert(store.add_trace(false)?)
+                entry.insert(store.add_trace(TraceFormat::Ctf)?)
             }
             Entry::Vacant(_) => return Err(ErrorKind::InvalidData.into()),
         };
@@ -137,10 +139,12 @@ fn frames(reader: &mut impl BufRead, store: &Store) -> io::Result<()> {
 }
 
 fn heph(reader: &mut impl BufRead, store: &Store) -> io::Result<()> {
-    let (mut path, mut pending) = (None, Vec::new());
+    let mut path = None;
+    let mut pending = Vec::new();
     loop {
         let bytes = reader.fill_buf()?;
-        let (count, mut whole) = (bytes.len(), 0);
+        let count = bytes.len();
+        let mut whole = 0;
         pending.extend_from_slice(bytes);
         reader.consume(count);
         let is_noise = loop {
@@ -152,7 +156,7 @@ fn heph(reader: &mut impl BufRead, store: &Store) -> io::Result<()> {
             }
         };
         if whole > 0 {
-            let path = if let Some(path) = &path { path } else { &*path.insert(store.add_trace(true)?) };
+            let path = if let Some(path) = &path { path } else { &*path.insert(store.add_trace(TraceFormat::Heph)?) };
             store.append(path, |write| write(&pending[..whole]))?;
             pending.drain(..whole);
         }

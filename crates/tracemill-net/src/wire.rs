@@ -92,7 +92,8 @@ impl Frame {
 
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let bytes = bytes.first_chunk::<HEADER>().filter(|bytes| bytes.starts_with(&MAGIC))?;
-        let (half, word) = (|at| Big.read::<4>(bytes, at) as u32, |at| Big.read::<8>(bytes, at));
+        let half = |at| Big.read::<4>(bytes, at) as u32;
+        let word = |at| Big.read::<8>(bytes, at);
         let frame = Self {
             stream: half(4),
             trace: word(8),

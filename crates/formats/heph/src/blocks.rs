@@ -73,7 +73,8 @@ impl Drop for Block {
 
 impl Blocks {
     pub fn new(input: &Arc<Input>, scan: &Scan) -> Self {
-        let (window, offset) = (Window::new(input.clone(), 0), scan.mark(input, 0).position);
+        let window = Window::new(input.clone(), 0);
+        let offset = scan.mark(input, 0).position;
         Self {
             window,
             offset,
@@ -87,7 +88,8 @@ impl Blocks {
     /// The next block; `each` sees its packets.
     #[inline(always)]
     pub fn next_with(&mut self, each: impl FnMut(&[u8])) -> Option<Block> {
-        let (input, offset) = (self.window.input.clone(), self.offset);
+        let input = self.window.input.clone();
+        let offset = self.offset;
         let bytes = (offset < input.size())
             .then(|| self.pool.lock().ok().and_then(|mut pool| pool.pop()).unwrap_or_default())?;
         let mut block = Block { input, offset, bytes, len: 0, note: None, pool: self.pool.clone() };
@@ -100,7 +102,8 @@ impl Blocks {
 
     #[inline(always)]
     fn fill(&mut self, block: &mut Block, mut each: impl FnMut(&[u8])) -> io::Result<()> {
-        let (input, start) = (&block.input, block.offset);
+        let input = &block.input;
+        let start = block.offset;
         let first = packet::size(self.window.at(start, 8)?).filter(|&size| size as u64 <= input.size() - start);
         let count = if first.is_some() {
             input.fill(start, self.stride.max(first.unwrap_or(0) + 8), &mut block.bytes)?
@@ -132,7 +135,8 @@ impl Blocks {
                 }
             }
         }
-        (block.len, self.offset) = (at, start + at as u64);
+        block.len = at;
+        self.offset = start + at as u64;
         if at == 0 {
             block.note = self.skip()?;
         }
@@ -173,8 +177,11 @@ impl Blocks {
     /// Moves past what is no packet, and says so.
     #[cold]
     fn skip(&mut self) -> io::Result<Option<Note>> {
-        let (input, start) = (self.window.input.clone(), self.offset);
-        let (path, left, mut from) = (input.path(), input.size() - start, start + 1);
+        let input = self.window.input.clone();
+        let start = self.offset;
+        let path = input.path();
+        let left = input.size() - start;
+        let mut from = start + 1;
         let head = self.window.at(start, 8)?;
         let is_cut = packet::size(head).is_some_and(|size| size as u64 > left)
             || (left < 8 && packet::MAGICS.iter().any(|magic| head.iter().zip(magic).all(|(a, b)| a == b)));
@@ -188,7 +195,8 @@ impl Blocks {
             let is_followed =
                 size > SEARCHED_BYTES && (end == input.size() || packet::size(&input.bytes(end, 8)?).is_some());
             if is_followed || (size <= SEARCHED_BYTES && self.window.at(at, size)?.get(..size).is_some_and(is_sound)) {
-                (self.offset, self.window.stride) = (at, 0);
+                self.offset = at;
+                self.window.stride = 0;
                 return Ok(Some(Note::garbled(path, start, at - start, "no sound packet starts here")));
             }
             from = at + 1;

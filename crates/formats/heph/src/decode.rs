@@ -45,7 +45,9 @@ impl Segment for Reader {
         self.classes.decode(batch, block.len, |at, size, reason| {
             Note::garbled(block.input.path(), block.offset + at, size, reason)
         });
-        block.note.take().into_iter().for_each(|note| batch.note(note));
+        if let Some(note) = block.note.take() {
+            batch.note(note);
+        }
         batch.consumed = block.len as u64;
         false
     }
@@ -60,14 +62,16 @@ impl Classes {
 
     /// Decodes the packets in the first `len` of a batch's bytes. `damage` makes the note for one that is unsound.
     pub fn decode(&self, batch: &mut Batch, len: usize, damage: impl Fn(u64, u64, &str) -> Note) {
-        let (bytes, mut recent) = (std::mem::take(&mut batch.bytes), vec![None::<Recent>; RECENT]);
+        let bytes = std::mem::take(&mut batch.bytes);
+        let mut recent = vec![None::<Recent>; RECENT];
         batch.base = self.epoch.into();
         for (at, packet) in packets(&bytes[..len]) {
             let Some(head) = packet.first_chunk::<{ DESCRIPTION + 2 }>().filter(|head| packet::is_event(*head)) else {
                 continue;
             };
-            let (start, end, slot) =
-                (Big.read::<8>(head, packet::START), Big.read::<8>(head, packet::END), batch.slots.len());
+            let start = Big.read::<8>(head, packet::START);
+            let end = Big.read::<8>(head, packet::END);
+            let slot = batch.slots.len();
             batch.slots.extend([
                 Big.read::<4>(head, packet::STREAM),
                 Big.read::<8>(head, packet::SUBSTREAM),
@@ -120,8 +124,8 @@ impl Classes {
     fn class(&self, pieces: &[Vec<u8>]) -> EventClass {
         let mut names = HashSet::default();
         let member = |piece: &Vec<u8>| {
-            let (code, mut name) =
-                (piece[piece.len() - 1], String::from_utf8_lossy(&piece[2..piece.len() - 1]).into_owned());
+            let code = piece[piece.len() - 1];
+            let mut name = String::from_utf8_lossy(&piece[2..piece.len() - 1]).into_owned();
             while !names.insert(name.clone()) {
                 name = format!("{name}_{}", names.len());
             }

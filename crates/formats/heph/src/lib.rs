@@ -106,7 +106,8 @@ impl Stream for File {
                 Box::new(sorted::Reader::new(&self.input, &self.classes, &scan)) as Box<dyn Segment>
             ));
         }
-        let (mut blocks, mut counters) = (Blocks::new(&self.input, &scan), Some(loss::Counters::default()));
+        let mut blocks = Blocks::new(&self.input, &scan);
+        let mut counters = Some(loss::Counters::default());
         Box::new(std::iter::from_fn(move || -> Option<Box<dyn Segment>> {
             let open = counters.as_mut()?;
             match blocks.next_with(

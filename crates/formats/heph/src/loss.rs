@@ -36,8 +36,8 @@ impl Counters {
     #[inline(always)]
     pub fn count(&mut self, packet: &[u8]) {
         if packet::is_event(packet) {
-            let (stream, count) =
-                (Big.read::<4>(packet, packet::STREAM) as u32, Big.read::<4>(packet, packet::COUNTER) as u32);
+            let stream = Big.read::<4>(packet, packet::STREAM) as u32;
+            let count = Big.read::<4>(packet, packet::COUNTER) as u32;
             match self.dense.get_mut(stream as usize) {
                 Some(Some(counter)) if (counter.most + 1) as u32 == count => counter.most += 1,
                 _ => self.unusual(stream, count),
@@ -87,7 +87,8 @@ impl Counters {
                 self.gaps.insert((stream, first), end);
             }
         }
-        (counter.least, counter.most) = (counter.least.min(count), counter.most.max(count));
+        counter.least = counter.least.min(count);
+        counter.most = counter.most.max(count);
     }
 }
 

@@ -94,7 +94,9 @@ pub fn put_event(
 ) {
     let start = out.len();
     out.extend(EVENT.into_iter().chain([0; 4]).chain(stream.to_be_bytes()).chain(counter.to_be_bytes()));
-    [substream, times.0, times.1].into_iter().for_each(|word| Big.write::<8>(out, word));
+    for word in [substream, times.0, times.1] {
+        Big.write::<8>(out, word);
+    }
     put_text(out, description);
     attributes(out);
     let size = (out.len() - start) as u32;

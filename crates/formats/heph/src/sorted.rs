@@ -27,13 +27,15 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(input: &Arc<Input>, classes: &Arc<Classes>, scan: &Arc<Scan>) -> Self {
-        let (blocks, sorter) = (Blocks::new(input, scan), Sorter::new(384 * scan.window));
+        let blocks = Blocks::new(input, scan);
+        let sorter = Sorter::new(384 * scan.window);
         Self { input: input.clone(), classes: classes.clone(), scan: scan.clone(), blocks, bounds: None, sorter }
     }
 
     fn survey(&self, batch: &mut Batch) -> Vec<Option<u64>> {
-        let (mut blocks, mut counters, mut earliest) =
-            (Blocks::new(&self.input, &self.scan), Counters::default(), Vec::new());
+        let mut blocks = Blocks::new(&self.input, &self.scan);
+        let mut counters = Counters::default();
+        let mut earliest = Vec::new();
         loop {
             let mut least = u64::MAX;
             let block = blocks.next_with(
@@ -50,7 +52,9 @@ impl Reader {
             }
         }
         self.scan.set_mark(&self.input, 0, Mark::at(blocks.offset));
-        counters.notes(self.input.path()).into_iter().for_each(|note| batch.note(note));
+        for note in counters.notes(self.input.path()) {
+            batch.note(note);
+        }
         Sorter::bounds(earliest)
     }
 
@@ -64,7 +68,8 @@ impl Reader {
             let Some(bound) = bounds.pop() else { return Ok(false) };
             if let Some(mut block) = self.blocks.next() {
                 for (at, packet) in block.packets().filter(|(_, packet)| packet::is_event(packet)) {
-                    let (start, end) = (Big.read::<8>(packet, packet::START), Big.read::<8>(packet, packet::END));
+                    let start = Big.read::<8>(packet, packet::START);
+                    let end = Big.read::<8>(packet, packet::END);
                     match flaw(packet) {
                         Some(reason) => batch.note(Note::garbled(
                             self.input.path(),
@@ -76,7 +81,9 @@ impl Reader {
                     }
                 }
                 batch.consumed += block.len as u64;
-                block.note.take().into_iter().for_each(|note| batch.note(note));
+                if let Some(note) = block.note.take() {
+                    batch.note(note);
+                }
             }
             self.sorter.release(bound)?;
         }

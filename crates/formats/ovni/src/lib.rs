@@ -123,7 +123,8 @@ fn open(root: &Path, folders: &[&Path], opening: &mut Opening) -> Result<Source>
         }
     }
     if streams.is_empty() && !layout.refusals.is_empty() {
-        return Err(layout.refusals.remove(0).1);
+        let (_, error) = layout.refusals.remove(0);
+        return Err(error);
     }
     opening.failures.append(&mut layout.refusals);
     opening.notes.append(&mut layout.notes);

@@ -91,7 +91,8 @@ impl Salvager {
     /// its time.
     pub fn gap(&mut self, offset: u64, previous: Option<u64>, last: Option<u64>) -> io::Result<Gap> {
         let input = self.input.clone();
-        let (path, size) = (input.path(), input.size());
+        let path = input.path();
+        let size = input.size();
         let blank_end = self.search.skip_blank(offset)?;
         if blank_end == size && size - offset >= 4 {
             let note = Note::blank_tail(path, offset, size - offset);

@@ -17,12 +17,20 @@ struct Buffer {
     pid: u64,
     tid: u64,
     /// When it was begun, in seconds and microseconds of the monotonic clock.
-    wall_time: (u64, u64),
+    wall_time: WallTime,
     stretch: Stretch,
 }
 
+/// When a buffer was begun, by the system's clock.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+struct WallTime {
+    seconds: u64,
+    micros: u64,
+}
+
 pub fn find(input: &Arc<Input>, header: Header, notes: &mut Vec<Note>) -> io::Result<Threads> {
-    let (path, size) = (input.path(), input.size());
+    let path = input.path();
+    let size = input.size();
     let mut window = Window::new(input.clone(), PREAMBLE);
     let mut threads: BTreeMap<_, Vec<Buffer>> = BTreeMap::new();
     let mut keep = |buffer: Option<Buffer>| {
@@ -103,8 +111,9 @@ fn parse(window: &mut Window, header: Header, offset: u64) -> io::Result<Option<
     let bytes = window.at(offset, PREAMBLE)?;
     let repeated = Header::parse(bytes)
         .filter(|other| (other.order, other.version, other.is_fdr) == (header.order, header.version, true));
-    let (mut at, mut size, order) =
-        (repeated.map_or(0, |_| HEADER), repeated.unwrap_or(header).buffer_size, header.order);
+    let mut at = repeated.map_or(0, |_| HEADER);
+    let mut size = repeated.unwrap_or(header).buffer_size;
+    let order = header.order;
     let mut take = |kind: u8| {
         let record = bytes.get(at..at + METADATA).filter(|record| header.kind(record[0]) == Some(kind))?;
         at += METADATA;
@@ -113,21 +122,26 @@ fn parse(window: &mut Window, header: Header, offset: u64) -> io::Result<Option<
     let mut start = offset + repeated.map_or(0, |_| HEADER as u64);
     if header.version > 1 {
         let Some((extents, after)) = take(kind::EXTENTS) else { return Ok(None) };
-        (size, start) = (order.read::<8>(extents, 1), after);
+        size = order.read::<8>(extents, 1);
+        start = after;
     }
-    let mut buffer =
-        Buffer { pid: 0, tid: 0, wall_time: (0, 0), stretch: Stretch::new(start, start.saturating_add(size), 0) };
+    let mut buffer = Buffer {
+        pid: 0,
+        tid: 0,
+        wall_time: WallTime::default(),
+        stretch: Stretch::new(start, start.saturating_add(size), 0),
+    };
     if header.version > 1 && size == 0 {
         return Ok(Some(buffer));
     }
     let (Some((thread, _)), Some((wall, after))) = (take(kind::NEW_BUFFER), take(kind::WALL_TIME)) else {
         return Ok(None);
     };
-    buffer.wall_time = (order.read::<8>(wall, 1), order.read::<4>(wall, 9));
+    buffer.wall_time = WallTime { seconds: order.read::<8>(wall, 1), micros: order.read::<4>(wall, 9) };
     let process = take(kind::PID);
     buffer.tid = if header.version == 1 { order.read::<2>(thread, 1) } else { order.read::<4>(thread, 1) };
-    (buffer.pid, buffer.stretch.start) =
-        process.map_or((0, after), |(record, after)| (order.read::<4>(record, 1), after));
+    buffer.pid = process.map_or(0, |(record, _)| order.read::<4>(record, 1));
+    buffer.stretch.start = process.map_or(after, |(_, after_process)| after_process);
     buffer.stretch.first = take(kind::NEW_CPU).map_or(0, |(record, _)| order.read::<8>(record, 3));
     Ok((buffer.stretch.start <= buffer.stretch.end).then_some(buffer))
 }

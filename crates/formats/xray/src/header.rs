@@ -44,8 +44,9 @@ impl Header {
     /// A log has no magic number, so this checks all that is usually so of one.
     pub fn parse(head: &[u8]) -> Option<Self> {
         [ByteOrder::Little, ByteOrder::Big].into_iter().filter(|_| head.len() >= HEADER).find_map(|order| {
-            let (version, mode, frequency) =
-                (order.read::<2>(head, 0), order.read::<2>(head, 2), order.read::<8>(head, 8));
+            let version = order.read::<2>(head, 0);
+            let mode = order.read::<2>(head, 2);
+            let frequency = order.read::<8>(head, 8);
             let header = Self {
                 order,
                 version: version as u16,

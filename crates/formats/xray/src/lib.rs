@@ -127,7 +127,9 @@ fn open_input(input: Arc<Input>, map: Option<Arc<Map>>, opening: &mut Opening) -
 fn check_map(map: &Map, streams: &[Arc<dyn Stream>], log: &Path, opening: &Opening) -> Result<()> {
     for stream in streams.iter().take(8) {
         let mut batch = Batch::new(opening.catalog.clone(), stream.info().clone());
-        stream.clone().segments(Arc::new(Scan::whole())).take(1).for_each(|mut segment| _ = segment.read(&mut batch));
+        for mut segment in stream.clone().segments(Arc::new(Scan::whole())).take(1) {
+            let _ = segment.read(&mut batch);
+        }
         let ids = batch.records.iter().filter_map(|record| batch.event(record).field("function_id")?.as_u64());
         if let Some(id) = ids.filter(|_| batch.after.is_empty()).find(|&id| map.lacks(id as u32)) {
             let cause = format!("this is not the map of {}: it has no function of id {id}", log.display());

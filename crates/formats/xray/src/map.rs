@@ -70,8 +70,8 @@ impl Map {
         let elf = object::File::parse(&cache)?;
         let Some(section) = elf.section_by_name("xray_instr_map") else { return Ok(()) };
         self.is_shared_object = elf.kind() == object::ObjectKind::Dynamic && elf.section_by_name(".interp").is_none();
-        let (order, word) =
-            (if elf.is_little_endian() { ByteOrder::Little } else { ByteOrder::Big }, if elf.is_64() { 8 } else { 4 });
+        let order = if elf.is_little_endian() { ByteOrder::Little } else { ByteOrder::Big };
+        let word = if elf.is_64() { 8 } else { 4 };
         let relocated: HashMap<_, _> =
             elf.dynamic_relocations().into_iter().flatten().map(|(at, to)| (at, to.addend() as u64)).collect();
         let mut ids: HashMap<u64, Vec<u32>> = HashMap::default();
@@ -106,7 +106,9 @@ impl Map {
 
     fn read_yaml(&mut self, text: &str) -> Result<()> {
         let mut parser = Parser::new_from_str(text);
-        let (mut key, mut id, mut name) = (None::<String>, None, String::new());
+        let mut key = None::<String>;
+        let mut id = None;
+        let mut name = String::new();
         loop {
             let (event, place) = parser.next_token().map_err(|error| {
                 let cause = format!("this is neither an ELF file nor llvm-xray's YAML map: {}", error.info());
@@ -114,13 +116,18 @@ impl Map {
             })?;
             match event {
                 Event::StreamEnd => return Ok(()),
-                Event::MappingStart(..) => (key, id, name) = (None, None, String::new()),
+                Event::MappingStart(..) => {
+                    key = None;
+                    id = None;
+                    name = String::new();
+                }
                 Event::MappingEnd => {
-                    let known = id.take().map(|id| self.names.entry(id).or_default());
-                    known
-                        .into_iter()
-                        .filter(|known| known.is_empty())
-                        .for_each(|known| *known = std::mem::take(&mut name));
+                    if let Some(id) = id.take() {
+                        let known = self.names.entry(id).or_default();
+                        if known.is_empty() {
+                            *known = std::mem::take(&mut name);
+                        }
+                    }
                 }
                 Event::Scalar(value, ..) => match key.take().as_deref() {
                     None => key = Some(value),

@@ -37,7 +37,8 @@ enum Proof {
 }
 
 pub fn find(input: &Arc<Input>, header: Header, notes: &mut Vec<Note>) -> io::Result<Threads> {
-    let (path, size) = (input.path(), input.size());
+    let path = input.path();
+    let size = input.size();
     let mut window = Window::new(input.clone(), 256 << 10);
     let mut finder = Finder { header, threads: Threads::new(), processes: HashSet::default() };
     let mut offset = HEADER as u64;

@@ -16,11 +16,14 @@ impl Stream for Thread {
         let Some(scale) = self.info.clock.as_ref().map(|clock| clock.scale()) else {
             return Box::new(std::iter::empty());
         };
-        let (part, mut stretches) = (self.pid << 32 | self.tid, self.stretches.clone());
+        let part = self.pid << 32 | self.tid;
+        let mut stretches = self.stretches.clone();
         if scan.is_growing() {
             let read = scan.mark(&self.input, part).position;
             stretches.retain(|stretch| stretch.end > read && stretch.ending != Ending::Cut);
-            stretches.iter_mut().for_each(|stretch| stretch.start = stretch.start.max(read));
+            for stretch in stretches.iter_mut() {
+                stretch.start = stretch.start.max(read);
+            }
             scan.set_mark(
                 &self.input,
                 part,

@@ -53,7 +53,10 @@ impl Thread {
     /// Stores the values that the thread's next events share, and gives their place.
     pub fn share(&self, cpu: u64, batch: &mut Batch) -> u32 {
         let place = batch.slots.len() as u32;
-        batch.slots.extend(self.header.has_pid().then_some(self.pid).into_iter().chain([self.tid, cpu]));
+        if self.header.has_pid() {
+            batch.slots.push(self.pid);
+        }
+        batch.slots.extend([self.tid, cpu]);
         place
     }
 }

@@ -158,7 +158,8 @@ impl Viewer {
 
     /// Attaches to the session from its beginning.
     pub fn attach(&mut self, folder: &Path) -> Result<()> {
-        let (wanted, mut sessions) = (self.wanted.clone().unwrap_or_default(), self.list()?);
+        let wanted = self.wanted.clone().unwrap_or_default();
+        let mut sessions = self.list()?;
         sessions.retain(|session| (&session.host, &session.name) == (&wanted.0, &wanted.1));
         if sessions.is_empty() {
             let error = self.failed(format_args!("there is no session `{}` of the host `{}`", wanted.1, wanted.0));
@@ -186,7 +187,9 @@ impl Viewer {
         for session in std::mem::take(&mut self.sessions) {
             let reply = self.ask(command::NEW_STREAMS, &[session], &[], 8)?;
             self.add_streams(Big.read::<4>(&reply, 4), folder)?;
-            self.sessions.extend(matches!(Big.read::<4>(&reply, 0), OK | NO_NEW_STREAMS).then_some(session));
+            if matches!(Big.read::<4>(&reply, 0), OK | NO_NEW_STREAMS) {
+                self.sessions.push(session);
+            }
         }
         self.fetch_metadata()?;
         for id in self.ids(false) {
@@ -225,19 +228,18 @@ impl Viewer {
     /// Says whether there was a packet.
     fn fetch_packet(&mut self, id: u64, folder: &Path) -> Result<bool> {
         let index = self.ask(command::NEXT_INDEX, &[id], &[], 64)?;
-        let (offset, size, end, status) = (
-            Big.read::<8>(&index, 0),
-            Big.read::<8>(&index, 8) / 8,
-            Big.read::<8>(&index, 32),
-            Big.read::<4>(&index, 56),
-        );
+        let offset = Big.read::<8>(&index, 0);
+        let size = Big.read::<8>(&index, 8) / 8;
+        let end = Big.read::<8>(&index, 32);
+        let status = Big.read::<4>(&index, 56);
         match status {
             OK | INDEX_INACTIVE => {}
             RETRY => return Ok(false),
             INDEX_ERROR => return Err(self.failed("the relay cannot read a stream's index")),
             _ => return Ok(self.streams.remove(&id).is_none()),
         }
-        let (mut done, mut tries) = (0, 0);
+        let mut done = 0;
+        let mut tries = 0;
         while status == OK && done < size {
             let wanted = (size - done).min(PIECE_BYTES);
             let reply = self.ask(command::PACKET, &[id, offset.wrapping_add(done)], &[wanted], 12)?;
@@ -306,7 +308,8 @@ impl Viewer {
         } else {
             // The trace's format is not needed: the metadata tells it, as it does on disk.
             let lengths = self.receive(12)?;
-            let (host_bytes, name_bytes) = (Big.read::<4>(&lengths, 0), Big.read::<4>(&lengths, 4));
+            let host_bytes = Big.read::<4>(&lengths, 0);
+            let name_bytes = Big.read::<4>(&lengths, 4);
             if host_bytes.max(name_bytes) > MAX_TEXT_BYTES {
                 return Err(self.failed("the relay lists a session whose host or name is over 4,096 bytes long"));
             }
@@ -332,7 +335,8 @@ impl Viewer {
     fn add_streams(&mut self, count: u64, folder: &Path) -> Result<()> {
         for _ in 0..count {
             let about = self.receive(STREAM_BYTES)?;
-            let (id, is_metadata) = (Big.read::<8>(&about, 0), Big.read::<4>(&about, 16) != 0);
+            let id = Big.read::<8>(&about, 0);
+            let is_metadata = Big.read::<4>(&about, 16) != 0;
             let name: PathBuf = [
                 Big.read::<8>(&about, 8).to_string(),
                 if is_metadata { "metadata".into() } else { format!("stream_{id}") },
@@ -355,8 +359,12 @@ impl Viewer {
     fn ask(&mut self, command: u32, words: &[u64], halves: &[u64], size: usize) -> Result<Vec<u8>> {
         let mut request = Vec::new();
         let header = [(8 * words.len() + 4 * halves.len()) as u64, u64::from(command) << 32];
-        header.iter().chain(words).for_each(|&word| Big.write::<8>(&mut request, word));
-        halves.iter().for_each(|&half| Big.write::<4>(&mut request, half));
+        for &word in header.iter().chain(words) {
+            Big.write::<8>(&mut request, word);
+        }
+        for &half in halves.iter() {
+            Big.write::<4>(&mut request, half);
+        }
         self.link.write_all(&request).map_err(|error| self.failed(error))?;
         self.receive(size)
     }

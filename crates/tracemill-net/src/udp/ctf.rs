@@ -13,7 +13,7 @@ use std::time::Instant;
 
 use super::patience::{MAX_STREAMS, PATIENCE, Urgency, is_over};
 use crate::head::{Editable, Field, Position};
-use crate::store::Store;
+use crate::store::{Store, TraceFormat};
 use crate::tally::{CtfCount, Tally};
 use crate::wire::{DATAGRAM_PAYLOAD, Frame, METADATA};
 
@@ -116,7 +116,7 @@ impl<'a> Receiver<'a> {
             return Err(io::Error::other("there were more than 65,536 streams"));
         }
         if !self.folders.contains_key(&trace) {
-            self.folders.insert(trace, self.store.add_trace(false)?);
+            self.folders.insert(trace, self.store.add_trace(TraceFormat::Ctf)?);
         }
         Ok(self.streams.entry((trace, number)).or_default())
     }

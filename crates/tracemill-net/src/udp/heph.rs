@@ -15,7 +15,7 @@ use std::time::Instant;
 use tracemill_heph::packet::{self, Lost};
 
 use super::patience::{MAX_STREAMS, Urgency, is_over};
-use crate::store::Store;
+use crate::store::{Store, TraceFormat};
 use crate::tally::{HephCount, Tally, heph_place, steps};
 
 /// A packet is known as a repeat for between one and two times this many packets.
@@ -98,7 +98,9 @@ impl<'a> Receiver<'a> {
         }
         let file = match self.files.entry(from) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(File { path: self.store.add_trace(true)?, ..File::default() }),
+            Entry::Vacant(new) => {
+                new.insert(File { path: self.store.add_trace(TraceFormat::Heph)?, ..File::default() })
+            }
         };
         if let Some(tally) = Tally::from_option(packet) {
             file.take_tally(tally, &mut self.counted_streams);

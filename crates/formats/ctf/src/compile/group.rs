@@ -28,13 +28,17 @@ const NOTHING: u64 = u64::from_ne_bytes([0x80; 8]);
 impl Group {
     /// The groups that give the slots of a run with these loads and extras.
     pub fn all(loads: &[Load], extras: &[RunExtra]) -> Vec<Self> {
-        let (mut groups, mut starts) = (vec![Self::default()], [None; 2]);
+        let mut groups = vec![Self::default()];
+        let mut starts = [None; 2];
         for (index, load) in loads.iter().enumerate() {
-            let (sources, mut lane) = (load.sources(), groups.last().map_or(0, |group| usize::from(group.count)));
-            let (first, last) = (sources.iter().flatten().min().copied(), sources.iter().flatten().max().copied());
+            let sources = load.sources();
+            let mut lane = groups.last().map_or(0, |group| usize::from(group.count));
+            let first = sources.iter().flatten().min().copied();
+            let last = sources.iter().flatten().max().copied();
             if lane == 4 || starts[lane / 2].zip(last).is_some_and(|(start, last)| last - start >= 16) {
                 groups.push(Self::default());
-                (lane, starts) = (0, [None; 2]);
+                lane = 0;
+                starts = [None; 2];
             }
             starts[lane / 2] = starts[lane / 2].or(first);
             let start = starts[lane / 2].unwrap_or(0);
@@ -46,11 +50,15 @@ impl Group {
             let Some(group) = groups.last_mut() else { continue };
             group.words[lane] = u64::from_le_bytes(std::array::from_fn(|byte| picks[byte]));
             group.ninths[lane] = NOTHING << 8 | u64::from(picks[8]);
-            (group.shifts[lane], group.ninth_shifts[lane]) = (load.shift.into(), 64 - u64::from(load.shift));
-            (group.masks[lane], group.signs[lane]) = (load.mask, load.sign);
+            group.shifts[lane] = load.shift.into();
+            group.ninth_shifts[lane] = 64 - u64::from(load.shift);
+            group.masks[lane] = load.mask;
+            group.signs[lane] = load.sign;
             group.offsets[lane] = load.sign.wrapping_sub(reference.unwrap_or(0));
             group.references[lane] = reference.map_or(0, |_| u64::MAX);
-            (group.loads[lane], group.starts[lane / 2], group.count) = (*load, start, lane as u8 + 1);
+            group.loads[lane] = *load;
+            group.starts[lane / 2] = start;
+            group.count = lane as u8 + 1;
         }
         groups
     }

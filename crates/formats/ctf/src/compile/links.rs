@@ -60,7 +60,8 @@ fn address(field: &Field) -> Address {
 impl Linked {
     pub fn new(class: TraceClass) -> Parsed<Self> {
         let mut links = Links { registers: Register::COUNT, ..Links::default() };
-        let (dialect, root) = (class.dialect, Root::PacketHeader);
+        let dialect = class.dialect;
+        let root = Root::PacketHeader;
         let mut resolver = Resolver { links: &mut links, dialect, roots: [None; 6], root, frames: Vec::new() };
         resolver.resolve_root(Root::PacketHeader, &class.packet_header)?;
         for stream in &class.streams {
@@ -102,8 +103,12 @@ impl Linked {
 
 impl<'a> Resolver<'a, '_> {
     fn resolve_root(&mut self, root: Root, field: &'a Option<Field>) -> Parsed<()> {
-        (self.root, self.roots[root as usize]) = (root, field.as_ref());
-        field.iter().try_for_each(|field| self.resolve(field, None, false))
+        self.root = root;
+        self.roots[root as usize] = field.as_ref();
+        match field {
+            Some(field) => self.resolve(field, None, false),
+            None => Ok(()),
+        }
     }
 
     fn resolve(&mut self, field: &'a Field, option: Option<&'a str>, is_member: bool) -> Parsed<()> {
@@ -185,7 +190,9 @@ impl<'a> Resolver<'a, '_> {
             let register = Register::COUNT + 2 * links.counts[series] + series;
             links.counts[series] += 1;
             links.registers = links.registers.max(register + 1);
-            addresses.iter().for_each(|&source| links.of_source.entry(source).or_default().push(register));
+            for &source in addresses.iter() {
+                links.of_source.entry(source).or_default().push(register);
+            }
             register
         })
     }

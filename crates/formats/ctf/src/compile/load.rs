@@ -31,7 +31,9 @@ pub struct Load {
 impl Load {
     /// `None` if the scalar at `bit` needs more than a shift and a mask.
     pub fn new(scalar: &Scalar, order: ByteOrder, bit: u64) -> Option<Self> {
-        let (bits, phase, byte) = (u64::from(scalar.bits?), bit % 8, bit / 8);
+        let bits = u64::from(scalar.bits?);
+        let phase = bit % 8;
+        let byte = bit / 8;
         let big = scalar.order.unwrap_or(order) == ByteOrder::Big;
         let (byte, ninth, shift) = match (big, phase + bits > 64) {
             (false, _) => (byte, byte + 8, phase),

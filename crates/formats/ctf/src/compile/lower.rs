@@ -36,7 +36,8 @@ impl Linked {
     }
 
     fn members(&self, parts: &[Part], root: Root) -> Vec<Member> {
-        let (dialect, mut names) = (self.class().dialect, HashSet::default());
+        let dialect = self.class().dialect;
+        let mut names = HashSet::default();
         let member = |part: &Part| {
             let mut name = dialect.display(&part.name).to_owned();
             while !names.insert(name.clone()) {

@@ -269,15 +269,19 @@ impl FastHeader {
         match &field.shape {
             Shape::Struct(parts) => parts.iter().try_for_each(|part| self.add(linked, &part.field, clock, id)),
             Shape::Scalar(scalar) if scalar.unit.is_none() => {
-                let (load, bits) =
-                    (Load::new(scalar, linked.class().order, self.bits).filter(Load::is_plain)?, scalar.bits?);
+                let load = Load::new(scalar, linked.class().order, self.bits).filter(Load::is_plain)?;
+                let bits = scalar.bits?;
                 self.bits += u64::from(bits);
                 for role in &field.roles {
                     match role {
-                        Role::Register(Register::EventId) if id.is_none() => (self.id, *id) = (load, Some(field)),
+                        Role::Register(Register::EventId) if id.is_none() => {
+                            self.id = load;
+                            *id = Some(field);
+                        }
                         Role::Register(Register::ShortId) => {}
                         Role::Clock(name) if Some(name) == clock && self.time_mask == 0 => {
-                            (self.time, self.time_mask) = (load, u64::MAX >> (64 - bits));
+                            self.time = load;
+                            self.time_mask = u64::MAX >> (64 - bits);
                         }
                         _ => return None,
                     }

@@ -190,7 +190,8 @@ impl<'a> Machine<'a> {
 
     #[inline(always)]
     fn text(&mut self, store: bool) -> Stepped {
-        let (start, end) = (self.index(self.position), self.index(self.limit));
+        let start = self.index(self.position);
+        let end = self.index(self.limit);
         let bytes = self.bytes.get(start..end).ok_or(Fault::Short)?;
         // Most strings are too short to repay a call.
         let zeros = bytes.first_chunk::<32>().map_or(0, |chunk| {
@@ -237,7 +238,8 @@ impl<'a> Machine<'a> {
     #[inline(always)]
     fn numbers(&mut self, count: Count, each: usize, load: &Load, store: bool) -> Stepped {
         let length = self.open_array(count, 8 * each as u64, store)? as usize;
-        let (bytes, stored) = (&self.bytes[self.index(self.position)..], self.slots.len() + length);
+        let bytes = &self.bytes[self.index(self.position)..];
+        let stored = self.slots.len() + length;
         match bytes.first_chunk::<16>() {
             _ if !store => {}
             // Lengths vary at random, so a few bytes are widened all at once.
@@ -275,7 +277,8 @@ impl<'a> Machine<'a> {
                 self.nested(&branch.body)?;
             }
             Step::Union(ref readings) => {
-                let (start, mut end) = (self.position, self.position);
+                let start = self.position;
+                let mut end = self.position;
                 for reading in readings {
                     self.position = start;
                     self.nested(reading)?;
@@ -351,8 +354,8 @@ impl<'a> Machine<'a> {
             Type::Float(_) => {
                 let exponent_bits = (4.0 * f64::from(bits).log2()).round() as usize - 13;
                 let point = digits.len() - 1 - exponent_bits;
-                let (exponent, fraction) =
-                    (number(&digits[point..digits.len() - 1]), number(&digits[point - 63..point]));
+                let exponent = number(&digits[point..digits.len() - 1]);
+                let fraction = number(&digits[point - 63..point]);
                 let power = (exponent as i64 - (1 << (exponent_bits - 1)) + 1).clamp(-2000, 2000) as f64;
                 let is_nan = exponent + 1 == 1 << exponent_bits && digits[..point].contains(&true);
                 let size = if is_nan { f64::NAN } else { (fraction | 1 << 63) as f64 / 2f64.powi(63) * power.exp2() };
@@ -374,7 +377,8 @@ impl<'a> Machine<'a> {
             Encoding::Utf32(order) => (4, order),
         };
         let len = count.map(|count| self.count(count, 8)).transpose()?;
-        let (end, mut units) = (len.map(|len| self.position + 8 * len), Vec::new());
+        let end = len.map(|len| self.position + 8 * len);
+        let mut units = Vec::new();
         while len.is_none_or(|len| (units.len() as u64) < len / unit) {
             match self.bits(8 * unit as u32, order)? as u32 {
                 0 => break,

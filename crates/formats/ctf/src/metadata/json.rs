@@ -16,7 +16,8 @@ pub type Checked<T> = Result<T, String>;
 /// The JSON values of `text` from `start` on, with their offsets. Any of `between` may stand between them.
 pub fn fragments(text: &str, start: usize, between: &[u8], ledger: &mut Ledger) -> Parsed<Vec<(usize, Value)>> {
     let bytes = without_trailing_commas(text, ledger)?;
-    let (mut at, mut fragments) = (start, Vec::new());
+    let mut at = start;
+    let mut fragments = Vec::new();
     loop {
         at += bytes[at..].iter().take_while(|byte| b" \t\r\n\0".contains(byte) || between.contains(byte)).count();
         if at == bytes.len() {
@@ -47,10 +48,16 @@ pub fn fragments(text: &str, start: usize, between: &[u8], ledger: &mut Ledger) 
 /// Also refuses nesting that would overflow the stack.
 fn without_trailing_commas(text: &str, ledger: &mut Ledger) -> Parsed<Vec<u8>> {
     let mut bytes = text.as_bytes().to_vec();
-    let (mut depth, mut quoted, mut escaped, mut comma) = (0usize, false, false, None);
+    let mut depth = 0usize;
+    let mut quoted = false;
+    let mut escaped = false;
+    let mut comma = None;
     for (at, byte) in text.bytes().enumerate() {
         match byte {
-            _ if quoted => (quoted, escaped) = (escaped || byte != b'"', !escaped && byte == b'\\'),
+            _ if quoted => {
+                quoted = escaped || byte != b'"';
+                escaped = !escaped && byte == b'\\';
+            }
             b' ' | b'\t' | b'\r' | b'\n' => continue,
             b'"' => quoted = true,
             b'[' | b'{' if depth > 4 * MAX_DEPTH => {
@@ -183,7 +190,9 @@ pub fn number(number: i128) -> Value {
 
 /// An object without its null properties.
 pub fn present(mut object: Value) -> Value {
-    object.as_object_mut().into_iter().for_each(|map| map.retain(|_, value| !value.is_null()));
+    if let Some(map) = object.as_object_mut() {
+        map.retain(|_, value| !value.is_null());
+    }
     object
 }
 

@@ -338,7 +338,8 @@ impl Field {
 
     /// A fixed-length integer, byte-aligned if it is whole bytes.
     pub fn integer(int: Int) -> Self {
-        let (align, bits) = (if int.bits.is_multiple_of(8) { 8 } else { 1 }, Some(int.bits));
+        let align = if int.bits.is_multiple_of(8) { 8 } else { 1 };
+        let bits = Some(int.bits);
         Self::new(align, Shape::Scalar(Scalar::new(Scalar::int_type(int), bits)))
     }
 
@@ -405,7 +406,9 @@ impl Field {
     /// Calls `visit` on this field and on all within it.
     pub fn visit<'a>(&'a self, visit: &mut dyn FnMut(&'a Self)) {
         visit(self);
-        self.children().for_each(|child| child.visit(visit));
+        for child in self.children() {
+            child.visit(visit);
+        }
     }
 
     /// Why it cannot be decoded, if it cannot.

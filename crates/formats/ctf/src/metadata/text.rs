@@ -51,7 +51,8 @@ pub fn unwrap(path: &Path, bytes: &[u8], notes: &mut Vec<Note>) -> Result<Text> 
 fn unpack(path: &Path, bytes: &[u8], order: ByteOrder, notes: &mut Vec<Note>) -> Result<Vec<u8>> {
     const HEADER: usize = 37;
     const CTF2_HEADER: usize = 44;
-    let (mut text, mut at) = (Vec::new(), 0);
+    let mut text = Vec::new();
+    let mut at = 0;
     while at < bytes.len() {
         let packet = &bytes[at..];
         let refuse = |cause: &str| Err(Error::new(format_args!("{}, byte {at}: {cause}", path.display())));
@@ -73,7 +74,8 @@ fn unpack(path: &Path, bytes: &[u8], order: ByteOrder, notes: &mut Vec<Note>) ->
             [2, 0] => CTF2_HEADER,
             _ => return refuse("the metadata packet's version is neither 1.8 nor 2.0"),
         };
-        let (content, total) = (order.read::<4>(packet, 24) as usize / 8, order.read::<4>(packet, 28) as usize / 8);
+        let content = order.read::<4>(packet, 24) as usize / 8;
+        let total = order.read::<4>(packet, 28) as usize / 8;
         if content < header || content > total {
             return refuse("the metadata packet's sizes are impossible");
         }
@@ -90,7 +92,8 @@ fn unpack(path: &Path, bytes: &[u8], order: ByteOrder, notes: &mut Vec<Note>) ->
 }
 
 fn unpack_early(bytes: &[u8]) -> Vec<u8> {
-    let (mut text, mut rest) = (Vec::new(), bytes);
+    let mut text = Vec::new();
+    let mut rest = bytes;
     while !rest.is_empty() {
         if rest.starts_with(&bytes[..4]) {
             rest = rest.get(EARLY_HEADER..).unwrap_or_default();

@@ -10,7 +10,8 @@ use crate::read::packet::{Packet, run_head};
 
 /// The packet with its content in the clear, in memory.
 pub fn unpack(schema: &Schema, packet: &Packet) -> Result<Packet, Failure> {
-    let (head, end) = (packet.head_bits.div_ceil(8) as usize, packet.content_bits.div_ceil(8));
+    let head = packet.head_bits.div_ceil(8) as usize;
+    let end = packet.content_bits.div_ceil(8);
     if end > MAX_UNPACKED + head as u64 {
         return Err(Failure::TooLarge);
     }

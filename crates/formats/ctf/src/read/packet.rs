@@ -133,7 +133,8 @@ impl HeadParser {
 
     /// Like `parse`, for a head of at most `most` bytes.
     pub fn parse_within(&mut self, offset: u64, most: usize) -> Result<Packet, Refusal> {
-        let (schema, mut least) = (&*self.schema, Self::USUAL_HEAD);
+        let schema = &*self.schema;
+        let mut least = Self::USUAL_HEAD;
         let left = self.window.input.size().saturating_sub(offset);
         loop {
             let (bytes, count) = self.window.padded(offset, least).map_err(Refusal::Io)?;
@@ -155,7 +156,9 @@ impl HeadParser {
                         (_, Some((own, traces))) if own != traces => Some("the packet's UUID is not the metadata's"),
                         _ => None,
                     };
-                    (self.state.position, self.state.clock) = (machine.position, machine.clock);
+                    let Machine { position, clock, .. } = machine;
+                    self.state.position = position;
+                    self.state.clock = clock;
                     return self.describe(offset, left, stream, oddity);
                 }
             }
@@ -163,11 +166,14 @@ impl HeadParser {
     }
 
     fn describe(&self, offset: u64, left: u64, stream: usize, oddity: Option<&'static str>) -> Result<Packet, Refusal> {
-        let (schema, registers, head_bits) = (&*self.schema, &self.state.registers[..], self.state.position);
+        let schema = &*self.schema;
+        let registers = &self.state.registers[..];
+        let head_bits = self.state.position;
         let widths = &schema.streams[stream].context_widths;
         let get = |register| widths.get(register, registers);
         let in_bits = |size: u64| if schema.dialect() == Dialect::Early { size.saturating_mul(8) } else { size };
-        let (total, content) = (get(Register::TotalSize).map(in_bits), get(Register::ContentSize).map(in_bits));
+        let total = get(Register::TotalSize).map(in_bits);
+        let content = get(Register::ContentSize).map(in_bits);
         let total = total.or(content.and_then(|bits| bits.checked_next_multiple_of(8))).unwrap_or(left * 8);
         let mut content = content.unwrap_or(total);
         let is_timed = schema.streams[stream].header_widths.bits(Register::Clock) >= 16;

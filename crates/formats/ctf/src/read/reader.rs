@@ -91,7 +91,8 @@ impl Segment for Reader {
                 }
                 Err(error) => {
                     self.mark_event(&open);
-                    let (input, offset) = (&open.packet.input, open.offset(self.state.position));
+                    let input = &open.packet.input;
+                    let offset = open.offset(self.state.position);
                     batch.note(Note::unreadable(input.path(), offset, input.size().saturating_sub(offset), &error));
                     self.pass_file(input);
                     return true;
@@ -164,9 +165,9 @@ impl Reader {
         let decoder = &self.decoders[open.packet.stream];
         let found =
             open.head.is_some().then(|| Salvager::new(decoder, &open, &self.state).first_event(&mut open, &mut note));
-        if let Some(Ok(Some((position, clock)))) = found {
-            self.state.position = position;
-            self.resume_at(clock, &mut open);
+        if let Some(Ok(Some(first))) = found {
+            self.state.position = first.position;
+            self.resume_at(first.clock, &mut open);
             self.open = Some(open);
         }
         batch.note(note);
@@ -218,7 +219,8 @@ impl Reader {
     /// Decodes what the batch can hold of a packet.
     fn decode(&mut self, open: &mut Open, held: &mut Option<Held>, batch: &mut Batch) -> io::Result<Pause> {
         let Some(held) = self.hold(open, held, batch)? else { return Ok(Pause::BatchEnded) };
-        let (shared, start) = (batch.slots.len() as u32, self.state.position);
+        let shared = batch.slots.len() as u32;
+        let start = self.state.position;
         batch.base = self.schema.streams[open.packet.stream].scale.base;
         self.decode_head(open, held, batch);
         let pause = self.decode_events(open, held, shared, batch);
@@ -244,7 +246,8 @@ impl Reader {
                 Machine::new(&batch.bytes, first, held.count, &mut self.state, &mut batch.slots, &mut batch.extra);
             machine.limit = limit;
             machine.is_strict = self.scan.strict;
-            let (guard, records) = (&mut open.guard, &mut batch.records);
+            let guard = &mut open.guard;
+            let records = &mut batch.records;
             let judged_event =
                 judged.take().map(|time| decoder.suspect_event(&mut machine, guard, time, shared, records));
             let stop = match judged_event {

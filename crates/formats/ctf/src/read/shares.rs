@@ -103,7 +103,8 @@ fn split(schema: &Arc<Schema>, input: &Arc<Input>, by_cpu: bool, notes: &mut Vec
             Item::Packet(packet) => {
                 let extent = Extent { offset: packet.offset, present: packet.present };
                 let key = Key { cpu: packet.cpu.filter(|_| by_cpu), ..Key::of(&packet) };
-                streams.entry(key).or_insert_with(|| (packet, Vec::new())).1.push(extent);
+                let (_, extents) = streams.entry(key).or_insert_with(|| (packet, Vec::new()));
+                extents.push(extent);
             }
         }
     }

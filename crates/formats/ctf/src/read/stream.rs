@@ -82,7 +82,8 @@ impl Stream for DataStream {
         let mut extent = None;
         for item in Chain::new(&self.schema, self.identity, &self.files, &Arc::new(Scan::whole())) {
             if let Item::Packet(packet) = item {
-                let (begin, end) = (packet.begin?, packet.end.filter(|&end| end != u64::MAX)?);
+                let begin = packet.begin?;
+                let end = packet.end.filter(|&end| end != u64::MAX)?;
                 let range =
                     TimeRange { begin: plan.scale.time(begin), end: plan.scale.time((end >= begin).then_some(end)?) };
                 extent = Some(extent.map_or(range, |extent| range.union(extent)));

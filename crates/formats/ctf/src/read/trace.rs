@@ -122,8 +122,10 @@ fn open(Parts { linked, metadata, found }: Parts<'_>, opening: &mut Opening) -> 
     let info = Arc::new(info);
     let schema = Arc::new(Schema::new(linked, &info, &opening.catalog, opening.key));
     for event in schema.linked.class().streams.iter().flat_map(|stream| &stream.events) {
-        let warn = |why| Note::warning(&info.path, format_args!("events of id {} cannot be decoded: {why}", event.id));
-        opening.notes.extend(event.unknown().map(warn));
+        if let Some(why) = event.unknown() {
+            let reason = format!("events of id {} cannot be decoded: {why}", event.id);
+            opening.notes.push(Note::warning(&info.path, reason));
+        }
     }
 
     let mut streams: BTreeMap<StreamKey, Vec<(String, Share)>> = BTreeMap::new();

@@ -34,8 +34,15 @@ pub struct Walker {
     /// The packet before `offset`, if the one there is known to be damaged.
     before_damage: Option<Packet>,
     index: Vec<Entry>,
-    /// In a file that several streams share: this one's packets, and how many of them have been given.
-    route: Option<(Arc<[Extent]>, usize)>,
+    /// In a file that several streams share: this one's packets.
+    route: Option<Route>,
+}
+
+/// Packets that an earlier walk has found.
+struct Route {
+    extents: Arc<[Extent]>,
+    /// How many of them have been given.
+    given: usize,
 }
 
 /// The bytes of a file that a packet really takes.
@@ -65,7 +72,7 @@ impl Walker {
 
     /// Visits only these packets, which an earlier walk has found.
     pub fn along(self, route: Option<Arc<[Extent]>>) -> Self {
-        Self { route: route.map(|route| (route, 0)), ..self }
+        Self { route: route.map(|extents| Route { extents, given: 0 }), ..self }
     }
 
     fn input(&self) -> &Input {
@@ -80,7 +87,8 @@ impl Walker {
         self.ahead = (self.offset < size).then(|| self.parser.parse(self.offset));
         if !self.scan.is_growing() {
             if let Some(next) = self.packet_within(&packet) {
-                let (claimed, present) = (packet.size, next.offset - packet.offset);
+                let claimed = packet.size;
+                let present = next.offset - packet.offset;
                 let reason = format!("the packet claims {claimed} bytes, but the next one starts after {present}");
                 let note = Note::damage(self.input().path(), packet.offset, 0, reason);
                 self.notes.push_back(note.advise("Bytes were dropped in transit, or the header was overwritten."));
@@ -158,11 +166,11 @@ impl Walker {
     }
 
     fn next_on_route(&mut self) -> Option<Item> {
-        let (route, given) = self.route.as_mut()?;
-        let extent = *route.get(*given)?;
+        let Route { extents, given } = self.route.as_mut()?;
+        let extent = *extents.get(*given)?;
         *given += 1;
         let parsed = self.ahead.take().unwrap_or_else(|| self.parser.parse(extent.offset));
-        self.ahead = route.get(*given).map(|next| self.parser.parse(next.offset));
+        self.ahead = extents.get(*given).map(|next| self.parser.parse(next.offset));
         Some(match parsed {
             Ok(packet) => Item::Packet(self.bound(Packet { present: extent.present, ..packet })),
             Err(refusal) => Item::Note(refusal.note(self.input(), extent.offset, extent.present)),
@@ -191,7 +199,8 @@ impl Walker {
         match self.parser.parse(target.offset) {
             Ok(found) if agrees(&packet, &self.index[at]) && agrees(&found, &target) => {
                 // It must count as outside the range, or the packets that were passed over would seem lost.
-                (self.last_begin, self.last_end) = (target.begin, None);
+                self.last_begin = target.begin;
+                self.last_end = None;
                 found
             }
             _ => {
@@ -203,7 +212,8 @@ impl Walker {
 
     /// Skips what is no packet, and says so.
     fn skip(&mut self, refusal: &Refusal) -> io::Result<Note> {
-        let (start, size) = (self.offset, self.input().size());
+        let start = self.offset;
+        let size = self.input().size();
         let written = self.parser.window.skip_blank(start)?;
         self.offset = size;
         if written == size && size - start >= 4 {
@@ -266,7 +276,9 @@ impl Walker {
 
     /// With no magic number, a packet proves itself by its times and by the packet that follows it.
     fn find_by_chain(&mut self, start: u64) -> Option<Packet> {
-        let (size, last_size, last_begin) = (self.input().size(), self.last_size, self.last_begin);
+        let size = self.input().size();
+        let last_size = self.last_size;
+        let last_begin = self.last_begin;
         if !self.parser.schema.streams.iter().any(|stream| stream.has_packets()) {
             return None;
         }
@@ -303,7 +315,8 @@ impl Iterator for Walker {
         if let Some(note) = self.notes.pop_front() {
             return Some(Item::Note(note));
         }
-        let (start, size) = (self.offset, self.input().size());
+        let start = self.offset;
+        let size = self.input().size();
         if start >= size {
             return None;
         }

@@ -79,7 +79,9 @@ impl Blueprint {
             while self.class.clock(&clock.name).is_some_and(|other| *other != clock) {
                 clock.name.push('_');
             }
-            self.class.clocks.extend(self.class.clock(&clock.name).is_none().then(|| clock.clone()));
+            if self.class.clock(&clock.name).is_none() {
+                self.class.clocks.push(clock.clone());
+            }
             clock.name
         });
         let id = Field::unsigned(32).holding(Register::EventId).named("id");
@@ -92,8 +94,9 @@ impl Blueprint {
     }
 
     pub fn add_event(&mut self, stream: u64, class: &EventClass) -> EventPlan {
-        let (dialect, layout, clock) =
-            (self.class.dialect, &*class.layout, self.class.streams[stream as usize].clock.clone());
+        let dialect = self.class.dialect;
+        let layout = &*class.layout;
+        let clock = self.class.streams[stream as usize].clock.clone();
         let mut lifter = Lifter { dialect, clock: clock.as_deref(), omitted: Vec::new() };
         let mut shared = self.packet_context(clock.as_deref());
         lifter.members(layout.members(Scope::Shared), &mut shared);
@@ -106,8 +109,8 @@ impl Blueprint {
         let common = root(scope(&mut lifter, layout, Scope::Common));
         let mut context = scope(&mut lifter, layout, Scope::Specific);
         if class.trace.has_kinds {
-            let (kinds, context) =
-                ([Kind::Instant, Kind::Begin, Kind::End, Kind::Span], context.get_or_insert_default());
+            let kinds = [Kind::Instant, Kind::Begin, Kind::End, Kind::Span];
+            let context = context.get_or_insert_default();
             context.reserve(enumeration(8, kinds.iter().map(|kind| kind.as_str().into())), "kind");
             context.steps.push(Put::Constant(class.kind as u8));
         }
@@ -121,13 +124,19 @@ impl Blueprint {
         let span =
             class.span_name().filter(|name| *name != class.name).map_or(String::new(), |name| format!("/{name}"));
         let kind = (class.kind != Kind::Instant).then(|| format!("{KIND_URI}{}{span}", class.kind.as_str()));
-        let (mut log_level, mut model_uri) = (class.log_level, class.model_uri.clone().or(kind));
+        let mut log_level = class.log_level;
+        let mut model_uri = class.model_uri.clone().or(kind);
         if dialect == Dialect::Early {
-            lifter.omitted.extend(log_level.take().map(|_| "the log level".into()));
-            lifter.omitted.extend(model_uri.take().and(class.model_uri.as_ref()).map(|_| "the model URI".into()));
+            if log_level.take().is_some() {
+                lifter.omitted.push("the log level".into());
+            }
+            if model_uri.take().is_some() && class.model_uri.is_some() {
+                lifter.omitted.push("the model URI".into());
+            }
         }
         let stream = &mut self.class.streams[stream as usize];
-        (stream.packet_context, stream.event_context) = (Some(Field::structure(8, shared.parts)), common);
+        stream.packet_context = Some(Field::structure(8, shared.parts));
+        stream.event_context = common;
         let id = stream.events.len() as u32;
         self.has_changed.store(true, Ordering::Relaxed);
         stream.events.push(EventRecordClass {
@@ -149,7 +158,8 @@ impl Blueprint {
             Dialect::Ctf2 => ctf2::print::print(&self.class).into(),
             Dialect::Prop => prop::print::print(&self.class).into(),
             Dialect::Early => {
-                let (uuid, text) = (self.class.uuid.unwrap_or_default(), tsdl::print::print(&self.class));
+                let uuid = self.class.uuid.unwrap_or_default();
+                let text = tsdl::print::print(&self.class);
                 [&PACKET_MAGIC.to_le_bytes()[..], &uuid, &[0; 4], text.as_bytes(), &[0]].concat()
             }
         }
@@ -196,7 +206,8 @@ impl Blueprint {
     }
 
     fn packet_context<'m>(&self, clock: Option<&str>) -> Lifted<'m> {
-        let (mut context, is_early) = (Lifted::default(), self.class.dialect == Dialect::Early);
+        let mut context = Lifted::default();
+        let is_early = self.class.dialect == Dialect::Early;
         if let Some(clock) = clock {
             context.reserve(Field::unsigned(64).with(Role::Clock(clock.into())), "timestamp_begin");
             context.reserve(Field::unsigned(64).with(Role::ClockEnd(clock.into())), "timestamp_end");
@@ -218,9 +229,9 @@ impl Blueprint {
         // Where roles go by tag and not by name, the trace's own members keep their names.
         if matches!(self.class.dialect, Dialect::Ctf2 | Dialect::Prop) {
             let mut renamed = Lifted::default();
-            context.parts.into_iter().for_each(|part| {
-                renamed.reserve(part.field, &format!("{}{}", crate::metadata::model::IMPLIED, part.name))
-            });
+            for part in context.parts {
+                renamed.reserve(part.field, &format!("{}{}", crate::metadata::model::IMPLIED, part.name));
+            }
             return renamed;
         }
         context
@@ -228,7 +239,8 @@ impl Blueprint {
 }
 
 fn scope<'m>(lifter: &mut Lifter<'_>, layout: &'m Layout, scope: Scope) -> Option<Lifted<'m>> {
-    let (members, mut lifted) = (layout.scope(scope)?, Lifted::default());
+    let members = layout.scope(scope)?;
+    let mut lifted = Lifted::default();
     lifter.members(members, &mut lifted);
     Some(lifted)
 }
@@ -239,10 +251,11 @@ fn early_payload<'m>(
     layout: &'m Layout,
     context: Option<Lifted<'m>>,
 ) -> (Lifted<'m>, Vec<u8>) {
-    lifter
-        .omitted
-        .extend(layout.scope(Scope::Specific).map(|_| "the class's own context, which joins the payload".into()));
-    let (mut payload, mut missing) = (context.unwrap_or_default(), Vec::new());
+    if layout.scope(Scope::Specific).is_some() {
+        lifter.omitted.push("the class's own context, which joins the payload".into());
+    }
+    let mut payload = context.unwrap_or_default();
+    let mut missing = Vec::new();
     for member in layout.members(Scope::Payload) {
         if member.ty == Type::Null {
             missing.push(payload.parts.len());
@@ -253,6 +266,8 @@ fn early_payload<'m>(
         }
     }
     let mut bitmap = vec![0; payload.parts.len().div_ceil(8)];
-    missing.into_iter().for_each(|index| bitmap[index / 8] |= 1 << (index % 8));
+    for index in missing {
+        bitmap[index / 8] |= 1 << (index % 8);
+    }
     (payload, bitmap)
 }

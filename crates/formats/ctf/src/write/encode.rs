@@ -82,7 +82,8 @@ impl Encoded {
             match *step {
                 Put::Number(bytes) => self.number(slots.take(), bytes),
                 Put::ShortText(width) => {
-                    let ((tail, len), start) = (slots.bytes_and_beyond(), self.bytes.len());
+                    let (tail, len) = slots.bytes_and_beyond();
+                    let start = self.bytes.len();
                     match tail.first_chunk::<SHORT_TEXT>() {
                         Some(chunk) if len == width => self.bytes.extend_from_slice(chunk),
                         _ => self.bytes.extend_from_slice(&tail[..len]),

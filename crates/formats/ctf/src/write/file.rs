@@ -33,26 +33,35 @@ pub struct StreamFile {
     finished: Vec<u8>,
     /// Whether there has been an event, and so whether `shared` is known.
     started: bool,
-    /// Lost events and packets that the next packet must show.
-    lost: (u64, u64),
+    /// What the next packet must show.
+    lost: Lost,
+}
+
+#[derive(Default, PartialEq)]
+struct Lost {
+    events: u64,
+    packets: u64,
+}
+
+impl Lost {
+    const NOTHING: Self = Self { events: 0, packets: 0 };
 }
 
 impl StreamFile {
     pub fn new(path: PathBuf, trace: usize, head: Head) -> Self {
-        let (shared, candidate, events, finished) = Default::default();
         Self {
             file: Appender(path),
             trace,
             count: 0,
             head,
             last: 0,
-            shared,
-            candidate,
+            shared: Encoded::default(),
+            candidate: Encoded::default(),
             shared_key: (0, 0),
-            events,
-            finished,
+            events: Encoded::default(),
+            finished: Vec::new(),
             started: false,
-            lost: (0, 0),
+            lost: Lost::NOTHING,
         }
     }
 
@@ -66,7 +75,8 @@ impl StreamFile {
         blueprint: &Blueprint,
         settings: &Settings,
     ) -> Result<()> {
-        let (batch, record) = (event.batch(), event.record());
+        let batch = event.batch();
+        let record = event.record();
         let key = batch.shared_key(record);
         let is_known = std::mem::replace(&mut self.shared_key, key) == key;
         if !is_known {
@@ -77,7 +87,7 @@ impl StreamFile {
         let is_held = batch.held_until > record.nanos && std::ptr::eq(record, &batch.records[0]);
         if self.events.bytes.len() >= packet_bytes
             || is_new
-            || self.lost != (0, 0)
+            || self.lost != Lost::NOTHING
             || !self.started
             || is_held
             || time < self.last
@@ -110,23 +120,28 @@ impl StreamFile {
             self.events.bytes.extend(&plan.missing);
         }
         self.events.put(&plan.steps, &mut event.slots());
-        (self.last, self.count) = (time, self.count + 1);
+        self.last = time;
+        self.count += 1;
         Ok(())
     }
 
     pub fn lose(&mut self, events: u64, packets: u64) {
-        self.lost = (self.lost.0.saturating_add(events), self.lost.1.saturating_add(packets));
+        self.lost.events = self.lost.events.saturating_add(events);
+        self.lost.packets = self.lost.packets.saturating_add(packets);
     }
 
     /// Writes what is left, and gives the count of strings that were cut.
     pub fn finish(&mut self, blueprint: &Blueprint, settings: &Settings, omissions: &mut Omissions) -> Result<u64> {
         self.close_packet(blueprint, settings)?;
-        if self.lost != (0, 0) && (self.started || blueprint.is_bare(self.head.stream_class, &mut self.shared.bytes)) {
+        if self.lost != Lost::NOTHING
+            && (self.started || blueprint.is_bare(self.head.stream_class, &mut self.shared.bytes))
+        {
             self.head.times = self.head.times.map(|_| (self.last, self.last));
             self.show_loss(blueprint, settings)?;
             self.write_packet(blueprint, settings)?;
         }
-        omissions.add("the tracer's loss in streams with no events", self.lost.0.saturating_add(self.lost.1));
+        omissions
+            .add("the tracer's loss in streams with no events", self.lost.events.saturating_add(self.lost.packets));
         if !self.finished.is_empty() {
             self.file.append(&self.finished)?;
         }
@@ -135,12 +150,12 @@ impl StreamFile {
 
     /// Loss is the rise of counters from one packet to the next, so loss before the first needs an empty one.
     fn show_loss(&mut self, blueprint: &Blueprint, settings: &Settings) -> Result<()> {
-        if !std::mem::replace(&mut self.started, true) && self.lost != (0, 0) {
+        if !std::mem::replace(&mut self.started, true) && self.lost != Lost::NOTHING {
             self.write_packet(blueprint, settings)?;
         }
-        let (events, packets) = std::mem::take(&mut self.lost);
-        (self.head.discarded, self.head.sequence) =
-            (self.head.discarded.wrapping_add(events), self.head.sequence.wrapping_add(packets));
+        let Lost { events, packets } = std::mem::take(&mut self.lost);
+        self.head.discarded = self.head.discarded.wrapping_add(events);
+        self.head.sequence = self.head.sequence.wrapping_add(packets);
         Ok(())
     }
 

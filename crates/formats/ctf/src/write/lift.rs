@@ -62,7 +62,9 @@ impl Lifted<'_> {
 
 impl Lifter<'_> {
     pub fn members<'m>(&mut self, members: &'m [Member], into: &mut Lifted<'m>) {
-        into.steps.extend(members.first().is_none_or(|first| first.ty.slots() != Some(1)).then_some(Put::Align));
+        if members.first().is_none_or(|first| first.ty.slots() != Some(1)) {
+            into.steps.push(Put::Align);
+        }
         for member in members {
             let wanted = match self.dialect {
                 Dialect::Ctf1 => identifier(&format!("_{}", member.name)).split_off(1),
@@ -89,7 +91,8 @@ impl Lifter<'_> {
 
     /// Lifts a member's type; any length or selector that it needs is added to the structure first.
     fn field(&mut self, ty: &Type, name: &str, into: &mut Lifted<'_>) -> Field {
-        let (dialect, is_tsdl) = (self.dialect, matches!(self.dialect, Dialect::Ctf1 | Dialect::Early));
+        let dialect = self.dialect;
+        let is_tsdl = matches!(self.dialect, Dialect::Ctf1 | Dialect::Early);
         let mut change = |what: &str| self.omitted.push(format!("the type of `{name}`: {what}"));
         let (field, step) = match ty {
             Type::Null if dialect == Dialect::Prop => return Field::new(1, Shape::Null),
@@ -120,7 +123,8 @@ impl Lifter<'_> {
                     Form::Enum(labels) => held_labels(int, labels),
                     form => form.clone(),
                 };
-                let (bytes, spare) = (int.bits.div_ceil(8) as usize, (int.bits.wrapping_neg() % 8) as u8);
+                let bytes = int.bits.div_ceil(8) as usize;
+                let spare = (int.bits.wrapping_neg() % 8) as u8;
                 let step = if int.bits > 64 {
                     Put::Wide(spare)
                 } else if spare > 0 {
@@ -171,8 +175,8 @@ impl Lifter<'_> {
                 )
             }
             Type::Optional(content) if dialect == Dialect::Ctf2 => {
-                let (selector, (content, body)) =
-                    (implied(into, "tag_", name, byte_aligned(Type::Bool, 8)), self.alone(content, name));
+                let selector = implied(into, "tag_", name, byte_aligned(Type::Bool, 8));
+                let (content, body) = self.alone(content, name);
                 (
                     Field::new(1, Shape::Optional(selector, Vec::new(), Box::new(content))),
                     Put::Choice { tag: 1, bodies: vec![Vec::new(), body] },

@@ -42,13 +42,17 @@ impl Writer {
     pub fn new(folder: &Path, settings: Settings, material: &Material<'_>) -> Self {
         let count: usize = material.sources.iter().map(|(source, _)| source.streams.len()).sum();
         let packet_bytes = settings.packet_bytes.unwrap_or((PACKET_BUDGET / count.max(1)).clamp(4 << 10, 256 << 10));
-        let (mut classes, mut streams, mut places) = (Classes::default(), Vec::new(), HashMap::default());
-        let (mut folders, is_one_of_many) = (HashSet::default(), material.sources.len() > 1);
+        let mut classes = Classes::default();
+        let mut streams = Vec::new();
+        let mut places = HashMap::default();
+        let mut folders = HashSet::default();
+        let is_one_of_many = material.sources.len() > 1;
         for (index, &(source, shift)) in material.sources.iter().enumerate() {
             let name = unique(&mut folders, &source.info.path.file_name().unwrap_or_default().to_string_lossy());
             let name = format!("{index:0width$}-{name}", width = material.sources.len().ilog10() as usize + 1);
             let folder = if is_one_of_many { folder.join(name) } else { folder.into() };
-            let (trace, mut names) = (Trace::new(folder, &settings, source, shift, is_one_of_many), HashSet::default());
+            let trace = Trace::new(folder, &settings, source, shift, is_one_of_many);
+            let mut names = HashSet::default();
             for (id, info) in (0..).zip(source.streams.iter().map(|stream| stream.info())) {
                 let is_path = info.trace.format.starts_with("ctf");
                 let name = if is_path { info.name.rsplit('/').next().unwrap_or_default() } else { &info.name };
@@ -80,7 +84,8 @@ impl Writer {
 impl Sink for Writer {
     fn event(&mut self, event: Event<'_>) -> Result<()> {
         let (Some(place), id) = (self.place(&event.batch().stream), event.record().class) else { return Ok(()) };
-        let (stream, classes) = (held(self.streams[place].get_mut()), held(self.classes.get_mut()));
+        let stream = held(self.streams[place].get_mut());
+        let classes = held(self.classes.get_mut());
         let plan = classes.known(id).unwrap_or_else(|| classes.plan(stream.trace, id, event.class()));
         stream.event(event, plan, classes, &self.settings)
     }
@@ -98,14 +103,18 @@ impl Sink for Writer {
     }
 
     fn finish(self: Box<Self>) -> Result<Omissions> {
-        let (classes, mut omissions) = (held(self.classes.into_inner()), self.omissions);
+        let classes = held(self.classes.into_inner());
+        let mut omissions = self.omissions;
         for stream in self.streams {
             held(stream.into_inner()).finish(&classes, &self.settings, &mut omissions)?;
         }
         let is_named = classes.plans.len() <= 20;
         for Planned { plan, name, count, .. } in classes.plans {
-            let (name, count) = (if is_named { format!("in `{name}`, ") } else { String::new() }, count.into_inner());
-            plan.omitted.iter().for_each(|what| omissions.add(&format!("{name}{what}"), count));
+            let name = if is_named { format!("in `{name}`, ") } else { String::new() };
+            let count = count.into_inner();
+            for what in &plan.omitted {
+                omissions.add(&format!("{name}{what}"), count);
+            }
         }
         for (index, trace) in classes.traces.iter().enumerate() {
             match &self.settings.outlet {
@@ -120,8 +129,11 @@ impl Sink for Writer {
 impl StreamSink for Writer {
     fn batch(&self, batch: &Batch) -> Result<()> {
         let Some(place) = self.place(&batch.stream) else { return Ok(()) };
-        let (mut stream, mut classes) = (held(self.streams[place].lock()), held(self.classes.read()));
-        batch.before.iter().for_each(|note| stream.note(note));
+        let mut stream = held(self.streams[place].lock());
+        let mut classes = held(self.classes.read());
+        for note in &batch.before {
+            stream.note(note);
+        }
         for record in &batch.records {
             let event = batch.event(record);
             let plan = if let Some(plan) = classes.known(record.class) {
@@ -134,7 +146,9 @@ impl StreamSink for Writer {
             };
             stream.event(event, plan, &classes, &self.settings)?;
         }
-        batch.after.iter().for_each(|note| stream.note(note));
+        for note in &batch.after {
+            stream.note(note);
+        }
         Ok(())
     }
 }

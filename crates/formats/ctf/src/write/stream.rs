@@ -35,7 +35,8 @@ impl Stream {
 
     /// Its name and id are no other stream's, and do not depend on how far those have come.
     fn add_file(&mut self, group: Group) -> usize {
-        let (split, times) = (self.files.len(), (group.timing != Timing::None).then_some((0, 0)));
+        let split = self.files.len();
+        let times = (group.timing != Timing::None).then_some((0, 0));
         let path = if split == 0 { self.path.clone() } else { self.path.with_extension(split.to_string()) };
         let head = Head { stream_class: group.id, stream: self.id | (split as u64) << 32, times, ..Head::default() };
         self.files.push(StreamFile::new(path, self.trace, head));
@@ -50,7 +51,8 @@ impl Stream {
         classes: &Classes,
         settings: &Settings,
     ) -> Result<()> {
-        let (Planned { plan, group, count, .. }, trace) = (&classes.plans[plan], &classes.traces[self.trace]);
+        let Planned { plan, group, count, .. } = &classes.plans[plan];
+        let trace = &classes.traces[self.trace];
         if !plan.omitted.is_empty() {
             count.fetch_add(1, Ordering::Relaxed);
         }
@@ -87,7 +89,9 @@ impl Stream {
             let cut = file.finish(&classes.traces[self.trace].blueprint, settings, omissions)?;
             omissions.add("the rest of strings that hold a NUL", cut);
         }
-        self.omissions.iter().for_each(|(what, count)| omissions.add(what, count));
+        for (what, count) in self.omissions.iter() {
+            omissions.add(what, count);
+        }
         Ok(())
     }
 }

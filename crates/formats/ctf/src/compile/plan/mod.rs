@@ -196,7 +196,9 @@ impl<'a> Compiler<'a> {
 
     /// Stores the values of the stream's further clocks.
     pub fn further_clocks(&mut self) {
-        (1..self.clocks.len()).for_each(|index| self.push(Step::Store(self.linked.registers() + index)));
+        for index in 1..self.clocks.len() {
+            self.push(Step::Store(self.linked.registers() + index));
+        }
     }
 
     pub fn finish(&mut self) -> Steps {
@@ -236,7 +238,8 @@ impl<'a> Compiler<'a> {
         if self.run.bits > 0 || !self.run.loads.is_empty() {
             self.flush();
         }
-        (self.run.mask, self.run_phase) = (align - 1, 0);
+        self.run.mask = align - 1;
+        self.run_phase = 0;
     }
 
     fn nested(&self, field: &Field, known: Known, store: bool) -> (Steps, Known) {
@@ -248,7 +251,9 @@ impl<'a> Compiler<'a> {
     fn field(&mut self, field: &Field, store: bool) {
         if let Shape::Array(Length::Prefix(prefix), _) | Shape::Text(Some(Length::Prefix(prefix)), _) = &field.shape {
             self.align(prefix.align);
-            prefix.scalar().into_iter().for_each(|scalar| self.scalar(scalar, vec![Register::Scratch as usize], false));
+            if let Some(scalar) = prefix.scalar() {
+                self.scalar(scalar, vec![Register::Scratch as usize], false);
+            }
             self.align(field.children().next().map_or(8, |element| element.align));
         } else {
             self.align(field.align);
@@ -263,7 +268,9 @@ impl<'a> Compiler<'a> {
             Shape::Text(length, encoding) => self.bytes(field, length.as_ref(), *encoding, store),
             Shape::Blob(length) => self.bytes(field, Some(length), Encoding::Utf8, store),
             Shape::Struct(parts) => {
-                parts.iter().for_each(|part| self.field(&part.field, store && self.linked.is_stored(part, self.root)));
+                for part in parts.iter() {
+                    self.field(&part.field, store && self.linked.is_stored(part, self.root));
+                }
             }
             Shape::Union(parts) => {
                 let nested = |part| self.nested(part, self.known, store);
@@ -297,7 +304,8 @@ impl<'a> Compiler<'a> {
     }
 
     fn scalar_with_roles(&mut self, field: &Field, scalar: &Scalar, store: bool) {
-        let (mut saves, mut ticks) = (self.linked.saves(field).to_vec(), Vec::new());
+        let mut saves = self.linked.saves(field).to_vec();
+        let mut ticks = Vec::new();
         for role in &field.roles {
             match role {
                 Role::Register(register) => saves.push(*register as usize),
@@ -306,7 +314,9 @@ impl<'a> Compiler<'a> {
                 Role::Clock(name) => ticks.extend(self.clocks.iter().position(|clock| clock == name)),
             }
         }
-        saves.extend((!ticks.is_empty()).then_some(Register::Scratch as usize));
+        if !ticks.is_empty() {
+            saves.push(Register::Scratch as usize);
+        }
         self.scalar(scalar, saves, store);
         for index in ticks {
             let clock = (index > 0).then(|| self.linked.registers() + index);
@@ -325,7 +335,9 @@ impl<'a> Compiler<'a> {
         let fits = self.known.phase().is_some() && scalar.unit.is_none();
         match (Load::new(scalar, order, self.run_phase + self.run.bits).filter(|_| fits), scalar.bits) {
             (Some(load), Some(bits)) => {
-                self.run.loads.extend(store.then_some(load));
+                if store {
+                    self.run.loads.push(load);
+                }
                 self.run.extras.extend(saves.into_iter().map(|register| RunExtra::Save(register, load)));
                 self.advance(bits.into());
             }
@@ -361,7 +373,10 @@ impl<'a> Compiler<'a> {
 
     fn array(&mut self, count: Count, element: &Field, store: bool) {
         if let (Count::Fixed(count @ ..=UNROLLED), Some(_)) = (count, element.scalar()) {
-            return (0..count).for_each(|_| self.field(element, store));
+            for _ in 0..count {
+                self.field(element, store);
+            }
+            return;
         }
         if let Some(scalar) = element.scalar().filter(|_| element.roles.is_empty())
             && let Some(bits) = scalar.bits.map(u64::from).filter(|bits| bits % element.align.max(8) == 0)
@@ -377,8 +392,10 @@ impl<'a> Compiler<'a> {
     }
 
     fn select(&mut self, field: &Field, options: Vec<(&Field, &[(i128, i128)])>, store: bool) {
-        let (link, optional) = (self.linked.link(field), matches!(field.shape, Shape::Optional(..)));
-        let (mut branches, mut known) = (Vec::new(), optional.then_some(self.known));
+        let link = self.linked.link(field);
+        let optional = matches!(field.shape, Shape::Optional(..));
+        let mut branches = Vec::new();
+        let mut known = optional.then_some(self.known);
         for (index, (option, ranges)) in options.into_iter().enumerate() {
             let (body, after) = self.nested(option, self.known, store);
             known = Some(known.map_or(after, |known| known.meet(after)));

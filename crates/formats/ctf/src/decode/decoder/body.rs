@@ -28,7 +28,8 @@ pub struct Body {
 impl Body {
     pub fn new(class: ClassId, wanted: bool, mut steps: Vec<Step>, header: Option<&FastHeader>) -> Self {
         let first = if let Some(Step::Run(run)) = steps.first_mut() { Some(std::mem::take(run)) } else { None };
-        let (mut rest, first) = (steps.split_off(first.is_some().into()), first.unwrap_or_default());
+        let mut rest = steps.split_off(first.is_some().into());
+        let first = first.unwrap_or_default();
         for step in rest.iter_mut().take(GATHERED_STEPS) {
             if let Step::Run(run) = step {
                 run.groups = Group::all(&run.loads, &run.extras);

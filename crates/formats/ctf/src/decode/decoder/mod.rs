@@ -113,7 +113,8 @@ impl Decoder {
         accelerated(
             #[inline(always)]
             |cpu| {
-                let (first, scale) = (records.len(), self.plan().scale);
+                let first = records.len();
+                let scale = self.plan().scale;
                 let stop = loop {
                     if let Some(header) = &self.fast_header {
                         let bodies = &self.dense[..self.dense.len().min(header.last_id.saturating_add(1) as usize)];
@@ -161,20 +162,25 @@ impl Decoder {
         shared: u32,
         records: &mut Vec<Record>,
     ) -> Option<Stop> {
-        let (start, slot, clock) = (machine.position, machine.slots.len(), machine.clock);
+        let start = machine.position;
+        let slot = machine.slots.len();
+        let clock = machine.clock;
         if start >= machine.limit || slot >= BATCH_SLOTS {
             return Some(Stop::Limit);
         }
         let stop = match self.event(machine) {
             Ok((_, _, cycles)) if guard.is_odd(cycles) && start >= guard.trusted_until => Stop::Suspect(cycles),
             Ok((class, wanted, cycles)) => {
-                records.extend(wanted.then_some(Record { nanos: cycles, cycles, class, slot: slot as u32, shared }));
+                if wanted {
+                    records.push(Record { nanos: cycles, cycles, class, slot: slot as u32, shared });
+                }
                 guard.advance(cycles);
                 return None;
             }
             Err(fault) => Stop::Fault(fault),
         };
-        (machine.position, machine.clock) = (start, clock);
+        machine.position = start;
+        machine.clock = clock;
         machine.slots.truncate(slot);
         Some(stop)
     }
@@ -234,7 +240,8 @@ impl Decoder {
 
     #[inline(never)]
     fn unusual_event(&self, machine: &mut Machine<'_>) -> Stepped<(ClassId, bool, u64)> {
-        let (plan, start) = (self.plan(), machine.position);
+        let plan = self.plan();
+        let start = machine.position;
         machine.registers[Register::EventId as usize] = 0;
         machine.nested(&plan.header)?;
         let id = machine.registers[Register::EventId as usize];
@@ -277,8 +284,10 @@ impl Decoder {
     }
 
     fn compile(&self, index: usize, class: ClassId, missing: &[bool]) -> Body {
-        let (stream, plan) = (self.class(), self.plan());
-        let (event, wanted) = (&stream.events[index], (self.scan.wants)(self.schema.catalog.get(class)));
+        let stream = self.class();
+        let plan = self.plan();
+        let event = &stream.events[index];
+        let wanted = (self.scan.wants)(self.schema.catalog.get(class));
         if event.unknown().is_some() {
             return Body::new(class, wanted, vec![Step::Undecodable(event.id)], None);
         }

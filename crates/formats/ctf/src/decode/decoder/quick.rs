@@ -48,7 +48,10 @@ impl Loops<'_> {
         guard: &mut Guard,
         records: &mut Vec<Record>,
     ) {
-        let (header, mut streak, mut changes, mut last_id) = (self.header, 0, 0, 0);
+        let header = self.header;
+        let mut streak = 0;
+        let mut changes = 0;
+        let mut last_id = 0;
         loop {
             let mut start = (machine.position + header.mask) & !header.mask;
             let Some((_, mut head)) = machine.peek(start) else { return };
@@ -63,7 +66,9 @@ impl Loops<'_> {
                 machine.clock.wrapping_add(header.time.read_plain(head).wrapping_sub(machine.clock) & header.time_mask);
             let run = (start + header.bits + body.first.mask) & !body.first.mask;
             let Some((index, fields)) = machine.peek(run) else { return };
-            let (end, slot, place) = (run + body.first.bits, machine.slots.len(), Batch::reference(index, 0));
+            let end = run + body.first.bits;
+            let slot = machine.slots.len();
+            let place = Batch::reference(index, 0);
             if end > machine.limit || slot >= BATCH_SLOTS || guard.is_odd(cycles) {
                 return;
             }
@@ -71,13 +76,16 @@ impl Loops<'_> {
             for group in &body.further_groups {
                 group.append(cpu, fields, place, machine.slots);
             }
-            let before = (machine.position, machine.clock);
-            (machine.position, machine.clock) = (end, cycles);
+            let position_before = machine.position;
+            let clock_before = machine.clock;
+            machine.position = end;
+            machine.clock = cycles;
             if !body.rest.is_empty() {
                 body.first.save(fields, machine.registers);
                 machine.elements = 0;
                 if machine.steps(cpu, &body.rest).is_err() || machine.clock != cycles {
-                    (machine.position, machine.clock) = before;
+                    machine.position = position_before;
+                    machine.clock = clock_before;
                     return machine.slots.truncate(slot);
                 }
             }
@@ -107,13 +115,19 @@ impl Loops<'_> {
             #[inline(always)]
             |cpu| {
                 // Buffers of the loop's own stay in registers.
-                let (mut records, mut slots) = (std::mem::take(all), std::mem::take(machine.slots));
-                let (header, bodies, bytes) = (*self.header, self.bodies, machine.bytes);
-                let (Guard { max_step, ceiling, blank_mask, .. }, mut clock) = (*guard, machine.clock);
+                let mut records = std::mem::take(all);
+                let mut slots = std::mem::take(machine.slots);
+                let header = *self.header;
+                let bodies = self.bodies;
+                let bytes = machine.bytes;
+                let Guard { max_step, ceiling, blank_mask, .. } = *guard;
+                let mut clock = machine.clock;
                 let blank_mask = if blank_mask == 0 { u64::MAX } else { blank_mask };
                 let start = (machine.position + header.mask) & !header.mask;
-                let (first, end) = (machine.index(start), machine.index(machine.limit));
-                let (mut at, mut last) = (first, None);
+                let first = machine.index(start);
+                let end = machine.index(machine.limit);
+                let mut at = first;
+                let mut last = None;
                 let mut before_last = guard.before_last;
                 'events: while let Some(event) =
                     bytes.get(at..).and_then(<[u8]>::first_chunk::<{ RUN_BYTES + size_of::<RunBytes>() }>)
@@ -123,7 +137,8 @@ impl Loops<'_> {
                     && let Some(fields) = event[body.offset % RUN_BYTES..].first_chunk()
                 {
                     let step = header.time.read_plain_as::<BIG>(head).wrapping_sub(clock) & header.time_mask;
-                    let (cycles, slot) = (clock.wrapping_add(step), slots.len());
+                    let cycles = clock.wrapping_add(step);
+                    let slot = slots.len();
                     if at.checked_add(body.stride).is_none_or(|next| next > end)
                         || step > max_step
                         || cycles > ceiling
@@ -175,18 +190,24 @@ impl Loops<'_> {
         accelerated(
             #[inline(always)]
             |cpu| {
-                let (header, stride, Guard { max_step, ceiling, blank_mask, .. }) = (*self.header, body.stride, *guard);
+                let header = *self.header;
+                let stride = body.stride;
+                let Guard { max_step, ceiling, blank_mask, .. } = *guard;
                 let blank_mask = if blank_mask == 0 { u64::MAX } else { blank_mask };
                 let start = (machine.position + header.mask) & !header.mask;
-                let (first, width) = (machine.index(start), body.first.loads.len());
+                let first = machine.index(start);
+                let width = body.first.loads.len();
                 let room =
                     (all.capacity() - all.len()).min(BATCH_SLOTS.saturating_sub(machine.slots.len()) / width.max(1));
                 let most = (machine.index(machine.limit).saturating_sub(first) / stride).min(room);
                 let bytes = machine.bytes.get(first..).unwrap_or_default();
                 let heads = bytes.windows(size_of::<RunBytes>()).step_by(stride).take(most);
 
-                let (mut records, mut clock, mut slot) = (std::mem::take(all), machine.clock, machine.slots.len());
-                let (before, record) = (records.len(), self.record(body, 0, 0));
+                let mut records = std::mem::take(all);
+                let mut clock = machine.clock;
+                let mut slot = machine.slots.len();
+                let before = records.len();
+                let record = self.record(body, 0, 0);
                 for head in heads.filter_map(<[u8]>::first_chunk) {
                     let step = header.time.read_plain_as::<BIG>(head).wrapping_sub(clock) & header.time_mask;
                     let cycles = clock.wrapping_add(step);
@@ -199,7 +220,8 @@ impl Loops<'_> {
                         break;
                     }
                     records.push(Record { nanos: cycles, cycles, slot: slot as u32, ..record });
-                    (clock, slot) = (cycles, slot + width);
+                    clock = cycles;
+                    slot += width;
                 }
                 let count = records.len() - before;
                 for record in &records[before + count.saturating_sub(2)..] {
@@ -212,8 +234,11 @@ impl Loops<'_> {
                     machine.position = self.end(body, start + 8 * ((count - 1) * stride) as u64);
                 }
 
-                let (mut slots, mut at) = (std::mem::take(machine.slots), first + body.offset);
-                let (bytes, group, further) = (machine.bytes, body.group.clone(), &*body.further_groups);
+                let mut slots = std::mem::take(machine.slots);
+                let mut at = first + body.offset;
+                let bytes = machine.bytes;
+                let group = body.group.clone();
+                let further = &*body.further_groups;
                 while slots.len() < slot {
                     let fields = bytes[at..].first_chunk().expect("a window has spare bytes after it");
                     let place = Batch::reference(at, 0);

@@ -184,7 +184,8 @@ impl Parser<'_> {
         if !matches!(steps.last(), Some(Some(_))) {
             return Err("`path`: must end with a name".into());
         }
-        let (mut up, mut path) = (0, Vec::new());
+        let mut up = 0;
+        let mut path = Vec::new();
         for step in steps {
             match step {
                 Some(name) => path.push(name),

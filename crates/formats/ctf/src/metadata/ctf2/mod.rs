@@ -50,8 +50,8 @@ impl Parser<'_> {
                 self.class.uuid = object.get("uuid", uuid)?;
             }
             "field-class-alias" => {
-                let (name, field) =
-                    (object.need("name", json::owned)?, object.need("field-class", |v| self.field(v, 0))?);
+                let name = object.need("name", json::owned)?;
+                let field = object.need("field-class", |v| self.field(v, 0))?;
                 if self.aliases.insert(name.clone(), field).is_some() {
                     self.quirk(format_args!("the alias `{name}` is declared twice; the later one counts from here on"));
                 }
@@ -93,7 +93,8 @@ impl Parser<'_> {
             self.draft();
         }
         let mut clock = Clock::nanoseconds(&id.or(name).ok_or("`id` is missing")?);
-        (clock.frequency, clock.rounding) = (object.need("frequency", json::positive)?, Rounding::Float);
+        clock.frequency = object.need("frequency", json::positive)?;
+        clock.rounding = Rounding::Float;
         clock.uuid = object.get("uuid", uuid)?.or(object.get("uid", json::text)?.and_then(parse_uuid));
         clock.identity = whole_identity(object)?;
         clock.unix_epoch = object.get("origin-is-unix-epoch", json::boolean)?.unwrap_or(false);
@@ -165,7 +166,8 @@ impl Parser<'_> {
             context: object.get("specific-context-field-class", |v| self.root(v, Root::SpecificContext, None))?,
             payload: object.get("payload-field-class", |v| self.root(v, Root::Payload, None))?,
         };
-        let (stream, id) = (object.get("data-stream-class-id", json::unsigned)?.unwrap_or(0), event.id);
+        let stream = object.get("data-stream-class-id", json::unsigned)?.unwrap_or(0);
+        let id = event.id;
         if !self.class.add_event(stream, event, &mut self.event_ids)? {
             self.quirk(format_args!("event id {id} is declared twice"));
         }
@@ -201,7 +203,11 @@ impl Parser<'_> {
         }
         match &mut field.shape {
             Shape::Array(_, inner) | Shape::Optional(_, _, inner) => self.place_roles(inner, root, clock),
-            _ => field.parts_mut().iter_mut().for_each(|part| self.place_roles(&mut part.field, root, clock)),
+            _ => {
+                for part in field.parts_mut() {
+                    self.place_roles(&mut part.field, root, clock);
+                }
+            }
         }
     }
 }

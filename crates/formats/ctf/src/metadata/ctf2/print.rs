@@ -90,7 +90,8 @@ fn field(field: &Field) -> Value {
         Shape::Blob(length) => sized("blob", length),
         Shape::Array(length, element) => {
             let mut array = sized("array", length);
-            (array["minimum-alignment"], array["element-field-class"]) = (8.into(), self::field(element));
+            array["minimum-alignment"] = 8.into();
+            array["element-field-class"] = self::field(element);
             array
         }
         Shape::Variant(at, _) => {

@@ -41,7 +41,8 @@ impl Parser<'_> {
                 } else {
                     "field-type"
                 };
-                let (length, element) = (self.length(object)?, object.need(key, |v| self.field(v, depth + 1))?);
+                let length = self.length(object)?;
+                let element = object.need(key, |v| self.field(v, depth + 1))?;
                 if length.is_of_blob() && element == Field::unsigned(8) {
                     Shape::Blob(length)
                 } else {
@@ -141,7 +142,8 @@ impl Parser<'_> {
             return Ok(Location::new(Origin::Nearest, json::filled(names(value)?)?, self.at));
         }
         let object = Object::new(value)?;
-        let (root, mut path) = (object.need("scope", |v| json::one_of(v, &ROOTS))?, object.need("path", names)?);
+        let root = object.need("scope", |v| json::one_of(v, &ROOTS))?;
+        let mut path = object.need("path", names)?;
         if self.wrapped[root as usize] {
             path.insert(0, SOLE_MEMBER.into());
         }

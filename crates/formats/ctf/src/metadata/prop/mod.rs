@@ -56,7 +56,9 @@ pub fn parse(text: &str, ledger: &mut Ledger) -> Parsed<TraceClass> {
             "a field has the default byte order, but the trace class has no `default-byte-order`",
         ));
     }
-    parser.class.streams.iter_mut().for_each(|stream| stream.clock = stream.clock_names().into_iter().next());
+    for stream in &mut parser.class.streams {
+        stream.clock = stream.clock_names().into_iter().next();
+    }
     Ok(parser.class)
 }
 
@@ -65,8 +67,8 @@ impl Parser<'_> {
         let object = &Object::new(value)?;
         match object.need("fragment", json::text)? {
             "field-type-alias" => {
-                let (name, field) =
-                    (object.need("name", json::owned)?, object.need("field-type", |v| self.field(v, 0))?);
+                let name = object.need("name", json::owned)?;
+                let field = object.need("field-type", |v| self.field(v, 0))?;
                 if self.aliases.insert(name.clone(), field).is_some() {
                     self.quirk(format_args!("the alias `{name}` is declared twice; the later one counts from here on"));
                 }
@@ -86,7 +88,8 @@ impl Parser<'_> {
         }
         let order = object
             .get("default-byte-order", |v| json::one_of(v, &[("le", ByteOrder::Little), ("be", ByteOrder::Big)]))?;
-        (self.has_default_order, self.class.order) = (order.is_some(), order.unwrap_or_default());
+        self.has_default_order = order.is_some();
+        self.class.order = order.unwrap_or_default();
         self.class.uuid = object.get("uuid", uuid)?;
         self.class.env = json::environment(&value["user-attrs"][STD]["env"]).unwrap_or_default();
         let mut header = self.root(object, "packet-header-field-type", Root::PacketHeader)?;
@@ -135,7 +138,8 @@ impl Parser<'_> {
     }
 
     fn event(&mut self, object: &Object<'_>, value: &Value) -> Checked<()> {
-        let (id, attributes) = (object.get("id", json::unsigned)?.unwrap_or(0), &value["user-attrs"][STD]);
+        let id = object.get("id", json::unsigned)?.unwrap_or(0);
+        let attributes = &value["user-attrs"][STD];
         let mut event = EventRecordClass {
             id,
             name: attributes["name"].as_str().map(Into::into),
@@ -190,7 +194,9 @@ fn give(field: &mut Field, path: &[String], role: &Role) -> bool {
     if path.is_empty() && !is_variant {
         let is_uuid = *role == Role::Register(Register::Uuid);
         let suits = if is_uuid { field.least_bits() == 128 } else { field.int().is_some() };
-        field.roles.extend(suits.then(|| role.clone()));
+        if suits {
+            field.roles.push(role.clone());
+        }
         return suits;
     }
     let parts = field.parts_mut().iter_mut().filter(|part| is_variant || part.name == path[0]);

@@ -84,7 +84,9 @@ impl Parser<'_, '_> {
             Shape::Scalar(Scalar { ty: Type::Int(int), bits: width, unit, .. })
                 if int.bits.is_power_of_two() && (1..=int.bits.into()).contains(&bits) =>
             {
-                (*unit, *width, int.bits) = (Some(int.bits), Some(bits as u32), bits as u32);
+                *unit = Some(int.bits);
+                *width = Some(bits as u32);
+                int.bits = bits as u32;
             }
             _ => {
                 return Err(Flaw::new(
@@ -121,7 +123,9 @@ impl Parser<'_, '_> {
                 (name, Some(_)) => CONTEXT_ROLES.iter().find(|(known, _)| *known == name).map(|(_, role)| *role),
                 _ => None,
             };
-            field.roles.extend(register.map(Role::Register));
+            if let Some(register) = register {
+                field.roles.push(Role::Register(register));
+            }
         }
         stream.packet_context = Some(context);
         Ok(())

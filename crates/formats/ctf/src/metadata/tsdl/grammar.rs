@@ -95,7 +95,8 @@ impl<'a> Parser<'a, '_> {
         for (root, name) in Root::ALL.into_iter().zip(ROOTS) {
             let prefix: Vec<_> = name.split('.').collect();
             if origin == Origin::Nearest && path.starts_with(&prefix) {
-                (origin, path) = (Origin::Root(root), path.split_off(prefix.len()));
+                origin = Origin::Root(root);
+                path = path.split_off(prefix.len());
             }
         }
         if let [word] = path[..]
@@ -108,7 +109,8 @@ impl<'a> Parser<'a, '_> {
 
     /// LTTng spells the same few integers out thousands of times, so each is parsed once.
     fn integer(&mut self) -> Parsed<Field> {
-        let (text, before) = (self.tokens.flat_block(), (self.ledger.quirks.len(), self.ledger.fields));
+        let text = self.tokens.flat_block();
+        let before = (self.ledger.quirks.len(), self.ledger.fields);
         if let Some((&text, field)) = text.and_then(|text| self.integers.get_key_value(text)) {
             self.tokens.skip(text);
             return Ok(field.clone());
@@ -116,7 +118,9 @@ impl<'a> Parser<'a, '_> {
         let field = self.new_integer()?;
         // One that has a quirk or names another type is not kept.
         if before == (self.ledger.quirks.len(), self.ledger.fields) {
-            self.integers.extend(text.map(|text| (text, field.clone())));
+            if let Some(text) = text {
+                self.integers.insert(text, field.clone());
+            }
         }
         Ok(field)
     }
@@ -165,7 +169,8 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn parts(&mut self) -> Parsed<Vec<Part>> {
-        let (mut parts, mut names) = (Vec::new(), HashSet::default());
+        let mut parts = Vec::new();
+        let mut names = HashSet::default();
         self.enter()?;
         while !self.tokens.eat("}") {
             if self.tokens.eat(";") {
@@ -204,7 +209,8 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn structure(&mut self) -> Parsed<Field> {
-        let (at, name) = (self.tokens.at(), self.tokens.word());
+        let at = self.tokens.at();
+        let name = self.tokens.word();
         let parts = if self.has_body() { Some(self.parts()?) } else { None };
         let mut align = 1;
         if self.tokens.peek_at(1) == Token::Mark("(") && self.tokens.eat("align") {
@@ -220,7 +226,8 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn variant(&mut self) -> Parsed<Field> {
-        let (at, name) = (self.tokens.at(), self.tokens.word());
+        let at = self.tokens.at();
+        let name = self.tokens.word();
         let mut tag = None;
         if self.tokens.eat("<") {
             tag = Some(self.location()?);
@@ -237,7 +244,8 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn enumeration(&mut self) -> Parsed<Field> {
-        let (at, mut container) = (self.tokens.at(), None);
+        let at = self.tokens.at();
+        let mut container = None;
         if self.tokens.eat("<") {
             self.scopes.push(HashMap::default());
             container = Some(self.type_specifier(false)?);
@@ -262,7 +270,9 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn labels(&mut self, int: &Int) -> Parsed<Vec<Label>> {
-        let (mut labels, mut places, mut next) = (Vec::<Label>::new(), HashMap::default(), 0);
+        let mut labels = Vec::<Label>::new();
+        let mut places = HashMap::default();
+        let mut next = 0;
         let least = if int.signed { -1i128 << (int.bits - 1) } else { 0 };
         let held = least..least + (1 << int.bits);
         loop {
@@ -478,7 +488,8 @@ impl Parser<'_, '_> {
     fn dimensions(&mut self, element: &Field, lengths: &mut Vec<Length>) -> Parsed<()> {
         while self.tokens.eat("[") {
             let at = self.tokens.at();
-            let depth = self.scopes.len() + lengths.len() + element.size_and_depth().1;
+            let (_, element_depth) = element.size_and_depth();
+            let depth = self.scopes.len() + lengths.len() + element_depth;
             self.ledger.spend(1, depth).map_err(|cause| Flaw::new(at, cause))?;
             lengths.push(self.length()?);
             self.tokens.expect("]")?;

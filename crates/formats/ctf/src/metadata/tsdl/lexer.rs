@@ -39,7 +39,9 @@ impl<'a> Tokens<'a> {
 
     pub fn peek_at(&self, ahead: usize) -> Token<'a> {
         let mut further = *self;
-        (0..ahead).for_each(|_| further.advance());
+        for _ in 0..ahead {
+            further.advance();
+        }
         further.next
     }
 
@@ -55,7 +57,8 @@ impl<'a> Tokens<'a> {
     pub fn advance(&mut self) {
         self.start = self.end + blank(&self.text.as_bytes()[self.end..]);
         let (next, len) = token(&self.text[self.start..]);
-        (self.next, self.end) = (next, self.start + len);
+        self.next = next;
+        self.end = self.start + len;
     }
 
     /// The text of the block that is next, if it has no inner block, comment or string.

@@ -18,7 +18,7 @@ use tracemill_core::{Clock, EnvValue, Rounding};
 use self::attributes::{Attribute, Attributes, Value};
 pub use self::keywords::is_keyword;
 use self::lexer::{Token, Tokens};
-use self::parser::Parser;
+use self::parser::{DeclaredEvent, Parser};
 use crate::metadata::flaw::{Flaw, Parsed};
 use crate::metadata::ledger::Ledger;
 use crate::metadata::model::{Dialect, EventRecordClass, Field, StreamClass, TraceClass};
@@ -181,7 +181,7 @@ impl Parser<'_, '_> {
             self.ledger.quirk(block.at, "the event has no `name`");
         }
         let stream = self.get(block, if self.early { "stream" } else { "stream_id" }, Attribute::unsigned)?;
-        self.events.push((event, block.at, stream));
+        self.events.push(DeclaredEvent { event, at: block.at, stream });
         Ok(())
     }
 
@@ -193,11 +193,11 @@ impl Parser<'_, '_> {
             return Err(Flaw::new(0, "there are several streams, but the packet header has no `stream_id`"));
         }
         if self.class.streams.is_empty() {
-            let id = self.events.iter().find_map(|(_, _, stream)| *stream).unwrap_or(0);
+            let id = self.events.iter().find_map(|event| event.stream).unwrap_or(0);
             self.class.streams.push(StreamClass { id, ..StreamClass::default() });
         }
         let mut known = HashSet::default();
-        for (event, at, stream) in self.events {
+        for DeclaredEvent { event, at, stream } in self.events {
             let (id, stream) = match (stream, &self.class.streams[..]) {
                 (Some(stream), _) | (None, &[StreamClass { id: stream, .. }]) => (event.id, stream),
                 _ => return Err(Flaw::new(at, "there are several streams, so the event needs a `stream_id`")),

@@ -22,8 +22,16 @@ pub struct Parser<'a, 'l> {
     pub packet_order: Option<ByteOrder>,
     pub has_trace: bool,
     pub class: TraceClass,
-    /// Each event, where it stands, and the stream that it names.
-    pub events: Vec<(EventRecordClass, usize, Option<u64>)>,
+    pub events: Vec<DeclaredEvent>,
+}
+
+/// An event class that waits until all streams are known.
+pub struct DeclaredEvent {
+    pub event: EventRecordClass,
+    /// Where it stands in the text.
+    pub at: usize,
+    /// The stream that it names.
+    pub stream: Option<u64>,
 }
 
 impl Parser<'_, '_> {

@@ -42,7 +42,9 @@ impl Printer {
             put!(self, "}};\n");
             for clock in &class.clocks {
                 put!(self, "\nclock {{\n\tname = {};\n\tfreq = {};\n", clock.name, clock.frequency);
-                clock.uuid.into_iter().for_each(|uuid| put!(self, "\tuuid = \"{}\";\n", uuid_text(uuid)));
+                if let Some(uuid) = clock.uuid {
+                    put!(self, "\tuuid = \"{}\";\n", uuid_text(uuid));
+                }
                 put!(
                     self,
                     "\toffset_s = {};\n\toffset = {};\n\tabsolute = {};\n}};\n",
@@ -70,11 +72,15 @@ impl Printer {
         for (stream, event) in
             class.streams.iter().flat_map(|stream| stream.events.iter().map(move |event| (stream.id, event)))
         {
-            let (name, key) =
-                (quoted(event.name.as_deref().unwrap_or_default()), if self.early { "stream" } else { "stream_id" });
+            let name = quoted(event.name.as_deref().unwrap_or_default());
+            let key = if self.early { "stream" } else { "stream_id" };
             put!(self, "\nevent {{\n\tname = {name};\n\tid = {};\n\t{key} = {stream};\n", event.id);
-            event.log_level.into_iter().for_each(|level| put!(self, "\tloglevel = {level};\n"));
-            event.model_uri.iter().for_each(|uri| put!(self, "\tmodel.emf.uri = {};\n", quoted(uri)));
+            if let Some(level) = event.log_level {
+                put!(self, "\tloglevel = {level};\n");
+            }
+            if let Some(uri) = &event.model_uri {
+                put!(self, "\tmodel.emf.uri = {};\n", quoted(uri));
+            }
             self.root("context :=", &event.context);
             self.root(if self.early { "fields =" } else { "fields :=" }, &event.payload);
             put!(self, "}};\n");
@@ -92,7 +98,8 @@ impl Printer {
     fn parts(&mut self, parts: &[Part], depth: usize) {
         put!(self, "{{\n");
         for Part { name, field, .. } in parts {
-            let (mut base, mut lengths) = (field, String::new());
+            let mut base = field;
+            let mut lengths = String::new();
             while let (false, Shape::Array(length, _) | Shape::Blob(length) | Shape::Text(Some(length), _)) =
                 (self.early, &base.shape)
             {
@@ -144,7 +151,9 @@ impl Printer {
             return put!(self, "floating_point {{ {digits} align = 8; }}");
         };
         let mut integer = format!("integer {{ size = {}; align = 8; signed = {};", int.bits, int.signed);
-        integer.extend((int.base != 10).then(|| format!(" base = {};", int.base)));
+        if int.base != 10 {
+            integer.push_str(&format!(" base = {};", int.base));
+        }
         if let (false, [Role::Clock(clock) | Role::ClockEnd(clock)]) = (self.early, &field.roles[..]) {
             integer += &format!(" map = clock.{clock}.value;");
         }

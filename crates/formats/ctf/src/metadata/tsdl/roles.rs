@@ -34,12 +34,16 @@ pub fn assign(class: &mut TraceClass, ledger: &mut Ledger) -> Parsed<()> {
         }
     };
     by_name(&mut class.packet_header, &HEADER);
-    class.streams.iter_mut().for_each(|stream| by_name(&mut stream.packet_context, &CONTEXT));
+    for stream in &mut class.streams {
+        by_name(&mut stream.packet_context, &CONTEXT);
+    }
 
     // LTTng's clocks always count from the Unix epoch, though old versions do not say so.
     let is_lttng = |(key, value): &(String, EnvValue)| key == "tracer_name" && value.to_string().starts_with("lttng");
     let lttng = class.env.iter().any(is_lttng);
-    class.clocks.iter_mut().for_each(|clock| clock.unix_epoch |= lttng);
+    for clock in &mut class.clocks {
+        clock.unix_epoch |= lttng;
+    }
 
     for index in 0..class.streams.len() {
         let stream = &mut class.streams[index];
@@ -48,11 +52,9 @@ pub fn assign(class: &mut TraceClass, ledger: &mut Ledger) -> Parsed<()> {
         if let Some(header) = &mut stream.event_header {
             event_header(header, dialect, &implicit);
         }
-        stream
-            .packet_context
-            .iter_mut()
-            .flat_map(Field::parts_mut)
-            .for_each(|part| packet_time(part, dialect, &implicit));
+        for part in stream.packet_context.iter_mut().flat_map(Field::parts_mut) {
+            packet_time(part, dialect, &implicit);
+        }
         let names = stream.clock_names();
         stream.clock = names.first().cloned();
         for name in names.iter().filter(|name| class.clock(name).is_none()).collect::<Vec<_>>() {

@@ -54,7 +54,9 @@ impl Parser<'_, '_> {
             if word == "typedef" || is_last() {
                 break;
             }
-            words.extend((word != "const").then_some(word));
+            if word != "const" {
+                words.push(word);
+            }
             self.tokens.advance();
         }
         if words.is_empty() { Err(self.tokens.expected("a type")) } else { Ok(unescape(&words.join(" "))) }

@@ -117,8 +117,8 @@ impl<'a> Salvager<'a> {
         }
     }
 
-    /// The bit and the time of the first sound event in a packet whose header is lost. Brings its note up to date.
-    pub fn first_event(&mut self, open: &mut Open, note: &mut Note) -> io::Result<Option<(u64, u64)>> {
+    /// The first sound event in a packet whose header is lost. Brings its note up to date.
+    pub fn first_event(&mut self, open: &mut Open, note: &mut Note) -> io::Result<Option<Resumption>> {
         let Some(found) = Search { whole_run: true, ..Search::after(0) }.run(&mut self.trials, open)? else {
             return Ok(None);
         };
@@ -131,7 +131,7 @@ impl<'a> Salvager<'a> {
         note.skipped = found.position / 8;
         note.advice += " The events after it are given the context of a packet nearby.";
         self.wording.add_doubt(&found, note);
-        Ok(Some((found.position, found.clock)))
+        Ok(Some(found))
     }
 
     /// A packet with no content size ends at the first thing that is not plainly an event.

@@ -233,7 +233,8 @@ fn race(trials: &mut Trials<'_>, open: &mut Open, candidates: &mut [Candidate]) 
         return Ok(());
     }
     for index in 0..candidates.len() {
-        let (earlier, own) = (&candidates[..index], &candidates[index]);
+        let earlier = &candidates[..index];
+        let own = &candidates[index];
         candidates[index].lands = match earlier.iter().find(|other| own.joins(other)) {
             Some(same) => same.lands,
             None => {

@@ -59,6 +59,13 @@ pub enum Ending {
     Failed,
 }
 
+/// Whether an event is expected at a trial's first bit.
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    Known,
+    Guessed,
+}
+
 /// Why decoding stopped within the bytes at hand.
 enum Halt {
     Ended(Ending),
@@ -88,12 +95,12 @@ impl<'a> Trials<'a> {
 
     /// Decodes up to `count` events from the bit `position`, with the clock at `clock`.
     pub fn run(&mut self, position: u64, clock: u64, count: usize) -> io::Result<Trial> {
-        self.run_as(position, clock, count, false)
+        self.run_as(position, clock, count, Start::Known)
     }
 
     /// The same from a bit that is most likely no event's first, where a length may be anything.
     pub fn guess(&mut self, position: u64, clock: u64, count: usize) -> io::Result<Trial> {
-        self.run_as(position, clock, count, true)
+        self.run_as(position, clock, count, Start::Guessed)
     }
 
     /// The bit at which decoding ends if it goes on for as long as it can.
@@ -128,7 +135,7 @@ impl<'a> Trials<'a> {
         position.div_ceil(8) + blank >= self.end / 8
     }
 
-    fn run_as(&mut self, position: u64, clock: u64, count: usize, is_guess: bool) -> io::Result<Trial> {
+    fn run_as(&mut self, position: u64, clock: u64, count: usize, start: Start) -> io::Result<Trial> {
         let mut trial = Trial { events: Vec::new(), ending: Ending::Failed, end: position, work: 0 };
         self.state.clock = clock;
         let mut reach = FIRST_REACH;
@@ -144,7 +151,7 @@ impl<'a> Trials<'a> {
                 Halt::Short { .. } if trial.events.len() > before => {}
                 Halt::Short { cycles } => {
                     let step = cycles.wrapping_sub(self.state.clock);
-                    let is_likely = !is_guess || before >= 2 || step <= self.width.part(16).min(LONG_PAUSE);
+                    let is_likely = start == Start::Known || before >= 2 || step <= self.width.part(16).min(LONG_PAUSE);
                     if reach >= if is_likely { MAX_EVENT_BYTES } else { GUESSED_REACH } {
                         break Ending::Failed;
                     }

@@ -225,7 +225,9 @@ pub fn survey(trials: &mut Trials<'_>, open: &mut Open, state: &State) -> io::Re
         let times = &times[index..];
         let is_suspect = index == 0 || times[SUSPECT].wrapping_sub(times[SUSPECT - 1]) > open.guard.max_step;
         let detour = if is_suspect { Detour::find_any(times, width) } else { None };
-        detours.extend(detour.map(|detour| (detour, stretch.events[index].start)));
+        if let Some(detour) = detour {
+            detours.push((detour, stretch.events[index].start));
+        }
         index += detour.map_or(1, |detour| detour.to + 1 - SUSPECT);
     }
     // Those that fit best are the least likely to be chance.
