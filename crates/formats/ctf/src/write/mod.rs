@@ -83,7 +83,8 @@ impl Writer {
 
 impl Sink for Writer {
     fn event(&mut self, event: Event<'_>) -> Result<()> {
-        let (Some(place), id) = (self.place(&event.batch().stream), event.record().class) else { return Ok(()) };
+        let Some(place) = self.place(&event.batch().stream) else { return Ok(()) };
+        let id = event.record().class;
         let stream = held(self.streams[place].get_mut());
         let classes = held(self.classes.get_mut());
         let plan = classes.known(id).unwrap_or_else(|| classes.plan(stream.trace, id, event.class()));
