@@ -7,10 +7,10 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyInt, PyList, PyString};
-use tracemill::{ErrorKind, Value};
+use tracemill::{ErrorKind, JobControl, Value};
 
+use crate::host::{Host, exception};
 use crate::process::Unshared;
-use crate::{Host, exception};
 
 /// The most names that are kept as Python strings.
 const MAX_NAMES: usize = 1 << 16;
@@ -47,8 +47,8 @@ struct Cursor {
     reader: Unshared<tracemill::Events>,
     /// The events that Python has had.
     given: u64,
-    /// Whether the reader was cancelled, after which it gives only that error.
-    is_cancelled: bool,
+    /// The reader's. Once it is cancelled, that gives only an error.
+    control: JobControl,
 }
 
 #[derive(Default)]
@@ -73,28 +73,32 @@ impl Event {
 
 impl Events {
     pub(crate) fn new(trace: &tracemill::Trace, host: &Host) -> Self {
-        let cursor =
-            Cursor { trace: trace.clone(), reader: Unshared::new(trace.events()), given: 0, is_cancelled: false };
+        let control = JobControl::new();
+        let reader = Unshared::new(trace.controlled_by(&control).events());
+        let cursor = Cursor { trace: trace.clone(), reader, given: 0, control };
         Self { cursor: Some(cursor.into()), names: Names::default(), host: host.clone() }
     }
 }
 
 impl Cursor {
-    /// Waits until the reader has the next event, or has ended. A cancellation is no error here, but is marked.
-    fn wait(&mut self) -> tracemill::Result<()> {
-        match self.catch_up() {
-            Err(error) if error.kind() == ErrorKind::Cancelled => {
-                self.is_cancelled = true;
-                Ok(())
-            }
+    /// Whether its reader must be replaced.
+    fn is_lost(&self) -> bool {
+        self.control.is_cancelled() || self.reader.is_inherited()
+    }
+
+    /// Waits until the reader has the next event, or has ended. `renewed` is the control for a new reader, if it needs
+    /// one. A cancellation is no error here.
+    fn wait(&mut self, renewed: Option<&JobControl>) -> tracemill::Result<()> {
+        match self.catch_up(renewed) {
+            Err(error) if error.kind() == ErrorKind::Cancelled => Ok(()),
             other => other,
         }
     }
 
-    fn catch_up(&mut self) -> tracemill::Result<()> {
-        if self.is_cancelled || self.reader.is_inherited() {
-            self.reader = Unshared::new(self.trace.events());
-            self.is_cancelled = false;
+    fn catch_up(&mut self, renewed: Option<&JobControl>) -> tracemill::Result<()> {
+        if let Some(control) = renewed {
+            self.control = control.clone();
+            self.reader = Unshared::new(self.trace.controlled_by(control).events());
             for _ in 0..self.given {
                 self.reader.get().next()?;
             }
@@ -111,21 +115,26 @@ impl Events {
 
     fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<Event>> {
         let Some(Ok(cursor)) = self.cursor.as_mut().map(Mutex::get_mut) else { return Ok(None) };
-        // An interrupt cancels all of a trace's readers, and those that it was not meant for go on.
-        let mut must_wait = !cursor.reader.get().is_ready();
+        let mut must_wait = cursor.control.is_cancelled() || !cursor.reader.get().is_ready();
         while must_wait {
             py.check_signals()?;
             let mut waited = Ok(());
-            let interrupted = self.host.run(py, || {
-                waited = cursor.wait();
-                Ok(())
-            });
+            let renewed = cursor.is_lost().then(JobControl::new);
+            let control = renewed.as_ref().unwrap_or(&cursor.control).clone();
+            let interrupted = self.host.run(
+                py,
+                || control.cancel(),
+                || {
+                    waited = cursor.wait(renewed.as_ref());
+                    Ok(())
+                },
+            );
             if let Err(error) = waited {
                 self.cursor = None;
                 return interrupted.and(Err(exception(error)));
             }
             interrupted?;
-            must_wait = cursor.is_cancelled;
+            must_wait = cursor.control.is_cancelled();
         }
         let events = cursor.reader.get();
         let Some(event) = events.next().map_err(exception)? else {

@@ -1,27 +1,22 @@
 //! The native part of the Python package: thin wrappers that release the GIL and keep Ctrl-C working.
 
 mod events;
+mod host;
 mod process;
 mod stream;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, mpsc};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
 
 use pyo3::prelude::*;
-use tracemill::tables::Tables;
-use tracemill::{ErrorKind, Options, Outcome, Selection, SpanOptions, temporary};
+use tracemill::tables::{Part, Tables};
+use tracemill::{JobControl, Options, Selection, SpanOptions, temporary};
 
 use self::events::{Event, Events};
+use self::host::{Host, exception};
 use self::stream::Stream;
-
-pyo3::import_exception!(tracemill._errors, TraceError);
-pyo3::import_exception!(tracemill._errors, SelectionError);
-
-/// How often a thread that waits for a job runs Python's signal handlers.
-const SIGNAL_POLL: Duration = Duration::from_millis(50);
 
 #[pyclass(frozen, module = "tracemill._native")]
 struct Trace {
@@ -29,14 +24,6 @@ struct Trace {
     spans: SpanOptions,
     tables: OnceLock<Arc<Tables>>,
     host: Host,
-}
-
-/// What a job needs of the Python side.
-#[derive(Clone)]
-struct Host {
-    cancel: Arc<AtomicBool>,
-    /// Called with each finished job's outcome, as JSON.
-    report: Arc<Py<PyAny>>,
 }
 
 #[derive(FromPyObject)]
@@ -51,65 +38,25 @@ struct Request {
     threads: usize,
     strict: bool,
     utc: bool,
-    instr_map: Option<PathBuf>,
-    key_file: Option<PathBuf>,
-    metadata: Option<PathBuf>,
+    settings: Vec<(String, OsString)>,
+    thread: Option<String>,
+    switch: Vec<String>,
     shift: Vec<(PathBuf, i128)>,
     span: Vec<String>,
-}
-
-impl Host {
-    /// Runs `work` on another thread and without the GIL; a signal such as Ctrl-C cancels it.
-    fn run<T: Send>(&self, py: Python<'_>, work: impl FnOnce() -> tracemill::Result<T> + Send) -> PyResult<T> {
-        let (sender, receiver) = mpsc::channel();
-        let receiver = Mutex::new(receiver);
-        let receive = || receiver.lock().ok().map(|receiver| receiver.recv_timeout(SIGNAL_POLL));
-        let mut interrupt = None;
-        let result = std::thread::scope(|scope| {
-            scope.spawn(move || _ = sender.send(work()));
-            loop {
-                match process::detach(py, receive) {
-                    Some(Err(mpsc::RecvTimeoutError::Timeout)) => {}
-                    other => return other.and_then(Result::ok),
-                }
-                if let Err(raised) = py.check_signals() {
-                    interrupt.get_or_insert(raised);
-                    self.cancel.store(true, Ordering::Relaxed);
-                }
-            }
-        });
-        if let Some(interrupt) = interrupt {
-            self.cancel.store(false, Ordering::Relaxed);
-            return Err(interrupt);
-        }
-        result.ok_or_else(|| TraceError::new_err("the job failed"))?.map_err(exception)
-    }
-
-    fn report(&self, py: Python<'_>, outcome: &Outcome) -> PyResult<()> {
-        // Once the interpreter is ending, there is no one to tell.
-        let Some(_pass) = process::Pass::take() else { return Ok(()) };
-        self.report.call1(py, (outcome.to_json(),)).map(drop)
-    }
-}
-
-fn exception(error: tracemill::Error) -> PyErr {
-    if error.kind() == ErrorKind::Usage {
-        SelectionError::new_err(error.to_string())
-    } else {
-        TraceError::new_err(error.to_string())
-    }
+    kind: Vec<String>,
 }
 
 #[pymethods]
 impl Trace {
     #[new]
     fn new(py: Python<'_>, request: Request, report: Py<PyAny>) -> PyResult<Self> {
-        let host = Host { cancel: Arc::default(), report: Arc::new(report) };
-        let mut options =
-            Options::new().threads(request.threads).strict(request.strict).cancel_flag(host.cancel.clone());
-        options = request.instr_map.into_iter().fold(options, Options::instr_map);
-        options = request.key_file.into_iter().fold(options, Options::key_file);
-        options = request.metadata.into_iter().fold(options, Options::metadata);
+        let host = Host { report: Arc::new(report) };
+        // Only opening sets it; each later job has a control of its own.
+        let cancel = Arc::new(AtomicBool::new(false));
+        let mut options = Options::new().threads(request.threads).strict(request.strict).cancel_flag(cancel.clone());
+        options = request.settings.into_iter().fold(options, |options, (name, value)| options.setting(&name, value));
+        options = request.thread.into_iter().fold(options, Options::thread_field);
+        options = request.switch.into_iter().fold(options, Options::switch_event);
         options = request.shift.into_iter().fold(options, |options, (path, by)| options.shift(path, by));
         let mut selection = request.begin.into_iter().fold(Selection::new().utc(request.utc), Selection::begin);
         selection = request.end.into_iter().fold(selection, Selection::end);
@@ -118,7 +65,13 @@ impl Trace {
         selection = request.limit.into_iter().fold(selection, Selection::limit);
         let spans =
             request.span.iter().try_fold(SpanOptions::new(), |spans, rule| spans.pair(rule)).map_err(exception)?;
-        let trace = host.run(py, || options.open(&request.paths)?.select(&selection))?;
+        let spans =
+            request.kind.iter().try_fold(spans, |spans, kind| Ok(spans.kind(kind.parse()?))).map_err(exception)?;
+        let trace = host.run(
+            py,
+            || cancel.store(true, Ordering::Relaxed),
+            || options.open(&request.paths)?.select(&selection),
+        )?;
         Ok(Self { trace, spans, tables: OnceLock::new(), host })
     }
 
@@ -127,41 +80,49 @@ impl Trace {
     }
 
     fn check(&self, py: Python<'_>) -> PyResult<()> {
-        self.host.report(py, &self.host.run(py, || self.trace.check())?)
+        self.host.report(py, &self.host.run_job(py, &self.trace, tracemill::Trace::check)?)
     }
 
     fn info(&self, py: Python<'_>) -> PyResult<String> {
-        self.host.run(py, || Ok(self.trace.info()?.to_json()))
+        self.host.run_job(py, &self.trace, |trace| Ok(trace.info()?.to_json()))
     }
 
     fn names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
         self.tables(py)?.names().map_err(exception)
     }
 
-    fn parts(&self, py: Python<'_>, bytes: u64) -> PyResult<Vec<(usize, usize, usize)>> {
+    /// Each as a text that `stream` takes, in this process or another.
+    fn parts(&self, py: Python<'_>, bytes: u64) -> PyResult<Vec<String>> {
         let tables = self.tables(py)?;
-        self.host.run(py, || {
-            Ok(tables.parts(bytes).into_iter().map(|(lane, range)| (lane, range.start, range.end)).collect())
-        })
+        self.host.run(py, || (), || tables.parts(bytes).iter().map(Part::to_text).collect())
     }
 
     /// A table that is decoded each time it is read.
-    fn stream(&self, py: Python<'_>, name: String, part: Option<(usize, usize, usize)>) -> PyResult<Stream> {
-        let (tables, spans) = (self.tables(py)?, self.spans.clone());
-        let part = part.map(|(lane, start, end)| (lane, start..end));
-        Stream::lazy(move || tables.reader(std::slice::from_ref(&name), &spans, part.clone()), &self.host)
+    fn stream(&self, py: Python<'_>, name: String, part: Option<&str>) -> PyResult<Stream> {
+        let tables = self.tables(py)?;
+        let spans = self.spans.clone();
+        let part = part.map(Part::from_text).transpose().map_err(exception)?;
+        Stream::lazy(
+            move |control| tables.reader(std::slice::from_ref(&name), &spans, part.clone(), Some(control)),
+            &self.host,
+        )
     }
 
     /// Several tables, decoded now and in one pass.
     fn load(&self, py: Python<'_>, names: Vec<String>) -> PyResult<Vec<Stream>> {
-        let (mut reader, mut batches) =
-            (self.tables(py)?.reader(&names, &self.spans, None).map_err(exception)?, vec![Vec::new(); names.len()]);
-        self.host.run(py, || {
-            while let Some((index, batch)) = reader.next_batch()? {
-                batches[index].push(batch);
-            }
-            Ok(())
-        })?;
+        let control = JobControl::new();
+        let mut reader = self.tables(py)?.reader(&names, &self.spans, None, Some(&control)).map_err(exception)?;
+        let mut batches = vec![Vec::new(); names.len()];
+        self.host.run(
+            py,
+            || control.cancel(),
+            || {
+                while let Some((index, batch)) = reader.next_batch()? {
+                    batches[index].push(batch);
+                }
+                Ok(())
+            },
+        )?;
         self.host.report(py, reader.outcome())?;
         Ok(batches
             .into_iter()
@@ -177,7 +138,7 @@ impl Trace {
             .tables
             .get()
             .cloned()
-            .map_or_else(|| self.host.run(py, || Tables::new(&self.trace).map(Arc::new)), Ok)?;
+            .map_or_else(|| self.host.run_job(py, &self.trace, |trace| Tables::new(trace).map(Arc::new)), Ok)?;
         Ok(self.tables.get_or_init(|| tables).clone())
     }
 }

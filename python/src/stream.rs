@@ -9,10 +9,11 @@ use arrow_schema::{ArrowError, SchemaRef};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
+use tracemill::JobControl;
 use tracemill::tables::Reader;
 
+use crate::host::{Host, TraceError, exception};
 use crate::process::{self, Unshared};
-use crate::{Host, TraceError, exception};
 
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch, ArrowError>> + Send>;
 
@@ -26,6 +27,7 @@ pub struct Stream {
 struct Decoding {
     /// `None` after the last batch, or an error.
     reader: Option<Unshared<Reader>>,
+    control: JobControl,
     host: Host,
     /// The thread that asked for the stream. Only there is it safe to take the GIL for every batch.
     home: ThreadId,
@@ -43,14 +45,17 @@ enum Failure {
 
 impl Stream {
     pub(crate) fn lazy(
-        open: impl Fn() -> tracemill::Result<Reader> + Send + Sync + 'static,
+        open: impl Fn(&JobControl) -> tracemill::Result<Reader> + Send + Sync + 'static,
         host: &Host,
     ) -> PyResult<Self> {
-        let (schema, host) = (open().map_err(exception)?.schema(0), host.clone());
+        let schema = open(&JobControl::new()).map_err(exception)?.schema(0);
+        let host = host.clone();
         let own_schema = schema.clone();
         let start = move || {
+            let control = JobControl::new();
             Ok(Box::new(Decoding {
-                reader: Some(Unshared::new(open().map_err(exception)?)),
+                reader: Some(Unshared::new(open(&control).map_err(exception)?)),
+                control,
                 host: host.clone(),
                 home: std::thread::current().id(),
                 schema: own_schema.clone(),
@@ -131,7 +136,9 @@ impl Decoding {
         let reader = owned.get();
         let is_home = std::thread::current().id() == self.home;
         let batch = match is_home {
-            true => in_python(|py| py.check_signals().and_then(|()| self.host.run(py, || reader.next_batch())))?,
+            true => in_python(|py| {
+                py.check_signals().and_then(|()| self.host.run(py, || self.control.cancel(), || reader.next_batch()))
+            })?,
             false => reader.next_batch().map_err(|error| Failure::Error(error.to_string()))?,
         };
         if batch.is_some() {

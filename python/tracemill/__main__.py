@@ -54,7 +54,8 @@ def _parser() -> argparse.ArgumentParser:
         parser.add_argument(*names)
     for name in ("--instr-map", "--key-file", "--metadata"):
         parser.add_argument(name, metavar="FILE")
-    for name in ("--event", "--where", "--span"):
+    parser.add_argument("--thread", metavar="FIELD")
+    for name in ("--event", "--where", "--span", "--kind", "--switch"):
         parser.add_argument(name, action="append", default=[])
     for name in ("--limit", "--threads"):
         parser.add_argument(name, type=int, metavar="N")

@@ -113,12 +113,18 @@ def open(
     metadata: Path | None = None,
     shift: Mapping[Path, int] | None = None,
     span: str | Iterable[str] = (),
+    kind: str | Iterable[str] = (),
+    thread: str | None = None,
+    switch: str | Iterable[str] = (),
+    settings: Mapping[str, Path] | None = None,
 ) -> Trace:
     """Open traces, folders to search, or archives, with the command line's selection and options.
 
     A time is an integer of nanoseconds, like `ts`; a `datetime`; or a string as `--begin` takes it. `shift` adds
-    nanoseconds to the times of an input, and `span` has `BEGIN,END[,KEY]` rules for the `spans` table.
+    nanoseconds to the times of an input, and `span` and `kind` are for the `spans` table. `settings` has any
+    format's options, by their names on the command line.
     """
+    given = {"instr-map": instr_map, "key-file": key_file, "metadata": metadata, **(settings or {})}
     return Trace(
         {
             "paths": [*([path] if isinstance(path, str | os.PathLike) else path), *more],
@@ -130,11 +136,12 @@ def open(
             "threads": threads or 0,
             "strict": strict,
             "utc": utc,
-            "instr_map": instr_map,
-            "key_file": key_file,
-            "metadata": metadata,
+            "settings": [(name, os.fspath(value)) for name, value in given.items() if value is not None],
+            "thread": thread,
+            "switch": _list(switch),
             "shift": list((shift or {}).items()),
             "span": _list(span),
+            "kind": _list(kind),
         }
     )
 

@@ -15,7 +15,7 @@ from pyspark.sql.types import StructType
 from . import _trace
 
 DEFAULT_SPLIT_BYTES = 64 << 20
-TEXT_OPTIONS = ("begin", "end", "event", "where", "span")
+TEXT_OPTIONS = ("begin", "end", "event", "where", "span", "kind", "thread", "switch")
 PATH_OPTIONS = ("instr_map", "key_file", "metadata")
 
 
@@ -40,9 +40,9 @@ class TracemillSource(datasource.DataSource):
 
 @dataclass
 class _Part(datasource.InputPartition):
-    """A stream and a range of its segments; `None` for the whole trace."""
+    """A stream and two positions in it; `None` for the whole trace."""
 
-    place: tuple[int, int, int] | None
+    place: str | None
 
 
 class _Reader(datasource.DataSourceReader):

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use tracemill::{ByteOrder, Checksum, Compression, SortBy, Target};
+use tracemill::{AccountFormat, SortBy, SpanKind};
+
+use crate::settings::Settings;
 
 /// Reads, converts and queries CTF, XRay, ovni and Heph traces.
 ///
@@ -123,7 +125,7 @@ pub struct Input {
     /// Both at once
     #[arg(short, long, value_name = "BEGIN,END", allow_hyphen_values = true, conflicts_with_all = ["begin", "end"], help_heading = "Selection")]
     pub timerange: Option<String>,
-    /// Only events of this name; `*` and `?` are wildcards (repeatable)
+    /// Only events of this name, or the spans that they begin; `*` and `?` are wildcards (repeatable)
     #[arg(long, value_name = "GLOB", help_heading = "Selection")]
     pub event: Vec<String>,
     /// Only events for which this holds, such as 'status >= 500 && procname == "worker*"'
@@ -142,15 +144,14 @@ pub struct Input {
     /// Hold the trace to its specification, and stop at the first breach
     #[arg(long, help_heading = "Reading")]
     pub strict: bool,
-    /// Take XRay's function names from this executable, shared object or YAML map
-    #[arg(long, value_name = "FILE", help_heading = "Reading")]
-    pub instr_map: Option<PathBuf>,
-    /// The AES key of CTF 1.6 packets: 32 raw bytes or 64 hex digits
-    #[arg(long, value_name = "FILE", help_heading = "Reading")]
-    pub key_file: Option<PathBuf>,
-    /// Read the paths as bare CTF stream files under this metadata
-    #[arg(long, value_name = "FILE", help_heading = "Reading")]
-    pub metadata: Option<PathBuf>,
+    #[command(flatten)]
+    pub settings: Settings<true>,
+    /// The field that tells an event's thread, if it is none that tracemill knows
+    #[arg(long, value_name = "FIELD", help_heading = "Reading")]
+    pub thread: Option<String>,
+    /// An event that gives a CPU to a thread, and its fields with that thread's id and name (repeatable)
+    #[arg(long, value_name = "EVENT,THREAD[,NAME]", help_heading = "Reading")]
+    pub switch: Vec<String>,
 
     /// Add DURATION, such as -1.5s or 20ms, to the times of the input PATH (repeatable)
     #[arg(long, value_name = "PATH=DURATION", help_heading = "Clocks")]
@@ -198,9 +199,12 @@ pub struct Print {
 
 #[derive(Args)]
 pub struct Spans {
-    /// Pair these events into spans: within a thread, or across threads by the field KEY (repeatable)
-    #[arg(long, value_name = "BEGIN,END[,KEY]")]
+    /// Pair these events into spans: within a thread, or across threads by KEYs, each FIELD or FIELD=FIELD (repeatable)
+    #[arg(long, value_name = "BEGIN,END[,KEY]…")]
     pub span: Vec<String>,
+    /// Only spans of this kind (repeatable)
+    #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = span_kind())]
+    pub kind: Vec<SpanKind>,
 }
 
 #[derive(Args)]
@@ -215,27 +219,16 @@ pub struct Destination {
 
 #[derive(Args)]
 pub struct Convert {
-    /// The format to write; with ctf-1.6, --key-file also encrypts
-    #[arg(long, value_name = "FORMAT", value_parser = one_of(&[
-        ("ctf1", Target::Ctf1), ("ctf2", Target::Ctf2), ("ctf2-prop", Target::Ctf2Prop), ("ctf-1.6", Target::Ctf16),
-        ("xray", Target::XRay), ("ovni", Target::Ovni), ("heph", Target::Heph),
-        ("perfetto", Target::Perfetto), ("chrome", Target::Chrome), ("parquet", Target::Parquet),
-    ]))]
-    pub to: Target,
+    /// The format to write
+    #[arg(long, value_name = "FORMAT", value_parser = PossibleValuesParser::new(tracemill::internal::targets()))]
+    pub to: String,
     #[command(flatten)]
     pub destination: Destination,
-    /// For ctf-1.6: compress the packets
-    #[arg(long, value_name = "SCHEME", value_parser = one_of(&[("bzip2", Compression::Bzip2), ("gzip", Compression::Gzip), ("xz", Compression::Xz)]))]
-    pub compress: Option<Compression>,
-    /// For ctf-1.6: checksum the packets
-    #[arg(long, value_name = "SCHEME", value_parser = one_of(&[("md5", Checksum::Md5), ("sha1", Checksum::Sha1), ("crc32", Checksum::Crc32)]))]
-    pub checksum: Option<Checksum>,
-    /// For xray, 1 or 5; for ovni, 1 or 3 [default: the newest]
-    #[arg(long, value_name = "N")]
-    pub format_version: Option<u16>,
-    /// For xray and ovni [default: le]
-    #[arg(long, value_name = "ORDER", value_parser = one_of(&[("le", ByteOrder::Little), ("be", ByteOrder::Big), ("little", ByteOrder::Little), ("big", ByteOrder::Big)]))]
-    pub byte_order: Option<ByteOrder>,
+    #[command(flatten)]
+    pub settings: Settings<false>,
+    /// With a selection, also keep the events that give the selected ones their names and threads
+    #[arg(long)]
+    pub keep_context: bool,
     #[command(flatten)]
     pub spans: Spans,
     #[command(flatten)]
@@ -245,18 +238,23 @@ pub struct Convert {
 #[derive(Args)]
 pub struct Account {
     /// What to print
-    #[arg(long, default_value = "table", value_parser = ["table", "json", "csv"])]
-    pub format: String,
+    #[arg(long, default_value = "table", value_parser = one_of(&[
+        ("table", AccountFormat::Table), ("json", AccountFormat::Json), ("csv", AccountFormat::Csv),
+    ]))]
+    pub format: AccountFormat,
+    /// List the spans that have no end, by thread: after a crash, what each was doing
+    #[arg(long, conflicts_with_all = ["baseline", "group_by"])]
+    pub open: bool,
     /// The column to sort by
     #[arg(long, value_name = "COLUMN", default_value = "sum", value_parser = one_of(&[
         ("name", SortBy::Name), ("count", SortBy::Count), ("sum", SortBy::Sum), ("self", SortBy::SelfTime), ("min", SortBy::Min),
         ("median", SortBy::Median), ("p90", SortBy::P90), ("p99", SortBy::P99), ("max", SortBy::Max),
     ]))]
     pub sort: SortBy,
-    /// Split each name by `thread`, or by a key or field of the event that begins the span
+    /// Split each name by `thread`, or by a key or field of the event that begins the span (repeatable)
     #[arg(long, alias = "by", value_name = "FIELD")]
-    pub group_by: Option<String>,
-    /// Print only the first N rows
+    pub group_by: Vec<String>,
+    /// Print only the first N rows; in tables, of each kind
     #[arg(long, value_name = "N")]
     pub top: Option<usize>,
     /// How many of each row's slowest spans the JSON lists
@@ -306,6 +304,10 @@ fn size(text: &str) -> Result<u64, &'static str> {
         ["", "K", "M", "G", "T"].iter().position(|known| *known == unit.trim_end_matches('B').trim_end_matches('I'));
     let bytes = digits.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * 1024f64.powi(power as i32));
     bytes.filter(|bytes| *bytes >= 1.0).map(|bytes| bytes as u64).ok_or("expected a size such as 500M or 2G")
+}
+
+fn span_kind() -> impl TypedValueParser<Value = SpanKind> {
+    PossibleValuesParser::new(SpanKind::ALL.iter().map(|kind| kind.as_str())).try_map(|name| name.parse::<SpanKind>())
 }
 
 /// A parser for the names of a library's values.

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::IsTerminal;
 
-use clap::{Args, CommandFactory, ValueEnum};
+use clap::{Args, ValueEnum};
 use tracemill::{Error, PrintOptions, Result, TimeStyle};
 
 const UNSUPPORTED_COMMANDS: [&str; 3] = ["run", "query", "list-plugins"];
@@ -74,7 +74,7 @@ pub enum Sink {
 }
 
 /// Puts in the `print` that may be left out, and refuses by name what only babeltrace2 has.
-pub fn normalize(mut arguments: Vec<OsString>) -> Result<Vec<OsString>> {
+pub fn normalize(mut arguments: Vec<OsString>, commands: fn() -> clap::Command) -> Result<Vec<OsString>> {
     let words: Vec<_> = arguments
         .iter()
         .skip(1)
@@ -94,7 +94,7 @@ pub fn normalize(mut arguments: Vec<OsString>) -> Result<Vec<OsString>> {
     let asks_for_help = |word: &str| ["-h", "--help", "help", "-V", "--version"].contains(&word);
     if first == "convert" && !options().any(|option| option == "--to" || asks_for_help(option)) {
         arguments[1] = "print".into();
-    } else if !asks_for_help(&first) && crate::args::Cli::command().find_subcommand(&first).is_none() {
+    } else if !asks_for_help(&first) && commands().find_subcommand(&first).is_none() {
         arguments.insert(1, "print".into());
     }
     Ok(arguments)

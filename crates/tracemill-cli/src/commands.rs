@@ -1,11 +1,12 @@
 //! Each command, as calls to the library.
 
+use std::fmt::Display;
 use std::io::IsTerminal;
 
 use clap::CommandFactory;
 use tracemill::{
-    AccountOptions, Collector, ConvertOptions, Error, Options, Outcome, PrintOptions, Result, Selection, SpanOptions,
-    Target, Trace,
+    AccountFormat, AccountOptions, Collector, ConvertOptions, Error, Options, Outcome, PrintOptions, Result, Selection,
+    SpanOptions, Target, Trace,
 };
 
 use crate::args::{self, Cli, Command, Input, Summary};
@@ -34,15 +35,7 @@ pub fn run(command: Command, console: &Console) -> Result<Outcome> {
             show(if json { outcome.to_json() } else { outcome.to_string() }, outcome)
         }
         Command::Convert(convert) => self::convert(convert, console),
-        Command::Account(account) => {
-            let summed = self::account(&account, console)?;
-            let text = match account.format.as_str() {
-                "json" => summed.to_json(),
-                "csv" => summed.to_csv(),
-                _ => summed.to_string(),
-            };
-            show(text, summed.outcome)
-        }
+        Command::Account(account) => self::account(&account, console),
         Command::Stacks(args::Stacks { format, output: path, spans, input }) => {
             if path.is_some() {
                 console.catch_interrupts();
@@ -132,44 +125,64 @@ fn print(print: args::Print, console: &Console) -> Result<Outcome> {
 }
 
 fn convert(convert: args::Convert, console: &Console) -> Result<Outcome> {
-    let mut options = ConvertOptions::new(convert.to);
-    (options.force, options.spans) = (convert.destination.force, convert.spans.options()?);
-    (options.compression, options.checksum) = (convert.compress, convert.checksum);
-    (options.version, options.byte_order) = (convert.format_version, convert.byte_order);
-    options.key_file = convert.input.key_file.clone().filter(|_| convert.to == Target::Ctf16);
+    let mut options = ConvertOptions::to(&convert.to);
+    for (name, value) in convert.settings.iter().chain(convert.input.settings.of_target(&convert.to)) {
+        options = options.setting(name, value);
+    }
+    options.force = convert.destination.force;
+    options.spans = convert.spans.options()?;
+    options.keep_context = convert.keep_context;
     console.catch_interrupts();
     convert.input.open(console)?.convert(&convert.destination.output, &options)
 }
 
-fn account(account: &args::Account, console: &Console) -> Result<tracemill::Account> {
-    let (input, mut options) = (&account.input, AccountOptions::default());
-    (options.spans, options.group_by) = (account.spans.options()?, account.group_by.clone());
-    (options.sort, options.slowest) = (account.sort, account.slowest.into());
-    let mut summed = input.open(console)?.account(&options)?;
-    if let Some(other) = &account.baseline {
-        if !other.is_dir() {
-            console.catch_interrupts();
-        }
-        let reading = account.baseline_map.iter().fold(input.options(console, false)?, Options::instr_map);
-        summed = summed.compare(reading.open([other])?.select(&input.selection()?)?.account(&options)?);
+fn account(account: &args::Account, console: &Console) -> Result<Outcome> {
+    let input = &account.input;
+    let mut options = AccountOptions::default();
+    options.spans = account.spans.options()?;
+    options.then_by.clone_from(&account.group_by);
+    options.sort = account.sort;
+    options.slowest = account.slowest.into();
+    let show = |text: &dyn Display, outcome: &Outcome| {
+        console.finish();
+        let end = if account.format == AccountFormat::Json { "\n" } else { "" };
+        output::print(format_args!("{text}{end}")).map(|()| outcome.clone())
+    };
+
+    let trace = input.open(console)?;
+    if account.open {
+        let open = trace.open_spans(&options.spans)?;
+        return show(&open.text(account.format, account.top), &open.outcome);
     }
-    summed.rows.truncate(account.top.unwrap_or(usize::MAX));
-    Ok(summed)
+    let Some(other) = &account.baseline else {
+        let summed = trace.compact_account(&options)?;
+        return show(&summed.text(account.format, account.top), summed.outcome());
+    };
+    let summed = trace.account(&options)?;
+    if !other.is_dir() {
+        console.catch_interrupts();
+    }
+    let reading = account.baseline_map.iter().fold(input.options(console, false)?, Options::instr_map);
+    let compared = summed.compare(reading.open([other])?.select(&input.selection()?)?.account(&options)?);
+    show(&compared.text(account.format, account.top), &compared.outcome)
 }
 
 impl args::Spans {
     fn options(&self) -> Result<SpanOptions> {
-        self.span.iter().try_fold(SpanOptions::new(), |options, rule| options.pair(rule))
+        let options = self.kind.iter().copied().fold(SpanOptions::new(), SpanOptions::kind);
+        self.span.iter().try_fold(options, |options, rule| options.pair(rule))
     }
 }
 
 /// One page, with a section for each command.
 fn manual() -> Result<String> {
-    let (mut cli, mut page) = (Cli::command().disable_help_subcommand(true), Vec::new());
+    let mut cli = Cli::command().disable_help_subcommand(true);
+    let mut page = Vec::new();
     cli.build();
     clap_mangen::Man::new(cli.clone()).render(&mut page)?;
     for command in cli.get_subcommands() {
-        let (man, mut section) = (clap_mangen::Man::new(command.clone()), Vec::new());
+        let man = clap_mangen::Man::new(command.clone());
+        let mut section = Vec::new();
         man.render_synopsis_section(&mut section)?;
         man.render_description_section(&mut section)?;
         man.render_options_section(&mut section)?;
@@ -194,9 +207,9 @@ impl Input {
             i128::from(self.clock_offset.unwrap_or(0)) * 1_000_000_000 + i128::from(self.clock_offset_ns.unwrap_or(0));
         let mut options = Options::new().threads(self.threads.unwrap_or(0).into()).strict(self.strict);
         options = options.clock_offset(offset).correlate(self.clock_force_correlate);
-        options = self.instr_map.iter().fold(options, Options::instr_map);
-        options = self.key_file.iter().fold(options, Options::key_file);
-        options = self.metadata.iter().fold(options, Options::metadata);
+        options = self.settings.iter().fold(options, |options, (name, value)| options.setting(name, value));
+        options = self.thread.iter().fold(options, Options::thread_field);
+        options = self.switch.iter().fold(options, Options::switch_event);
         for shift in &self.shift {
             let (path, by) = shift
                 .rsplit_once('=')

@@ -6,11 +6,12 @@ mod babeltrace;
 mod commands;
 mod console;
 mod output;
+mod settings;
 mod signals;
 
 use std::ffi::OsString;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tracemill::{ErrorKind, Outcome};
 
 const REFUSED: u8 = 1;
@@ -21,13 +22,14 @@ const INTERRUPTED: u8 = 130;
 /// Runs a command line, whose first word is the program's name, and gives the exit status.
 pub fn run(arguments: Vec<OsString>) -> u8 {
     let console = console::Console::new();
-    let result = babeltrace::normalize(arguments).and_then(|arguments| match args::Cli::try_parse_from(arguments) {
-        Ok(cli) => {
-            commands::run(cli.command, &console).map(|outcome| if Outcome::is_damaged(&outcome) { DAMAGED } else { 0 })
-        }
-        Err(error) => {
-            let _ = error.print();
-            Ok(if error.use_stderr() { USAGE } else { 0 })
+    let result = babeltrace::normalize(arguments, args::Cli::command).and_then(|arguments| {
+        match args::Cli::try_parse_from(arguments) {
+            Ok(cli) => commands::run(cli.command, &console)
+                .map(|outcome| if Outcome::is_damaged(&outcome) { DAMAGED } else { 0 }),
+            Err(error) => {
+                let _ = error.print();
+                Ok(if error.use_stderr() { USAGE } else { 0 })
+            }
         }
     });
     // Whoever closed the pipe has seen enough, of the events and of us.

@@ -1,7 +1,7 @@
 //! Where a command's data goes: standard output, or a file that appears whole or not at all.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
@@ -44,5 +44,9 @@ impl<'a> Output<'a> {
 }
 
 pub fn print(text: impl std::fmt::Display) -> Result<()> {
-    Output { path: None }.write(|stdout| Ok(stdout.write_all(text.to_string().as_bytes())?))
+    Output { path: None }.write(|stdout| {
+        let mut buffered = BufWriter::with_capacity(64 << 10, stdout);
+        write!(buffered, "{text}")?;
+        Ok(buffered.flush()?)
+    })
 }

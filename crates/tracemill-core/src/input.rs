@@ -34,6 +34,13 @@ impl FileId {
     }
 }
 
+/// The first bytes of a file, by which its format is told.
+pub fn head_of(path: &Path) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    io::Read::read_to_end(&mut io::Read::take(File::open(path)?, 512), &mut head)?;
+    Ok(head)
+}
+
 impl Input {
     /// Every buffer that [`Input::fill`] fills has this many spare bytes, so that decoders can load whole words.
     pub const SLACK: usize = 96;

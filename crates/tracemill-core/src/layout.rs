@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Event, Member, Shown, Slots, Type, Value};
+use crate::{Member, Shown, Type};
 
 /// The four structures that an event may have, in the order of their slots.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,22 +44,21 @@ pub struct Locator {
     pub ty: Type,
     pub shared: bool,
     /// Each is some slots to step over, then a value of varying size to skip.
-    hops: Vec<(usize, Type)>,
-    offset: usize,
+    pub(crate) hops: Vec<(usize, Type)>,
+    pub(crate) offset: usize,
 }
 
 impl Layout {
     pub fn new(scopes: [Option<Arc<[Member]>>; 4]) -> Self {
         let mut layout = Self { scopes, keys: Keys::default() };
-        let number = |names: &[&str]| {
-            names.iter().find_map(|name| layout.context(&[name]).filter(|found| matches!(found.ty, Type::Int(_))))
-        };
+        let number = |names: &[&str]| names.iter().find_map(|name| layout.context(&[name]).filter(Locator::is_integer));
         layout.keys = Keys {
             host: layout.locate(Scope::Shared, &["host"]).filter(|found| matches!(found.ty, Type::Text { .. })),
             pid: number(&["vpid", "pid"]),
             tid: number(&["vtid", "tid"]),
             cpu: number(&["cpu_id"]),
-            dur: number(&["dur"]),
+            // CTF 1.6 has no context of one class, so a copy of a whole span has its duration in the payload.
+            dur: number(&["dur"]).or_else(|| layout.locate(Scope::Payload, &["dur"]).filter(Locator::is_integer)),
         };
         layout
     }
@@ -76,6 +75,12 @@ impl Layout {
     pub fn is_in_context(&self, scope: Scope, member: &Member) -> bool {
         let mut inner = Scope::CONTEXTS.into_iter().take_while(|&other| other != scope);
         member.shown != Shown::AsKey && !inner.any(|other| self.members(other).iter().any(|m| m.name == member.name))
+    }
+
+    /// The members of the merged context, outermost first.
+    pub fn merged_context(&self) -> impl Iterator<Item = &Member> {
+        let of_scope = move |scope| self.members(scope).iter().filter(move |member| self.is_in_context(scope, member));
+        Scope::CONTEXTS.into_iter().rev().flat_map(of_scope)
     }
 
     /// Finds a field of the payload, or failing that of a context.
@@ -119,32 +124,13 @@ impl std::hash::Hash for Layout {
 }
 
 impl Locator {
+    pub fn is_integer(&self) -> bool {
+        matches!(self.ty, Type::Int(_))
+    }
+
     /// How many slots come before the field's, if that is the same in every event.
     pub fn fixed_offset(&self) -> Option<usize> {
         self.hops.is_empty().then_some(self.offset)
-    }
-
-    /// The event's slots, from this field on.
-    #[inline(always)]
-    pub fn slots<'a>(&self, event: Event<'a>) -> Slots<'a> {
-        let mut slots = if self.shared { event.shared_slots() } else { event.slots() };
-        for (fixed, varying) in &self.hops {
-            slots.advance(*fixed);
-            slots.skip(varying);
-        }
-        slots.advance(self.offset);
-        slots
-    }
-
-    /// The field's first slot: for an integer, its value.
-    #[inline(always)]
-    pub fn slot(&self, event: Event<'_>) -> u64 {
-        self.slots(event).take()
-    }
-
-    #[inline]
-    pub fn value<'a>(&'a self, event: Event<'a>) -> Value<'a> {
-        Value::read(&self.ty, self.slots(event))
     }
 
     fn pass(&mut self, members: &[Member]) {

@@ -42,6 +42,10 @@ pub enum NoteKind {
     Loss,
     /// Part of the trace cannot be read. Strict reading stops here.
     Damage,
+    /// The end of the stretch in which the last loss happened. A packet counts what was lost between the end of the
+    /// one before and its own, so events may be missing at either edge of it. No outcome or listener gets this.
+    #[doc(hidden)]
+    LossEnd,
 }
 
 #[doc(hidden)]
@@ -108,6 +112,21 @@ impl Note {
         Self { lost_events: events, lost_packets: packets, time, ..note }
     }
 
+    /// A scan was to start at a position that the stream does not have.
+    pub fn lost_position(path: &Path) -> Self {
+        Self::damage(path, 0, 0, "the place from which to read is not in this stream")
+            .advise("The trace has changed since that place was found; start again.")
+    }
+
+    pub fn loss_end(path: &Path) -> Self {
+        Self::new(NoteKind::LossEnd, path, "")
+    }
+
+    /// Whether events may be missing at the note's place in its stream.
+    pub fn is_gap(&self) -> bool {
+        matches!(self.kind, NoteKind::Loss | NoteKind::LossEnd | NoteKind::Damage)
+    }
+
     pub fn at(self, offset: u64) -> Self {
         Self { offset: Some(offset), ..self }
     }
@@ -123,7 +142,7 @@ impl Note {
 
     /// The note as the error that ends a strict reading.
     pub fn to_error(&self) -> Error {
-        Error::new(self.headline()).advise("Without --strict, tracemill reads on from here.")
+        Error::new(self.headline()).about(&self.path).advise("Without --strict, tracemill reads on from here.")
     }
 
     fn headline(&self) -> String {

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use crate::{Batch, Catalog, Error, Event, Nanos, Note, Result, Source, StreamInfo};
+use crate::{Batch, Catalog, Error, Event, Nanos, Note, Result, Source, SourceId, StreamId};
 
 /// A writer of some format. It gets the events of all streams, merged in time order.
 pub trait Sink: Send {
@@ -17,14 +16,36 @@ pub trait Sink: Send {
         None
     }
 
-    /// The tracer lost data at this point of `stream`.
-    fn loss(&mut self, stream: &Arc<StreamInfo>, note: &Note) -> Result<()>;
+    /// Whether the format keeps the spans of these sources only if it is told of them. It then gets
+    /// [`placed`](Self::placed) events alone.
+    fn needs_placements(&self) -> bool {
+        false
+    }
 
-    /// Part of `stream` could not be read here. A clean copy has no place for that; a picture has.
-    fn damage(&mut self, _stream: &Arc<StreamInfo>, _note: &Note) {}
+    /// An event, with what the analysis knows of it.
+    fn placed(&mut self, event: Event<'_>, _placement: &Placement<'_>) -> Result<()> {
+        self.event(event)
+    }
+
+    /// The tracer lost data at this point of `stream`.
+    fn loss(&mut self, stream: StreamId, note: &Note) -> Result<()>;
+
+    /// The stretch of `stream` in which that loss happened ends here.
+    fn loss_end(&mut self, _stream: StreamId) {}
 
     /// Completes the output, and says what it could not hold.
     fn finish(self: Box<Self>) -> Result<Omissions>;
+}
+
+/// Where an event belongs, for a format in which spans can only nest on numbered threads.
+pub struct Placement<'a> {
+    /// Differs for each thread, and for each further track that has spans.
+    pub track: u32,
+    /// The ids of the track's thread, as far as they are known.
+    pub pid: Option<u64>,
+    pub tid: Option<u64>,
+    /// If the event begins or ends a span: [`Kind::Begin`](crate::Kind::Begin) or `End`, and the span's name.
+    pub half: Option<(crate::Kind, &'a str)>,
 }
 
 /// A sink that several threads feed at once, each with other streams.
@@ -40,32 +61,60 @@ pub struct Material<'a> {
     pub sources: Vec<(&'a Source, Nanos)>,
 }
 
+impl Material<'_> {
+    /// Whether every source is of one of these formats.
+    pub fn is_all(&self, formats: &[&str]) -> bool {
+        self.sources.iter().all(|(source, _)| formats.contains(&source.info.format))
+    }
+}
+
 /// Numbers for the threads of all traces, in a format whose ids are narrow or that needs one where a trace has none.
 #[derive(Default)]
 pub struct ThreadIds {
-    given: foldhash::HashMap<(usize, u64, Option<u64>, usize), u64>,
+    given: foldhash::HashMap<ThreadKey, u64>,
+    /// Each process and id.
     taken: foldhash::HashSet<(u64, u64)>,
 }
 
+#[derive(PartialEq, Eq, Hash)]
+enum ThreadKey {
+    Track(u32),
+    Recorded {
+        source: SourceId,
+        pid: Option<u64>,
+        tid: Option<u64>,
+        /// Where the ids alone do not tell threads apart.
+        stream: Option<StreamId>,
+    },
+}
+
 impl ThreadIds {
-    /// The event's own thread id if that is at most `most` and is free in `process`; otherwise one that is.
-    pub fn get(&mut self, event: Event<'_>, process: u64, most: u64, omissions: &mut Omissions) -> u64 {
-        let (stream, tid) = (&event.batch().stream, event.tid());
-        let is_own_thread = tid.is_none() || stream.trace.stream_per_thread || event.class().layout.keys.host.is_some();
-        let key = (
-            Arc::as_ptr(&stream.trace).addr(),
-            event.pid().unwrap_or(0),
-            tid,
-            if is_own_thread { Arc::as_ptr(stream).addr() } else { 0 },
-        );
+    /// The thread's own id if that is at most `most` and is free in `process`; otherwise one that is.
+    pub fn get(
+        &mut self,
+        event: Event<'_>,
+        placement: Option<&Placement<'_>>,
+        process: u64,
+        most: u64,
+        omissions: &mut Omissions,
+    ) -> u64 {
+        let batch = event.batch();
+        let tid = placement.map_or_else(|| event.tid(), |placement| placement.tid);
+        let key = match placement {
+            Some(placement) => ThreadKey::Track(placement.track),
+            None => {
+                let is_own_thread =
+                    tid.is_none() || batch.stream.trace.stream_per_thread || event.class().layout.keys.host.is_some();
+                let stream = is_own_thread.then_some(batch.stream_id);
+                ThreadKey::Recorded { source: batch.source_id, pid: event.pid(), tid, stream }
+            }
+        };
         *self.given.entry(key).or_insert_with(|| {
-            let mut candidates =
-                tid.filter(|&tid| tid <= most).into_iter().chain(self.taken.len() as u64 % most + 1..=most);
+            let own = tid.filter(|&tid| tid <= most);
+            let mut candidates = own.into_iter().chain(self.taken.len() as u64 % most + 1..=most);
             let id = candidates.find(|&id| self.taken.insert((process, id))).unwrap_or(0);
-            omissions.add(
-                "thread ids that are too large or not unique, which are renumbered",
-                tid.is_some_and(|tid| tid != id).into(),
-            );
+            let is_renumbered = tid.is_some_and(|tid| tid != id);
+            omissions.add("thread ids that are too large or not unique, which are renumbered", is_renumbered.into());
             id
         })
     }
@@ -100,7 +149,9 @@ impl Omissions {
             };
             match self.counts.get_mut(what) {
                 Some(sum) => *sum = sum.saturating_add(count),
-                None => _ = self.counts.insert(what.into(), count),
+                None => {
+                    self.counts.insert(what.into(), count);
+                }
             }
         }
     }

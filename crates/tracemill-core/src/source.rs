@@ -1,72 +1,10 @@
-//! The traits through which a format is read.
+//! The traits through which an open trace is read.
 
-use std::path::{Path, PathBuf};
+use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Batch, Catalog, ClassId, Clock, Error, EventClass, Input, Mark, Marks, Note, TimeRange, TraceInfo};
-
-/// A trace format that can be read.
-pub trait Format: Sync {
-    /// What a trace of this format looks like, for the message that says none was found.
-    fn looks_like(&self) -> &'static str;
-
-    /// Whether this folder, which holds `names`, is a trace.
-    fn claims_folder(&self, _path: &Path, _names: &[PathBuf]) -> bool {
-        false
-    }
-
-    /// Whether a folder of this name, within one that it claimed, is part of that trace.
-    fn owns_folder(&self, _name: &Path) -> bool {
-        false
-    }
-
-    /// Whether a file that starts with `head` is a trace.
-    fn claims_file(&self, _head: &[u8]) -> bool {
-        false
-    }
-
-    /// If a file that starts with `head` is part of a trace that needs more than it: what is missing beside it.
-    fn misses(&self, _head: &[u8]) -> Option<&'static str> {
-        None
-    }
-
-    /// Opens what it claimed, all at once, since several folders may be parts of one trace.
-    fn open(&self, found: &[Found], opening: &mut Opening);
-}
-
-/// A path that a format claimed.
-#[derive(Debug, Clone)]
-pub struct Found {
-    pub path: PathBuf,
-    /// The path from the folder that was searched.
-    pub relative: PathBuf,
-}
-
-/// What formats need to open traces, and what they give back.
-#[derive(Default)]
-pub struct Opening {
-    pub catalog: Arc<Catalog>,
-    /// Whether the traces are still being written.
-    pub growing: bool,
-    pub instr_map: Option<PathBuf>,
-    pub key: Option<[u8; 32]>,
-    /// The metadata of bare CTF stream files.
-    pub metadata: Option<PathBuf>,
-    pub sources: Vec<Source>,
-    pub notes: Vec<Note>,
-    /// Traces that could not be opened, which must not hide the others.
-    pub failures: Vec<(PathBuf, Error)>,
-}
-
-impl Opening {
-    /// Keeps the outcome of opening the trace at `path`.
-    pub fn add(&mut self, path: &Path, opened: Result<Source, Error>) {
-        match opened {
-            Ok(source) => self.sources.push(source),
-            Err(error) => self.failures.push((path.to_owned(), error)),
-        }
-    }
-}
+use crate::{Batch, ClassId, EventClass, Input, Note, Position, Reached, StreamInfo, TimeRange, TraceInfo};
 
 /// An open trace.
 pub struct Source {
@@ -75,18 +13,6 @@ pub struct Source {
     pub streams: Vec<Arc<dyn Stream>>,
     /// The classes that its metadata declares, or `None` if only reading it tells.
     pub classes: Option<Vec<ClassId>>,
-}
-
-#[derive(Debug)]
-pub struct StreamInfo {
-    pub name: String,
-    pub path: PathBuf,
-    pub trace: Arc<TraceInfo>,
-    pub clock: Option<Clock>,
-    /// Streams of one trace and group have the same shared and common scopes.
-    pub group: u64,
-    /// In bytes.
-    pub size: u64,
 }
 
 /// A sequence of events, normally in time order.
@@ -113,6 +39,27 @@ pub type Segments = Box<dyn Iterator<Item = Box<dyn Segment>> + Send>;
 pub trait Segment: Send {
     /// Decodes the next events into an empty batch. Returns whether more may follow.
     fn read(&mut self, batch: &mut Batch) -> bool;
+
+    /// Where it starts, if a [`Scan::part`] can begin and end there. A stream that gives none is always read whole.
+    fn start(&self) -> Option<Position> {
+        None
+    }
+}
+
+/// A segment that says where it starts.
+pub struct Started<S> {
+    pub start: Option<Position>,
+    pub segment: S,
+}
+
+impl<S: Segment> Segment for Started<S> {
+    fn read(&mut self, batch: &mut Batch) -> bool {
+        self.segment.read(batch)
+    }
+
+    fn start(&self) -> Option<Position> {
+        self.start
+    }
 }
 
 /// A segment with nothing to give but notes.
@@ -124,7 +71,10 @@ impl Segment for Vec<Note> {
 }
 
 /// What a job needs. A reader may leave out the rest, and is never obliged to.
+#[derive(Clone)]
 pub struct Scan {
+    /// The segments to read. Unlike the rest, this binds a stream whose segments give their [start](Segment::start).
+    pub part: Range<Position>,
     pub range: TimeRange,
     pub wants: Arc<dyn Fn(&EventClass) -> bool + Send + Sync>,
     /// Whether the events' values will be read.
@@ -135,28 +85,37 @@ pub struct Scan {
     /// About how many bytes of input a batch should cover.
     pub window: usize,
     /// For a growing trace: where earlier scans stopped. An unfinished tail is then no damage, and is left for later.
-    pub marks: Option<Arc<Marks>>,
+    pub reached: Option<Arc<Reached>>,
 }
 
 impl Scan {
     /// A scan of everything, in order.
     pub fn whole() -> Self {
-        let wants = Arc::new(|_: &EventClass| true);
-        Self { range: TimeRange::ALL, wants, values: true, sorted: true, strict: false, window: 64 << 10, marks: None }
+        Self {
+            part: Position::WHOLE,
+            range: TimeRange::ALL,
+            wants: Arc::new(|_| true),
+            values: true,
+            sorted: true,
+            strict: false,
+            window: 64 << 10,
+            reached: None,
+        }
     }
 
     pub fn is_growing(&self) -> bool {
-        self.marks.is_some()
+        self.reached.is_some()
     }
 
-    /// Where the last scan of this part of a file stopped.
-    pub fn mark(&self, input: &Input, part: u64) -> Mark {
-        self.marks.as_ref().map(|marks| marks.get(input, part)).unwrap_or_default()
+    /// Where the last scan of a growing file stopped. `cursor` tells apart the readers of one file.
+    pub fn resume_from(&self, input: &Input, cursor: u64) -> Position {
+        self.reached.as_ref().map_or(Position::START, |reached| reached.get(input, cursor))
     }
 
-    pub fn set_mark(&self, input: &Input, part: u64, mark: Mark) {
-        if let Some(marks) = &self.marks {
-            marks.set(input, part, mark);
+    /// Records where the next scan of a growing file goes on.
+    pub fn reach(&self, input: &Input, cursor: u64, position: Position) {
+        if let Some(reached) = &self.reached {
+            reached.set(input, cursor, position);
         }
     }
 }

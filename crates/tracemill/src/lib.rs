@@ -3,12 +3,20 @@
 //! A [`Trace`] is any number of inputs, of any formats, merged into one timeline. [`Options`] say how to open it, and
 //! a [`Selection`] narrows it. Each job reads it anew, and ends with an [`Outcome`] that lists loss and damage.
 //!
+//! | To | Use |
+//! |---|---|
+//! | read events | [`Trace::events`], with [`Trace::field`] and [`Trace::schema`] |
+//! | see where the time went | [`Trace::spans`], [`Trace::account`], [`Trace::stacks`], [`Trace::open_spans`] |
+//! | write another format | [`Trace::convert`], or [`TraceWriter`] for a program's own events |
+//! | watch or stop a job | [`JobControl`] |
+//!
 //! ```
 //! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
 //! use tracemill::{Selection, Trace};
 //!
 //! let trace = Trace::open("examples/shop")?.select(&Selection::new().event("shop:order_end"))?;
-//! let (mut events, mut total) = (trace.events(), 0);
+//! let mut events = trace.events();
+//! let mut total = 0;
 //! while let Some(event) = events.next()? {
 //!     total += event.field("cents").and_then(|cents| cents.as_u64()).unwrap_or(0);
 //! }
@@ -18,15 +26,18 @@
 
 #![deny(missing_docs)]
 
+// Most of it is reachable only through `internal`.
+#[allow(missing_docs)]
 mod analysis;
-mod convert;
 mod engine;
-mod formats;
+mod facade;
 mod output;
-mod send;
 
+pub use analysis::kind::SpanKind;
+pub use analysis::results::Ending;
 pub use analysis::spans::SpanOptions;
-pub use convert::{ConvertOptions, Target};
+pub use engine::control::JobControl;
+pub use engine::field::Field;
 pub use engine::options::Options;
 pub use engine::outcome::Outcome;
 pub use engine::scan::Events;
@@ -34,17 +45,22 @@ pub use engine::select::{Selection, parse_duration};
 #[doc(hidden)]
 pub use engine::temporary;
 pub use engine::trace::Trace;
-pub use output::account::{Account, AccountOptions, Row, SortBy};
+pub use facade::convert::{ConvertOptions, Target};
+#[doc(hidden)]
+pub use facade::internal;
+pub use facade::schema::{EventType, FieldType, NamedType};
+pub use facade::writer::{Datum, EventTypeId, NewEvent, TraceWriter};
+pub use output::account::{Account, AccountFormat, AccountOptions, CompactAccount, Row, SortBy};
 pub use output::info::Info;
 pub use output::print::{PrintFormat, PrintOptions, TimeStyle};
+pub use output::spans::{OpenSpans, Span, Spans};
 pub use output::stacks::Stacks;
 pub use output::stats::Stats;
 #[cfg(feature = "arrow")]
 #[doc(hidden)]
 pub use output::tables;
-pub use tracemill_core::ByteOrder;
 pub use tracemill_core::{
-    Enumerated, Error, ErrorKind, Event, Fields, Items, Kind, Nanos, Note, NoteKind, Result, Value, WideInt,
+    ByteOrder, Enumerated, Error, ErrorKind, Event, Fields, Items, Kind, Nanos, Note, NoteKind, Result, Value, WideInt,
 };
 pub use tracemill_ctf::{Checksum, Compression};
 pub use tracemill_net::{Collected, Collector};

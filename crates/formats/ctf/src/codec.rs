@@ -27,6 +27,28 @@ pub enum Checksum {
     Crc32 = 3,
 }
 
+impl Compression {
+    /// The scheme as `--compress` spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Bzip2 => "bzip2",
+            Self::Gzip => "gzip",
+            Self::Xz => "xz",
+        }
+    }
+}
+
+impl Checksum {
+    /// The scheme as `--checksum` spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Md5 => "md5",
+            Self::Sha1 => "sha1",
+            Self::Crc32 => "crc32",
+        }
+    }
+}
+
 #[derive(Debug, PartialEq)]
 #[cfg_attr(not(feature = "codecs"), allow(dead_code))]
 pub enum Failure {

@@ -13,6 +13,7 @@
 mod codec;
 mod compile;
 mod decode;
+mod format;
 mod metadata;
 mod read;
 #[cfg(test)]
@@ -24,15 +25,10 @@ use std::path::Path;
 use tracemill_core::Result;
 
 pub use codec::{Checksum, Compression};
+pub use format::Ctf;
 pub use metadata::model::Dialect;
-pub use read::trace::Ctf;
 
 /// The text of a metadata file, out of its packets.
 pub fn metadata_text(path: &Path) -> Result<String> {
     Ok(metadata::text::read_text(path, &mut Vec::new())?.text)
-}
-
-/// Whether a file is a trace's metadata, in any dialect.
-pub fn is_metadata(path: &Path) -> bool {
-    compile::metadata_file::read(path, || None, &mut Vec::new()).is_ok()
 }

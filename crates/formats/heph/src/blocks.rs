@@ -74,7 +74,7 @@ impl Drop for Block {
 impl Blocks {
     pub fn new(input: &Arc<Input>, scan: &Scan) -> Self {
         let window = Window::new(input.clone(), 0);
-        let offset = scan.mark(input, 0).position;
+        let offset = scan.resume_from(input, 0).offset;
         Self {
             window,
             offset,

@@ -17,8 +17,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tracemill_core::{
-    Clock, Error, Format, Found, Input, Note, Opening, Result, Scan, Segment, Segments, Source, Stream, StreamInfo,
-    TraceInfo,
+    Clock, Error, Format, Found, Input, Note, Opening, Result, Scan, Segment, Segments, Sink, Source, Stream,
+    StreamInfo, TraceInfo, Writing,
 };
 
 pub use self::attributes::is_sound;
@@ -62,6 +62,14 @@ impl Format for Heph {
 
     fn open(&self, found: &[Found], opening: &mut Opening) {
         found.iter().for_each(|found| opening.add(&found.path, open(&found.path)));
+    }
+
+    fn targets(&self) -> &'static [&'static str] {
+        &["heph"]
+    }
+
+    fn writer(&self, writing: &Writing<'_>) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(Writer::new(writing.path, writing.material)))
     }
 }
 

@@ -7,7 +7,7 @@ use std::io;
 use std::sync::Arc;
 
 use tracemill_core::ByteOrder::Big;
-use tracemill_core::{Batch, Input, Mark, Note, Scan, Segment, Sorter};
+use tracemill_core::{Batch, Input, Note, Position, Scan, Segment, Sorter};
 
 use crate::attributes::flaw;
 use crate::blocks::Blocks;
@@ -51,7 +51,7 @@ impl Reader {
                 None => break,
             }
         }
-        self.scan.set_mark(&self.input, 0, Mark::at(blocks.offset));
+        self.scan.reach(&self.input, 0, Position::at(blocks.offset));
         for note in counters.notes(self.input.path()) {
             batch.note(note);
         }

@@ -1,12 +1,13 @@
 //! Writes events of any format as a Heph trace. An event that is no whole span becomes one of no duration.
+//! If it is half of one, its attribute `kind` says which, and `span` has the span's name unless that is its own.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use tracemill_core::ByteOrder::Big;
 use tracemill_core::{
-    Appender, Event, Kind, Material, Nanos, Note, Omissions, Result, Scope, Sink, StreamInfo, ThreadIds, Type, Value,
+    Appender, Event, Kind, Material, Nanos, Note, Omissions, Placement, Result, Scope, Sink, StreamId, ThreadIds, Type,
+    Value,
 };
 
 use crate::packet::{self, ARRAY, FLOAT, SIGNED, STRING, UNSIGNED};
@@ -19,6 +20,7 @@ pub struct Writer {
     ids: ThreadIds,
     /// Lost events that no gap in a counter shows yet.
     lost: u64,
+    needs_placements: bool,
     omissions: Omissions,
 }
 
@@ -30,7 +32,8 @@ impl Writer {
             .flat_map(|(source, shift)| source.streams.iter().map(move |stream| (stream.info(), shift)));
         let clocks: Vec<_> = streams.filter_map(|(stream, shift)| Some((stream.clock.as_ref()?, shift))).collect();
         let earliest = clocks.iter().map(|(clock, shift)| clock.scale().base + *shift).min();
-        let (epoch, mut out) = (earliest.and_then(|epoch| u64::try_from(epoch).ok()).unwrap_or(0), Vec::new());
+        let epoch = earliest.and_then(|epoch| u64::try_from(epoch).ok()).unwrap_or(0);
+        let mut out = Vec::new();
         if epoch > 0
             || clocks.is_empty()
             || clocks.iter().any(|(clock, _)| clock.unix_epoch)
@@ -38,18 +41,29 @@ impl Writer {
         {
             packet::put_epoch(&mut out, epoch);
         }
-        let (counters, ids, mut omissions) = <(_, _, Omissions)>::default();
+        let mut omissions = Omissions::default();
         omissions.add_environments(material, "heph");
-        Self { file: Appender(path.into()), out, epoch: epoch.into(), counters, ids, lost: 0, omissions }
+        Self {
+            file: Appender(path.into()),
+            out,
+            epoch: epoch.into(),
+            counters: HashMap::default(),
+            ids: ThreadIds::default(),
+            lost: 0,
+            needs_placements: !material.is_all(&["heph", "xray"]),
+            omissions,
+        }
     }
-}
 
-impl Sink for Writer {
-    fn event(&mut self, event: Event<'_>) -> Result<()> {
-        let (omissions, layout) = (&mut self.omissions, &event.class().layout);
+    fn write(&mut self, event: Event<'_>, placement: Option<&Placement<'_>>) -> Result<()> {
+        let omissions = &mut self.omissions;
+        let layout = &event.class().layout;
+        let own_half = || event.class().span_name().map(|name| (event.kind(), name));
+        let half =
+            placement.and_then(|placement| placement.half).or_else(own_half).filter(|_| event.kind() != Kind::Span);
         let start = omissions.unsigned_time(event.ts().map(|time| time - self.epoch));
-        let stream = event.pid().unwrap_or(0) as u32;
-        let substream = self.ids.get(event, stream.into(), u64::MAX, omissions);
+        let stream = placement.map_or_else(|| event.pid(), |placement| placement.pid).unwrap_or(0) as u32;
+        let substream = self.ids.get(event, placement, stream.into(), u64::MAX, omissions);
         // Only a gap after a stream's first event shows, and only one of less than half the counter's range.
         let gap = if self.counters.contains_key(&stream) { self.lost.min(1 << 30) } else { 0 };
         let counter = self
@@ -62,11 +76,12 @@ impl Sink for Writer {
         let times = (start, start.saturating_add(event.dur().unwrap_or(0)));
         packet::put_event(&mut self.out, (stream, *counter, substream), times, event.name().as_bytes(), |out| {
             let mut attributes = Attributes { out, omissions };
-            let kind = matches!(event.kind(), Kind::Begin | Kind::End)
-                .then(|| ("kind", Value::Text(event.kind().as_str().as_bytes())));
+            let kind = half.map(|(kind, _)| ("kind", Value::Text(kind.as_str().as_bytes())));
+            let span =
+                half.filter(|(_, name)| *name != event.name()).map(|(_, name)| ("span", Value::Text(name.as_bytes())));
             let host =
                 event.host().filter(|_| layout.keys.host.is_some()).map(|host| ("host", Value::Text(host.as_bytes())));
-            let keys = [kind, host, event.cpu().map(|cpu| ("cpu", Value::Unsigned(cpu)))].into_iter().flatten();
+            let keys = [kind, span, host, event.cpu().map(|cpu| ("cpu", Value::Unsigned(cpu)))].into_iter().flatten();
             keys.chain(event.context()).for_each(|(name, value)| attributes.put(name, value, None));
             for (member, (name, value)) in layout.members(Scope::Payload).iter().zip(event.fields()) {
                 attributes.put(name, value, Some(&member.ty));
@@ -78,8 +93,22 @@ impl Sink for Writer {
         }
         Ok(())
     }
+}
 
-    fn loss(&mut self, _: &Arc<StreamInfo>, note: &Note) -> Result<()> {
+impl Sink for Writer {
+    fn event(&mut self, event: Event<'_>) -> Result<()> {
+        self.write(event, None)
+    }
+
+    fn needs_placements(&self) -> bool {
+        self.needs_placements
+    }
+
+    fn placed(&mut self, event: Event<'_>, placement: &Placement<'_>) -> Result<()> {
+        self.write(event, Some(placement))
+    }
+
+    fn loss(&mut self, _: StreamId, note: &Note) -> Result<()> {
         self.lost = self.lost.saturating_add(note.lost_events);
         self.omissions.add("the tracer's count of lost packets", note.lost_packets);
         Ok(())

@@ -85,9 +85,13 @@ impl Classes {
             let typed = fields.iter().map(|(name, scalar)| Member::new(*name, scalar.ty()));
             let payload = std::iter::once(Member::new("payload", Type::Blob)).chain(typed).collect();
             let layout = Arc::new(Layout::new([Some(self.shared.clone()), None, None, Some(payload)]));
-            let (kind, description, pairing) =
-                known::meaning(&name).map_or((Kind::Instant, None, None), |(k, d, p)| (k, Some(d), p));
-            EventClass { description, pairing, ..EventClass::new(&self.trace, &name, kind, layout) }
+            let class = EventClass::new(&self.trace, &name, Kind::Instant, layout);
+            match known::meaning(&name) {
+                Some(known::Meaning { kind, description, span }) => {
+                    EventClass { kind, description: Some(description), span, ..class }
+                }
+                None => class,
+            }
         });
         (class, fields)
     }

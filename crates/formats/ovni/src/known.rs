@@ -1,6 +1,6 @@
 //! What the events of ovni's programming models mean.
 
-use tracemill_core::{Kind, Lane, Pairing, SpanName, Type};
+use tracemill_core::{Kind, Type};
 
 pub type Field = (&'static str, Scalar);
 
@@ -92,7 +92,27 @@ const PAIRS: &[(&str, &str)] = &[
     ("TT", "cticket creation|wticket wait"),
 ];
 
+/// Other events, by their codes. Tasks, marks and states become spans in the analysis, which goes by these codes.
 const MOMENTS: &[(&str, &str)] = &[
+    ("6Yc VYc POc", "declares a type of task"),
+    ("6Tc VTc VTC PPc", "a new task"),
+    ("6Tx VTx PPx", "a task starts"),
+    ("6Te VTe PPe", "a task is done"),
+    ("6Tp VTp", "a task is paused"),
+    ("6Tr VTr", "a task goes on"),
+    ("PQx", "a work-sharing region starts"),
+    ("PQe", "a work-sharing region is done"),
+    ("OM[", "pushes a mark"),
+    ("OM]", "pops a mark"),
+    ("OM=", "sets a mark"),
+    ("KCO", "the kernel takes the CPU away"),
+    ("KCI", "the kernel gives the CPU back"),
+    ("OHx", "the thread starts"),
+    ("OHr", "the thread goes on"),
+    ("OHp", "the thread is paused"),
+    ("OHc", "the thread is about to pause"),
+    ("OHw", "the thread is about to go on"),
+    ("OHe", "the thread is done"),
     ("6W*", "wakes another worker"),
     ("6S@ VS@", "keeps a task for itself"),
     ("6Sr VSr", "is handed a task"),
@@ -147,61 +167,28 @@ pub fn is_jumbo(code: &str) -> bool {
     matches!(code, "6Yc" | "VYc" | "POc" | "VWC")
 }
 
-/// A known event's kind, description, and part in spans.
-pub fn meaning(code: &str) -> Option<(Kind, String, Option<Pairing>)> {
-    let (family, last) = (code.get(..2)?, code.chars().nth(2)?);
-    for entry in PAIRS.iter().filter(|(known, _)| *known == family).flat_map(|(_, entries)| entries.split('|')) {
-        let (opener, what) = (entry.chars().next()?, &entry[1..]);
-        let closer = if opener == '[' { ']' } else { char::from(opener as u8 ^ 0x20) };
-        let name = SpanName::Fixed(format!("{family}{opener} {what}"));
-        if last == opener {
-            return Some((Kind::Begin, format!("start of {what}"), Some(Pairing::Open(Lane::Thread, name))));
-        } else if last == closer {
-            return Some((Kind::End, format!("end of {what}"), Some(Pairing::Close(Lane::Thread, name))));
-        }
-    }
-    let moment = MOMENTS.iter().find(|(codes, _)| codes.split(' ').any(|known| known == code));
-    let (description, pairing) =
-        moment.map(|(_, what)| (*what, None)).or_else(|| by_rule(code).map(|(what, pairing)| (what, Some(pairing))))?;
-    Some((Kind::Instant, description.into(), pairing))
+/// What is known of a code.
+pub struct Meaning {
+    pub kind: Kind,
+    pub description: String,
+    /// For half a span, its name.
+    pub span: Option<String>,
 }
 
-/// Tasks, marks and thread states.
-fn by_rule(code: &str) -> Option<(&'static str, Pairing)> {
-    let (types, tasks) = match code.as_bytes()[0] {
-        b'6' => ("Nanos6 type", "Nanos6 task"),
-        b'V' => ("nOS-V type", "nOS-V task"),
-        _ => ("OpenMP type", "OpenMP task"),
-    };
-    let (of_type, of_task) =
-        (SpanName::Lookup { table: types, key: "typeid" }, SpanName::Lookup { table: tasks, key: "taskid" });
-    let (marks, mark, fixed) = (Lane::Aside("marks", Some("type")), SpanName::Field("mark ", "value"), |name: &str| {
-        SpanName::Fixed(name.into())
-    });
-    let state = |name: Option<&str>| Pairing::Switch(Lane::Aside("state", None), name.map(fixed));
-    Some(match code {
-        "6Yc" | "VYc" | "POc" => (
-            "declares a type of task",
-            Pairing::Define { table: types, key: "typeid", name: SpanName::Field("", "label") },
-        ),
-        "6Tc" | "VTc" | "VTC" | "PPc" => ("a new task", Pairing::Define { table: tasks, key: "taskid", name: of_type }),
-        "6Tx" | "VTx" | "PPx" => ("a task starts", Pairing::Open(Lane::Thread, of_task)),
-        "6Te" | "VTe" | "PPe" => ("a task is done", Pairing::Close(Lane::Thread, of_task)),
-        "6Tp" | "VTp" => ("a task is paused", Pairing::Open(Lane::Thread, fixed("task paused"))),
-        "6Tr" | "VTr" => ("a task goes on", Pairing::Close(Lane::Thread, fixed("task paused"))),
-        "PQx" => ("a work-sharing region starts", Pairing::Open(Lane::Thread, of_type)),
-        "PQe" => ("a work-sharing region is done", Pairing::Close(Lane::Thread, of_type)),
-        "OM[" => ("pushes a mark", Pairing::Open(marks, mark)),
-        "OM]" => ("pops a mark", Pairing::Close(marks, mark)),
-        "OM=" => ("sets a mark", Pairing::Switch(marks, Some(mark))),
-        "KCO" => ("the kernel takes the CPU away", Pairing::Open(Lane::Aside("kernel", None), fixed("off CPU"))),
-        "KCI" => ("the kernel gives the CPU back", Pairing::Close(Lane::Aside("kernel", None), fixed("off CPU"))),
-        "OHx" => ("the thread starts", state(Some("thread running"))),
-        "OHr" => ("the thread goes on", state(Some("thread running"))),
-        "OHp" => ("the thread is paused", state(Some("thread paused"))),
-        "OHc" => ("the thread is about to pause", state(Some("thread cooling"))),
-        "OHw" => ("the thread is about to go on", state(Some("thread warming"))),
-        "OHe" => ("the thread is done", state(None)),
-        _ => return None,
-    })
+pub fn meaning(code: &str) -> Option<Meaning> {
+    let family = code.get(..2)?;
+    let last = code.chars().nth(2)?;
+    for entry in PAIRS.iter().filter(|(known, _)| *known == family).flat_map(|(_, entries)| entries.split('|')) {
+        let opener = entry.chars().next()?;
+        let what = &entry[1..];
+        let closer = if opener == '[' { ']' } else { char::from(opener as u8 ^ 0x20) };
+        let span = || Some(format!("{family}{opener} {what}"));
+        if last == opener {
+            return Some(Meaning { kind: Kind::Begin, description: format!("start of {what}"), span: span() });
+        } else if last == closer {
+            return Some(Meaning { kind: Kind::End, description: format!("end of {what}"), span: span() });
+        }
+    }
+    let (_, what) = MOMENTS.iter().find(|(codes, _)| codes.split(' ').any(|known| known == code))?;
+    Some(Meaning { kind: Kind::Instant, description: (*what).into(), span: None })
 }

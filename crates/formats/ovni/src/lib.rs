@@ -24,19 +24,28 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tracemill_core::{
-    Clock, Error, Format, Found, Input, Nanos, Note, Opening, Result, Source, Stream, StreamInfo, TraceInfo,
+    Clock, Error, Format, Found, Input, Nanos, Note, Opening, Ownership, Result, Setting, Sink, Source, Stream,
+    StreamInfo, TraceInfo, Writing, head_of,
 };
 
 use self::classes::Classes;
-use self::layout::{Layout, STREAM_FILE, STREAM_METADATA, ThreadFile};
+use self::layout::{Layout, PROCESS_METADATA, STREAM_FILE, STREAM_METADATA, ThreadFile};
 use self::thread::Thread;
-pub use self::write::Writer;
+use self::write::Writer;
+
+const TARGETS: &[&str] = &["ovni"];
+const VERSION: Setting = Setting::version(&["1", "3"], TARGETS);
+const BYTE_ORDER: Setting = Setting::byte_order(TARGETS);
 
 pub struct Ovni;
 
 impl Format for Ovni {
     fn looks_like(&self) -> &'static str {
         "an ovni folder with `loom.*` folders"
+    }
+
+    fn settings(&self) -> &'static [Setting] {
+        &[VERSION, BYTE_ORDER]
     }
 
     fn claims_folder(&self, path: &Path, names: &[PathBuf]) -> bool {
@@ -49,6 +58,21 @@ impl Format for Ovni {
 
     fn owns_folder(&self, name: &Path) -> bool {
         layout::is_part_name(name)
+    }
+
+    fn ownership(&self, root: &Path, relative: &Path) -> Ownership {
+        let path = root.join(relative);
+        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let is_named_so = if path.is_dir() {
+            layout::is_part_name(Path::new(name))
+        } else {
+            let stem = name.strip_suffix(".obs").or(name.strip_suffix(".json")).unwrap_or(name);
+            let is_thread = stem.strip_prefix("thread.").is_some_and(|tid| tid.parse::<u64>().is_ok());
+            let is_object = || head_of(&path).is_ok_and(|head| head.trim_ascii_start().starts_with(b"{"));
+            let is_known = is_thread || [STREAM_FILE, STREAM_METADATA, PROCESS_METADATA, offsets::FILE].contains(&name);
+            is_known && (!name.ends_with(".json") || is_object())
+        };
+        if is_named_so { Ownership::IfItOpens } else { Ownership::Foreign }
     }
 
     fn open(&self, found: &[Found], opening: &mut Opening) {
@@ -68,6 +92,15 @@ impl Format for Ovni {
             let opened = open(root, &folders, opening);
             opening.add(root, opened);
         }
+    }
+
+    fn targets(&self) -> &'static [&'static str] {
+        TARGETS
+    }
+
+    fn writer(&self, writing: &Writing<'_>) -> Result<Box<dyn Sink>> {
+        let version = if writing.settings.text(&VERSION) == Some("1") { 1 } else { 3 };
+        Ok(Box::new(Writer::new(writing.path, version, writing.settings.byte_order(), writing.material)))
     }
 }
 

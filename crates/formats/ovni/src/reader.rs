@@ -6,7 +6,7 @@
 use std::io;
 use std::sync::Arc;
 
-use tracemill_core::{Batch, Input, Mark, Note, Scan, Segment, Sorter, Window};
+use tracemill_core::{Batch, Input, Note, Position, Scan, Segment, Sorter, Window};
 
 use crate::classes::Recent;
 use crate::frames::{self, Head, JUMBO_HEAD};
@@ -77,7 +77,7 @@ impl Reader {
             None => plain.read(batch)?,
         };
         if !goes_on {
-            plain.scan.set_mark(&plain.thread.input, 0, Mark::at(plain.offset));
+            plain.scan.reach(&plain.thread.input, 0, Position::at(plain.offset));
         }
         Ok(goes_on)
     }
@@ -140,7 +140,7 @@ impl Sorting {
 impl Plain {
     fn new(thread: Arc<Thread>, scan: Arc<Scan>) -> Self {
         Self {
-            offset: scan.mark(&thread.input, 0).position.max(thread.start),
+            offset: scan.resume_from(&thread.input, 0).offset.max(thread.start),
             salvager: Salvager::new(&thread.input, thread.order),
             thread,
             scan,

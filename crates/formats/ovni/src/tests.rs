@@ -4,7 +4,7 @@ use std::fs;
 use std::ops::Range;
 
 use serde_json::{Value, json};
-use tracemill_core::{Batch, ByteOrder, Marks, Material, NoteKind, Scan, Sink};
+use tracemill_core::{Batch, ByteOrder, Material, NoteKind, Reached, Scan, Sink};
 
 use super::*;
 
@@ -261,10 +261,10 @@ fn a_cut_file_gives_every_whole_event() {
 fn a_growing_file_gives_each_event_once() {
     let events = samples((1..40).map(|n| n % 20 * DAY + n));
     let bytes = with_header(&events);
-    let marks = Arc::new(Marks::default());
+    let marks = Arc::new(Reached::default());
     let mut seen = Vec::new();
     for end in 0..=bytes.len() {
-        let reading = read_with(&bytes[..end], Scan { marks: Some(marks.clone()), ..Scan::whole() });
+        let reading = read_with(&bytes[..end], Scan { reached: Some(marks.clone()), ..Scan::whole() });
         assert!(!reading.is_damaged());
         seen.extend(reading.events);
     }

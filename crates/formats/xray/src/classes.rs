@@ -90,7 +90,12 @@ impl Classes {
                 Key::Custom => ("custom".into(), Kind::Instant, 2),
                 Key::Typed => ("typed".into(), Kind::Instant, 3),
             };
-            EventClass::new(&self.trace, name, kind, self.layouts[layout].clone())
+            let ordinal = match key {
+                Key::Entry(id) | Key::Exit(id) => self.map.as_ref().and_then(|map| map.place_among_namesakes(id)),
+                Key::Custom | Key::Typed => None,
+            };
+            let span = ordinal.map(|ordinal| format!("{name} #{ordinal}"));
+            EventClass { span, ..EventClass::new(&self.trace, name, kind, self.layouts[layout].clone()) }
         })
     }
 }

@@ -23,17 +23,30 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tracemill_core::{
-    Batch, Clock, Error, Format, Found, Input, Note, Opening, Result, Scan, Source, Stream, StreamInfo, TraceInfo,
+    Batch, Clock, Error, Format, Found, Input, Note, Opening, Result, Scan, Setting, Sink, Source, Stream, StreamInfo,
+    Takes, TraceInfo, Writing,
 };
 
 use self::classes::Classes;
 use self::header::Header;
 use self::map::Map;
 use self::thread::Thread;
-pub use self::write::Writer;
+use self::write::Writer;
 
 /// Where the runtime finds no TSC, its cycles are Unix nanoseconds, which are more than this since 2001.
 const UNIX_NANOS: u64 = 1_000_000_000_000_000_000;
+
+const TARGETS: &[&str] = &["xray"];
+const VERSION: Setting = Setting::version(&["1", "5"], TARGETS);
+const BYTE_ORDER: Setting = Setting::byte_order(TARGETS);
+const INSTR_MAP: Setting = Setting {
+    name: "instr-map",
+    value_name: "FILE",
+    help: "Take XRay's function names from this executable, shared object or YAML map",
+    takes: Takes::File,
+    is_for_reading: true,
+    targets: &[],
+};
 
 pub struct XRay;
 
@@ -42,16 +55,29 @@ impl Format for XRay {
         "an XRay log"
     }
 
+    fn settings(&self) -> &'static [Setting] {
+        &[INSTR_MAP, VERSION, BYTE_ORDER]
+    }
+
     fn claims_file(&self, head: &[u8]) -> bool {
         Header::parse(head).is_some()
     }
 
     fn open(&self, found: &[Found], opening: &mut Opening) {
-        let map = opening.instr_map.as_deref().map(Map::read).transpose().map(|map| map.map(Arc::new));
+        let map = opening.settings.path(&INSTR_MAP).map(Map::read).transpose().map(|map| map.map(Arc::new));
         for Found { path, .. } in found {
             let opened = map.clone().and_then(|map| open(path, map, opening));
             opening.add(path, opened);
         }
+    }
+
+    fn targets(&self) -> &'static [&'static str] {
+        TARGETS
+    }
+
+    fn writer(&self, writing: &Writing<'_>) -> Result<Box<dyn Sink>> {
+        let version = if writing.settings.text(&VERSION) == Some("1") { 1 } else { 5 };
+        Ok(Box::new(Writer::new(writing.path, version, writing.settings.byte_order(), writing.material)))
     }
 }
 

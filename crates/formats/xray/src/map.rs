@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock};
 
 use foldhash::HashMap;
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache, SymbolKind};
-use tracemill_core::{ByteOrder, Error, Input, Result};
+use tracemill_core::{ByteOrder, Error, Input, Result, held};
 use yaml_rust2::parser::{Event, Parser};
 
 const MAX_YAML_BYTES: u64 = 1 << 30;
@@ -17,13 +18,23 @@ pub struct Map {
     /// Mangled; empty for a function with no symbol.
     names: HashMap<u32, String>,
     is_shared_object: bool,
+    /// The ids, rising, by the [`outline`] of their names.
+    alike: OnceLock<HashMap<String, Vec<u32>>>,
+    /// Of the functions that have been compared with others: the place of each among its namesakes, if it has any.
+    places: Mutex<HashMap<u32, Option<usize>>>,
 }
 
 impl Map {
     pub fn read(path: &Path) -> Result<Self> {
         let failed = |error| Error::file(path, error);
         let input = Input::open(path).map_err(failed)?;
-        let mut map = Self { path: path.into(), names: HashMap::default(), is_shared_object: false };
+        let mut map = Self {
+            path: path.into(),
+            names: HashMap::default(),
+            is_shared_object: false,
+            alike: OnceLock::new(),
+            places: Mutex::default(),
+        };
         if input.bytes(0, 4).map_err(failed)? == b"\x7fELF" {
             map.read_elf(File::open(path).map_err(failed)?)
                 .map_err(|error| Error::file(path, format_args!("the ELF file cannot be read: {error}")))?;
@@ -63,6 +74,33 @@ impl Map {
             cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z"))?.demangle(&Default::default()).ok()
         };
         Some(rust.or_else(cpp).unwrap_or_else(|| name.clone()))
+    }
+
+    /// If other functions have the same name, as static ones can, which of them this is, from 1.
+    pub fn place_among_namesakes(&self, id: u32) -> Option<usize> {
+        let id =
+            if self.names.contains_key(&id) || !self.is_shared_object { id } else { id & ((1 << FUNCTION_BITS) - 1) };
+        let alike = self.alike.get_or_init(|| {
+            let mut alike = HashMap::<_, Vec<_>>::default();
+            for (&id, name) in self.names.iter().filter(|(_, name)| !name.is_empty()) {
+                alike.entry(outline(name)).or_default().push(id);
+            }
+            alike.retain(|_, ids| ids.len() > 1);
+            alike.values_mut().for_each(|ids| ids.sort_unstable());
+            alike
+        });
+        let candidates = alike.get(&outline(self.names.get(&id)?))?;
+        let mut places = held(self.places.lock());
+        if !places.contains_key(&id) {
+            let mut namesakes = HashMap::<_, Vec<_>>::default();
+            for &other in candidates {
+                namesakes.entry(self.name(other)).or_default().push(other);
+            }
+            for ids in namesakes.into_values() {
+                places.extend(ids.iter().zip(1..).map(|(&id, place)| (id, (ids.len() > 1).then_some(place))));
+            }
+        }
+        places.get(&id).copied().flatten()
     }
 
     fn read_elf(&mut self, file: File) -> object::Result<()> {
@@ -143,4 +181,21 @@ impl Map {
             }
         }
     }
+}
+
+/// What is the same in all symbols that may demangle to one name. Demangling every one would take seconds.
+fn outline(symbol: &str) -> String {
+    // Rust's older symbols end in a hash, and its newer ones have such in many places.
+    let symbol = symbol.rsplit_once("17h").filter(|(_, hash)| hash.len() == 17).map_or(symbol, |(name, _)| name);
+    if symbol.starts_with("_R") {
+        return rustc_demangle::try_demangle(symbol).map_or_else(|_| symbol.into(), |name| format!("{name:#}"));
+    }
+    // `L` marks a static function, and a digit after `C` or `D` tells which constructor or destructor it is.
+    let mut outline = String::new();
+    for letter in symbol.chars().filter(|&letter| letter != 'L') {
+        if !(letter.is_ascii_digit() && outline.ends_with(['C', 'D'])) {
+            outline.push(letter);
+        }
+    }
+    outline
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tracemill_core::{Mark, Scan, Segment, Segments, Stream, StreamInfo};
+use tracemill_core::{Note, Position, Scan, Segment, Segments, Started, Stream, StreamInfo};
 
 use crate::thread::{Ending, Thread};
 use crate::{basic, fdr};
@@ -16,18 +16,18 @@ impl Stream for Thread {
         let Some(scale) = self.info.clock.as_ref().map(|clock| clock.scale()) else {
             return Box::new(std::iter::empty());
         };
-        let part = self.pid << 32 | self.tid;
+        let cursor = self.pid << 32 | self.tid;
         let mut stretches = self.stretches.clone();
         if scan.is_growing() {
-            let read = scan.mark(&self.input, part).position;
+            let read = scan.resume_from(&self.input, cursor).offset;
             stretches.retain(|stretch| stretch.end > read && stretch.ending != Ending::Cut);
             for stretch in stretches.iter_mut() {
                 stretch.start = stretch.start.max(read);
             }
-            scan.set_mark(
+            scan.reach(
                 &self.input,
-                part,
-                Mark::at(stretches.iter().map(|stretch| stretch.end).fold(read, u64::max)),
+                cursor,
+                Position::at(stretches.iter().map(|stretch| stretch.end).fold(read, u64::max)),
             );
         }
         if !self.header.is_fdr {
@@ -36,7 +36,18 @@ impl Stream for Thread {
             ));
         }
         // Any record may set the clock back, so a buffer's first time does not bound its others: a time range spares none.
-        let mut stretches = stretches.into_iter();
+        let first = match scan.part.start {
+            Position::START => Some(0),
+            start => stretches.iter().position(|stretch| Position::at(stretch.start) == start),
+        };
+        let Some(first) = first else {
+            return Box::new(std::iter::once(
+                Box::new(vec![Note::lost_position(self.input.path())]) as Box<dyn Segment>
+            ));
+        };
+        let end = scan.part.end;
+        let mut stretches =
+            stretches.into_iter().skip(first).take_while(move |stretch| Position::at(stretch.start) != end).fuse();
         Box::new(std::iter::from_fn(move || {
             let mut taken = Vec::new();
             let mut bytes = 0;
@@ -46,8 +57,9 @@ impl Stream for Thread {
                 bytes += next.end - next.start;
                 taken.push(next);
             }
-            (!taken.is_empty())
-                .then(|| Box::new(fdr::Reader::new(self.clone(), taken, scale, scan.window)) as Box<dyn Segment>)
+            let start = Some(Position::at(taken.first()?.start));
+            let segment = fdr::Reader::new(self.clone(), taken, scale, scan.window);
+            Some(Box::new(Started { start, segment }) as Box<dyn Segment>)
         }))
     }
 }

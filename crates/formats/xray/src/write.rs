@@ -5,12 +5,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::path::Path;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use tracemill_core::{
-    Appender, ByteOrder, Event, EventClass, Kind, Locator, Material, Note, Omissions, PerClass, Result, Scope, Sink,
-    StreamInfo, ThreadIds, Type, summary, text,
+    Appender, ByteOrder, Event, EventClass, Kind, Locator, Material, Note, Omissions, PerClass, Placement, Result,
+    Scope, Sink, StreamId, ThreadIds, Type, summary, text,
 };
 
 use crate::header::{Header, METADATA, action, kind};
@@ -20,19 +19,33 @@ const BUFFER_BYTES: usize = 64 << 10;
 const OPEN_BYTES: usize = 16 << 20;
 const BUFFER_OVERHEAD: usize = 192;
 
-/// Time, latest entry first, thread, function and CPU.
-type Exit = (u64, Reverse<u64>, (u64, u64), u32, u64);
+/// The exit of a whole span. Of those at one time, that of the latest entry comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Exit {
+    time: u64,
+    entry: Reverse<u64>,
+    thread: Thread,
+    function: u32,
+    cpu: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Thread {
+    pid: u64,
+    tid: u64,
+}
 
 pub struct Writer {
     file: Appender,
     header: Header,
     /// Whether there is one source, an XRay log, whose cycles and function ids can stay as they are.
     is_native: bool,
+    needs_placements: bool,
     shapes: PerClass<Shape>,
     functions: HashMap<String, u32>,
     names: BTreeMap<u32, String>,
     ids: ThreadIds,
-    threads: BTreeMap<(u64, u64), Buffer>,
+    threads: BTreeMap<Thread, Buffer>,
     /// About how much memory the buffers in `threads` take.
     open_bytes: usize,
     /// The exits of whole spans that are still to come.
@@ -47,7 +60,6 @@ pub struct Writer {
 /// What the events of a class become.
 #[derive(Clone)]
 struct Shape {
-    function: Option<u32>,
     /// The fields that XRay has itself.
     id: Option<Locator>,
     args: Option<Locator>,
@@ -76,26 +88,26 @@ impl Writer {
             _ => None,
         };
         let frequency = native.as_ref().map_or(1_000_000_000, |clock| clock.frequency);
-        let (header, mut finished) =
-            (Header { order, version, is_fdr: true, frequency, buffer_size: BUFFER_BYTES as u64 }, Vec::new());
+        let header = Header { order, version, is_fdr: true, frequency, buffer_size: BUFFER_BYTES as u64 };
+        let mut finished = Vec::new();
         order.write::<2>(&mut finished, version.into());
         order.write::<2>(&mut finished, 1);
         finished.extend([if order == ByteOrder::Big { 0xC0 } else { 3 }, 0, 0, 0]);
         [frequency, header.buffer_size, 0].into_iter().for_each(|word| order.write::<8>(&mut finished, word));
-        let (shapes, functions, names, ids, threads, exits) = Default::default();
         let mut omissions = Omissions::default();
         omissions.add_environments(material, "xray");
         Self {
             file: Appender(path.into()),
             header,
             is_native: native.is_some(),
-            shapes,
-            functions,
-            names,
-            ids,
-            threads,
+            needs_placements: !material.is_all(&["xray"]),
+            shapes: PerClass::default(),
+            functions: HashMap::default(),
+            names: BTreeMap::new(),
+            ids: ThreadIds::default(),
+            threads: BTreeMap::new(),
             open_bytes: 0,
-            exits,
+            exits: BinaryHeap::new(),
             count: 0,
             wall_time: 0,
             finished,
@@ -103,17 +115,14 @@ impl Writer {
         }
     }
 
-    fn shape(class: &EventClass, functions: &mut HashMap<String, u32>) -> Shape {
+    fn shape(class: &EventClass) -> Shape {
         let layout = &class.layout;
         let field = |name: &str, fits: fn(&Type) -> bool| {
             layout.locate(Scope::Payload, &[name]).filter(|found| fits(&found.ty))
         };
         let is_int = |ty: &Type| matches!(ty, Type::Int(_) | Type::Bool);
-        let next = functions.len() as u32 + 1;
-        let name = class.span_name().or((class.kind == Kind::Span).then_some(&class.name));
         let data = field("data", |ty| *ty == Type::Blob).filter(|_| class.name == "custom" || class.name == "typed");
         let shape = Shape {
-            function: name.map(|name| *functions.entry(name.into()).or_insert(next)),
             id: field("function_id", is_int),
             args: field(
                 "args",
@@ -132,7 +141,7 @@ impl Writer {
     }
 
     /// The thread's buffer, with room for `size` bytes and ready for a record at this time; gives the time's delta too.
-    fn buffer(&mut self, thread: (u64, u64), tsc: u64, cpu: u64, size: usize) -> Result<(&mut Vec<u8>, u64)> {
+    fn buffer(&mut self, thread: Thread, tsc: u64, cpu: u64, size: usize) -> Result<(&mut Vec<u8>, u64)> {
         if self.open_bytes > OPEN_BYTES {
             self.close_all()?;
         } else if self
@@ -142,8 +151,10 @@ impl Writer {
         {
             self.close(thread)?;
         }
-        let (header, buffer) = (self.header, self.threads.entry(thread).or_default());
-        let (is_new, out) = (buffer.bytes.is_empty(), &mut buffer.bytes);
+        let header = self.header;
+        let buffer = self.threads.entry(thread).or_default();
+        let is_new = buffer.bytes.is_empty();
+        let out = &mut buffer.bytes;
         let weight = size + if is_new { BUFFER_OVERHEAD } else { 0 };
         buffer.weight += weight;
         self.open_bytes += weight;
@@ -151,7 +162,7 @@ impl Writer {
             // It rises even where the cycles fall, or readers would take the log for a ring that has wrapped.
             let micros = (u128::from(tsc) * 1_000_000 / u128::from(header.frequency)).max(self.wall_time + 1);
             self.wall_time = micros;
-            metadata(header, out, kind::NEW_BUFFER, &[(thread.1, if header.version == 1 { 2 } else { 4 })]);
+            metadata(header, out, kind::NEW_BUFFER, &[(thread.tid, if header.version == 1 { 2 } else { 4 })]);
             metadata(
                 header,
                 out,
@@ -159,7 +170,7 @@ impl Writer {
                 &[((micros / 1_000_000) as u64, 8), ((micros % 1_000_000) as u64, 4)],
             );
             if header.has_pid() {
-                metadata(header, out, kind::PID, &[(thread.0, 4)]);
+                metadata(header, out, kind::PID, &[(thread.pid, 4)]);
             }
         }
         let mut delta = tsc.wrapping_sub(std::mem::replace(&mut buffer.tsc, tsc));
@@ -173,7 +184,7 @@ impl Writer {
         Ok((out, delta))
     }
 
-    fn function(&mut self, thread: (u64, u64), tsc: u64, cpu: u64, action: u32, id: u32, args: &[u64]) -> Result<()> {
+    fn function(&mut self, thread: Thread, tsc: u64, cpu: u64, action: u32, id: u32, args: &[u64]) -> Result<()> {
         let header = self.header;
         let (out, delta) = self.buffer(thread, tsc, cpu, 8 + METADATA * args.len())?;
         let word = if header.order == ByteOrder::Big { action << 28 | id } else { id << 4 | action << 1 };
@@ -182,7 +193,7 @@ impl Writer {
         Ok(())
     }
 
-    fn data(&mut self, thread: (u64, u64), tsc: u64, cpu: u64, data: &[u8], data_type: Option<u64>) -> Result<()> {
+    fn data(&mut self, thread: Thread, tsc: u64, cpu: u64, data: &[u8], data_type: Option<u64>) -> Result<()> {
         let header = self.header;
         let most = if header.version == 1 { BUFFER_BYTES - 8 * METADATA } else { data.len() };
         self.omissions.add("the end of events that do not fit a version 1 buffer", (data.len() > most).into());
@@ -191,7 +202,8 @@ impl Writer {
             (header.version == 1 && data_type.is_some()).into(),
         );
         let data = text::prefix(data, most);
-        let ((out, delta), size) = (self.buffer(thread, tsc, cpu, 2 * METADATA + data.len())?, (data.len() as u64, 4));
+        let (out, delta) = self.buffer(thread, tsc, cpu, 2 * METADATA + data.len())?;
+        let size = (data.len() as u64, 4);
         match data_type {
             _ if header.version == 1 => {
                 // In version 1 a custom event does not move the time that later deltas count from.
@@ -206,14 +218,14 @@ impl Writer {
     }
 
     fn exits_until(&mut self, time: u64) -> Result<()> {
-        while let Some(&Reverse((end, _, thread, id, cpu))) = self.exits.peek().filter(|next| next.0.0 <= time) {
+        while let Some(&Reverse(exit)) = self.exits.peek().filter(|Reverse(next)| next.time <= time) {
             self.exits.pop();
-            self.function(thread, end, cpu, action::EXIT, id, &[])?;
+            self.function(exit.thread, exit.time, exit.cpu, action::EXIT, exit.function, &[])?;
         }
         Ok(())
     }
 
-    fn close(&mut self, thread: (u64, u64)) -> Result<()> {
+    fn close(&mut self, thread: Thread) -> Result<()> {
         let Buffer { mut bytes, weight, .. } = self.threads.remove(&thread).unwrap_or_default();
         self.open_bytes -= weight;
         if self.header.version == 1 {
@@ -229,38 +241,37 @@ impl Writer {
     fn close_all(&mut self) -> Result<()> {
         self.threads.keys().copied().collect::<Vec<_>>().into_iter().try_for_each(|thread| self.close(thread))
     }
-}
 
-impl Sink for Writer {
-    fn event(&mut self, event: Event<'_>) -> Result<()> {
-        let shape = self.shapes.get(event, |class| Self::shape(class, &mut self.functions)).clone();
+    /// `half` is the kind and name of the span that the event is half of, or all of.
+    fn write(&mut self, event: Event<'_>, placement: Option<&Placement<'_>>, half: Option<(Kind, &str)>) -> Result<()> {
+        let shape = self.shapes.get(event, Self::shape).clone();
         let tsc = if self.is_native { event.record().cycles } else { self.omissions.unsigned_time(event.ts()) };
-        let (own_pid, cpu) = (event.pid().unwrap_or(0), event.cpu().unwrap_or(0));
+        let cpu = event.cpu().unwrap_or(0);
+        let own_pid = placement.map_or_else(|| event.pid(), |placement| placement.pid).unwrap_or(0);
         let pid = if self.header.has_pid() { own_pid & 0xFFFF_FFFF } else { 0 };
         self.omissions.add("process ids", (pid != own_pid).into());
         self.omissions.add("host names", event.class().layout.keys.host.is_some().into());
-        let thread = (
-            pid,
-            self.ids.get(event, pid, if self.header.version == 1 { 0xFFFF } else { 0x7FFF_FFFF }, &mut self.omissions),
-        );
+        let most = if self.header.version == 1 { 0xFFFF } else { 0x7FFF_FFFF };
+        let thread = Thread { pid, tid: self.ids.get(event, placement, pid, most, &mut self.omissions) };
         self.exits_until(tsc)?;
         self.count += 1;
-        let Some(mut id) = shape.function else {
+
+        let Some((kind, name)) = half else {
             let Some(data) = shape.data.filter(|_| !shape.has_more) else {
                 self.omissions
                     .add("the names and field types of events that are no span, which become custom events of text", 1);
                 return self.data(thread, tsc, cpu, summary(event).as_bytes(), None);
             };
-            return self.data(
-                thread,
-                tsc,
-                cpu,
-                data.slots(event).bytes(),
-                shape.data_type.map(|field| field.slot(event)),
-            );
+            let data_type = shape.data_type.map(|field| field.slot(event));
+            return self.data(thread, tsc, cpu, data.slots(event).bytes(), data_type);
         };
-        id = shape.id.filter(|_| self.is_native).map_or(id, |own| own.slot(event) as u32 & 0x0FFF_FFFF);
-        self.names.entry(id).or_insert_with(|| event.class().span_name().unwrap_or(event.name()).into());
+        let id = match shape.id.filter(|_| self.is_native) {
+            Some(own) => own.slot(event) as u32 & 0x0FFF_FFFF,
+            None => self.function_id(name),
+        };
+        // A reader tells functions of one name apart by their ids again.
+        let is_function = self.is_native || event.class().trace.format == "xray";
+        self.names.entry(id).or_insert_with(|| if is_function { event.name() } else { name }.into());
         self.omissions.add("the fields of spans", shape.has_more.into());
         let mut args = Vec::new();
         if let Some(mut slots) = shape.args.map(|args| args.slots(event)) {
@@ -268,25 +279,43 @@ impl Sink for Writer {
             self.omissions.add("arguments past a function's first 1,000", count.saturating_sub(1000));
             args.extend((0..count.min(1000)).map(|_| slots.take()));
         }
-        let action = match event.kind() {
+        let action = match kind {
             Kind::End if shape.tail.is_some_and(|tail| tail.slot(event) != 0) => action::TAIL_EXIT,
             Kind::End => action::EXIT,
             _ if args.is_empty() => action::ENTRY,
             _ => action::ENTRY_WITH_ARGS,
         };
-        if event.kind() == Kind::Span {
-            self.exits.push(Reverse((
-                tsc.saturating_add(event.dur().unwrap_or(0)),
-                Reverse(self.count),
-                thread,
-                id,
-                cpu,
-            )));
+        if kind == Kind::Span {
+            let time = tsc.saturating_add(event.dur().unwrap_or(0));
+            self.exits.push(Reverse(Exit { time, entry: Reverse(self.count), thread, function: id, cpu }));
         }
-        self.function(thread, tsc, cpu, action, id, if event.kind() == Kind::End { &[] } else { &args })
+        self.function(thread, tsc, cpu, action, id, if kind == Kind::End { &[] } else { &args })
     }
 
-    fn loss(&mut self, _: &Arc<StreamInfo>, note: &Note) -> Result<()> {
+    fn function_id(&mut self, name: &str) -> u32 {
+        if let Some(&id) = self.functions.get(name) {
+            return id;
+        }
+        let id = self.functions.len() as u32 + 1;
+        self.functions.insert(name.into(), id);
+        id
+    }
+}
+
+impl Sink for Writer {
+    fn event(&mut self, event: Event<'_>) -> Result<()> {
+        self.write(event, None, own_half(event))
+    }
+
+    fn needs_placements(&self) -> bool {
+        self.needs_placements
+    }
+
+    fn placed(&mut self, event: Event<'_>, placement: &Placement<'_>) -> Result<()> {
+        self.write(event, Some(placement), placement.half.or_else(|| own_half(event)))
+    }
+
+    fn loss(&mut self, _: StreamId, note: &Note) -> Result<()> {
         self.omissions.add_loss(note);
         Ok(())
     }
@@ -309,6 +338,12 @@ impl Sink for Writer {
         }
         Ok(self.omissions)
     }
+}
+
+/// What the event's own format says of its span.
+fn own_half(event: Event<'_>) -> Option<(Kind, &str)> {
+    let class = event.class();
+    (class.kind != Kind::Instant).then(|| (class.kind, class.span_name().unwrap_or(&class.name)))
 }
 
 /// Appends a metadata record with these numbers, each of so many bytes.

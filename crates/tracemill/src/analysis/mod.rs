@@ -1,3 +1,25 @@
 //! What events mean.
+//!
+//! The [`Driver`](driver::Driver) gives each event to the [`system`] model, which tells the thread that it ran in, and
+//! then to an [`Analysis`](step::Analysis), such as [`spans`]. That gives spans, states, counters and flows on
+//! [`tracks`] to some [`Results`](results::Results), which is an output. What a tracer's event names stand for is in
+//! [`producers`], and nowhere else.
 
+pub mod checkpoint;
+pub mod driver;
+pub mod findings;
+pub mod gate;
+pub mod interner;
+pub mod kind;
+pub mod meaning;
+pub mod names;
+pub mod producers;
+pub mod results;
+pub mod run;
+#[cfg(test)]
+pub mod scenario;
+pub mod scene;
 pub mod spans;
+pub mod step;
+pub mod system;
+pub mod tracks;

@@ -6,7 +6,8 @@ use std::path::{Component, Path, PathBuf};
 
 use tracemill_core::{Error, Note, Result};
 
-use crate::{Options, temporary};
+use super::options::Options;
+use super::temporary;
 
 /// An archive may unpack to this many bytes, or to `MAX_RATIO` times its own size if that is more.
 const LEAST_ALLOWANCE: u64 = 512 << 20;

@@ -1,22 +1,21 @@
 //! Finds the traces at the paths that the user gave. Formats are told by content.
 
 use std::collections::HashSet;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use tracemill_core::{Error, FileId, Found, Nanos, Note, NoteKind, Result};
+use tracemill_core::{Error, FileId, Found, Nanos, Note, NoteKind, Result, head_of};
 
-use crate::Options;
-use crate::engine::archive::Unpacked;
-use crate::formats::FORMATS;
+use super::archive::Unpacked;
+use super::options::Options;
+use super::paths::{absolute, parent};
 
 /// How deep folders are searched.
 const MAX_DEPTH: usize = 64;
 
 pub struct Discovery<'a> {
     options: &'a Options,
-    /// Each trace: the index of its format, the shift of its clock, and where it is.
-    pub found: Vec<(usize, Nanos, Found)>,
+    pub claims: Vec<Claim>,
     pub notes: Vec<Note>,
     pub unpacked: Unpacked,
     /// Folders and files already seen, so that links and repeated arguments give no event twice.
@@ -25,15 +24,31 @@ pub struct Discovery<'a> {
     orphaned: HashSet<PathBuf>,
     /// How many traces were met, counting those met again.
     met: usize,
-    shifts: Vec<(PathBuf, Nanos, bool)>,
+    shifts: Vec<Shift>,
+}
+
+/// A trace that a format has taken for its own.
+pub struct Claim {
+    /// The format's index in the registry.
+    pub format: usize,
+    /// What is added to the trace's times.
+    pub shift: Nanos,
+    pub found: Found,
+}
+
+struct Shift {
+    below: PathBuf,
+    by: Nanos,
+    is_used: bool,
 }
 
 impl<'a> Discovery<'a> {
     pub fn run(options: &'a Options, paths: &[PathBuf]) -> Result<Self> {
-        let shifts = options.shifts.iter().map(|(path, by)| (absolute(path), *by, false)).collect();
+        let shifts =
+            options.shifts.iter().map(|(path, by)| Shift { below: absolute(path), by: *by, is_used: false }).collect();
         let mut discovery = Self {
             options,
-            found: Vec::new(),
+            claims: Vec::new(),
             notes: Vec::new(),
             unpacked: Unpacked::default(),
             seen: HashSet::new(),
@@ -44,8 +59,10 @@ impl<'a> Discovery<'a> {
         for path in paths {
             discovery.input(path)?;
         }
-        match discovery.shifts.iter().find(|(.., used)| !used) {
-            Some((path, ..)) => Err(Error::usage(format_args!("the shift for {} applies to no input", path.display()))),
+        match discovery.shifts.iter().find(|shift| !shift.is_used) {
+            Some(shift) => {
+                Err(Error::usage(format_args!("the shift for {} applies to no input", shift.below.display())))
+            }
             None => Ok(discovery),
         }
     }
@@ -60,14 +77,15 @@ impl<'a> Discovery<'a> {
         if path.is_file() && self.format_of_file(&path).is_none() {
             path = self.unpacked.unpack(&path, self.options, &mut self.notes)?.unwrap_or(path);
         }
-        if self.options.metadata.is_some() {
-            self.add(0, given, &path, Path::new(""));
+        if let Some(format) = self.options.registry.claimant_of_all(&self.options.settings) {
+            self.add(format, given, &path, Path::new(""));
             return Ok(());
         }
         if path.is_file() && path.ends_with("metadata") && self.format_of_file(&path).is_none() {
-            path = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new(".")).to_owned();
+            path = parent(&path).to_owned();
         }
-        let (before, notes_before) = (self.met, self.notes.len());
+        let before = self.met;
+        let notes_before = self.notes.len();
         self.search(given, &path, Path::new(""), 0)?;
         if self.met > before {
             return Ok(());
@@ -77,7 +95,7 @@ impl<'a> Discovery<'a> {
             let cause = format!("{}: {}", self.unpacked.shown(&note.path).display(), note.reason);
             return Err(Error::file(given, "no trace found").advise(cause).advise(&note.advice));
         }
-        let looked_for: Vec<_> = FORMATS.iter().map(|format| format.looks_like()).collect();
+        let looked_for: Vec<_> = self.options.registry.formats().iter().map(|format| format.looks_like()).collect();
         let error = Error::file(given, "no trace found")
             .advise(format_args!("Looked for {}, or an archive of one.", looked_for.join(", ")));
         Err(if path.with_file_name("metadata").is_file() {
@@ -123,11 +141,17 @@ impl<'a> Discovery<'a> {
         };
         names.retain(|name| !name.as_os_str().as_encoded_bytes().starts_with(b".") && name != Path::new("__MACOSX"));
         names.sort();
-        if let Some(format) = FORMATS.iter().position(|format| format.claims_folder(path, &names)) {
+        if let Some(format) =
+            self.options.registry.formats().iter().position(|format| format.claims_folder(path, &names))
+        {
             self.add(format, given, path, relative);
             names.retain(|name| {
                 let inner = path.join(name);
-                if inner.is_dir() { !FORMATS[format].owns_folder(name) } else { self.stands_apart(&inner) }
+                if inner.is_dir() {
+                    !self.options.registry.formats()[format].owns_folder(name)
+                } else {
+                    self.stands_apart(&inner)
+                }
             });
         }
         names.iter().try_for_each(|name| self.search(given, &path.join(name), &relative.join(name), depth + 1))
@@ -142,10 +166,10 @@ impl<'a> Discovery<'a> {
                 return self.notes.push(Note::warning(path, reason));
             }
         };
-        if let Some(format) = FORMATS.iter().position(|format| format.claims_file(&head)) {
+        if let Some(format) = self.options.registry.claimant_of_file(&head) {
             return self.add(format, given, path, relative);
         }
-        if let Some(missing) = FORMATS.iter().find_map(|format| format.misses(&head))
+        if let Some(missing) = self.options.registry.formats().iter().find_map(|format| format.misses(&head))
             && let Some(folder) = path.parent().filter(|folder| self.orphaned.insert(folder.to_path_buf()))
         {
             let note = Note::damage(folder, 0, 0, format_args!("this trace lacks {missing}, and is left out"));
@@ -161,26 +185,24 @@ impl<'a> Discovery<'a> {
 
     fn format_of_file(&self, path: &Path) -> Option<usize> {
         let head = path.is_file().then(|| head_of(path).ok())??;
-        FORMATS.iter().position(|format| format.claims_file(&head))
+        self.options.registry.claimant_of_file(&head)
     }
 
     fn add(&mut self, format: usize, given: &Path, path: &Path, relative: &Path) {
         let mut shift = self.options.offset;
-        for (prefix, by, used) in &mut self.shifts {
-            if absolute(given).join(relative).starts_with(prefix) {
-                (shift, *used) = (shift + *by, true);
+        for given_shift in &mut self.shifts {
+            if absolute(given).join(relative).starts_with(&given_shift.below) {
+                shift += given_shift.by;
+                given_shift.is_used = true;
             }
         }
         self.met += 1;
-        self.found.push((format, shift, Found { path: path.to_owned(), relative: relative.to_owned() }));
+        self.claims.push(Claim {
+            format,
+            shift,
+            found: Found { path: path.to_owned(), relative: relative.to_owned() },
+        });
     }
-}
-
-/// The first bytes of a file, by which its format is told.
-pub fn head_of(path: &Path) -> io::Result<Vec<u8>> {
-    let mut head = Vec::new();
-    std::fs::File::open(path)?.take(512).read_to_end(&mut head)?;
-    Ok(head)
 }
 
 /// The note for a place that the search cannot get into, unless it has only just been deleted.
@@ -190,10 +212,6 @@ fn unreachable(path: &Path, error: &io::Error) -> Option<Note> {
     }
     let note = Note::damage(path, 0, 0, format_args!("cannot be entered, so any trace in it is left out: {error}"));
     (error.kind() != io::ErrorKind::NotFound).then(|| note.advise("Check the permissions of it and its folder."))
-}
-
-pub fn absolute(path: &Path) -> PathBuf {
-    path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.to_owned())
 }
 
 #[cfg(test)]

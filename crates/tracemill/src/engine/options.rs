@@ -1,41 +1,61 @@
 //! How to open and read traces.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use tracemill_core::{Error, Nanos, Note, Result};
+use tracemill_core::{Error, Format, Nanos, Note, Result, Settings};
 
-use crate::Trace;
-use crate::engine::discover::absolute;
-use crate::output::destination::parent;
+use super::control::JobControl;
+use super::paths::{absolute, parent};
+use super::registry::Registry;
 
 type Listener = Arc<dyn Fn(&Note) + Send + Sync>;
 type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
 
 /// Settings for [opening](Options::open) traces.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Options {
     pub(crate) threads: usize,
     pub(crate) strict: bool,
-    pub(crate) instr_map: Option<PathBuf>,
-    pub(crate) key_file: Option<PathBuf>,
-    pub(crate) metadata: Option<PathBuf>,
+    pub(crate) registry: Registry,
+    pub(crate) settings: Settings,
+    /// The user's words on threads, which only the analysis understands.
+    pub(crate) thread_field: Option<String>,
+    pub(crate) switch_rules: Vec<String>,
     pub(crate) offset: Nanos,
     pub(crate) shifts: Vec<(PathBuf, Nanos)>,
     pub(crate) correlate: bool,
     pub(crate) listener: Option<Listener>,
     pub(crate) progress: Option<Progress>,
     pub(crate) cancel: Arc<AtomicBool>,
+    pub(crate) control: Option<JobControl>,
     /// The bytes of input in a batch and the events in a run, where they are not left to the job.
     pub(crate) batch_bytes: Option<usize>,
     pub(crate) run_events: Option<usize>,
 }
 
 impl Options {
-    /// Lenient reading on all cores.
-    pub fn new() -> Self {
-        Self::default()
+    /// Lenient reading of these formats, on all cores.
+    pub(crate) fn of_formats(registry: Registry) -> Self {
+        Self {
+            threads: 0,
+            strict: false,
+            registry,
+            settings: Settings::default(),
+            thread_field: None,
+            switch_rules: Vec::new(),
+            offset: 0,
+            shifts: Vec::new(),
+            correlate: false,
+            listener: None,
+            progress: None,
+            cancel: Arc::default(),
+            control: None,
+            batch_bytes: None,
+            run_events: None,
+        }
     }
 
     /// Uses this many threads; zero means one for each core, up to eight. Results do not depend on it.
@@ -48,19 +68,22 @@ impl Options {
         Self { strict, ..self }
     }
 
-    /// Takes XRay's function names from this executable, shared object or YAML map.
-    pub fn instr_map(self, path: impl Into<PathBuf>) -> Self {
-        Self { instr_map: Some(path.into()), ..self }
+    /// Sets an option of some format, by its name on the command line: `setting("instr-map", "app")`.
+    pub fn setting(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.settings.set(name, value);
+        self
     }
 
-    /// Decrypts CTF 1.6 packets with the key in this file: 32 raw bytes or 64 hex digits.
-    pub fn key_file(self, path: impl Into<PathBuf>) -> Self {
-        Self { key_file: Some(path.into()), ..self }
+    /// Takes this field for the id or name of the thread that an event ran in.
+    pub fn thread_field(self, field: impl Into<String>) -> Self {
+        Self { thread_field: Some(field.into()), ..self }
     }
 
-    /// Reads the inputs as CTF stream files, or folders of them, under this metadata file.
-    pub fn metadata(self, path: impl Into<PathBuf>) -> Self {
-        Self { metadata: Some(path.into()), ..self }
+    /// Names an event that gives a CPU to a thread, as `EVENT,THREAD[,NAME]`: the last two are its fields with that
+    /// thread's id and name. The events that follow on that CPU then belong to the thread.
+    pub fn switch_event(mut self, rule: impl Into<String>) -> Self {
+        self.switch_rules.push(rule.into());
+        self
     }
 
     /// Adds this to the time of every event.
@@ -100,9 +123,29 @@ impl Options {
         Self { batch_bytes: Some(batch_bytes.max(64)), run_events: Some(run_events.max(1)), ..self }
     }
 
-    /// Opens traces, folders to search for traces, and archives. `-` is standard input.
-    pub fn open(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Trace> {
-        Trace::open_with(self, &paths.into_iter().map(|path| path.as_ref().to_owned()).collect::<Vec<_>>(), false)
+    /// Registers one more format. The trait is no part of the stable API.
+    #[doc(hidden)]
+    pub fn format(mut self, format: &'static dyn Format) -> Self {
+        self.registry.add(format);
+        self
+    }
+
+    /// For a preliminary reading, whose notes the job proper will report.
+    pub(crate) fn quiet(&self) -> Self {
+        Self { listener: None, strict: false, ..self.clone() }
+    }
+
+    pub(crate) fn wants_progress(&self) -> bool {
+        self.progress.is_some() || self.control.is_some()
+    }
+
+    pub(crate) fn report_progress(&self, bytes_read: u64, bytes: u64) {
+        if let Some(progress) = &self.progress {
+            progress(bytes_read, bytes);
+        }
+        if let Some(control) = &self.control {
+            control.report(bytes_read, bytes);
+        }
     }
 
     /// What is added to the times of a trace at this path.
@@ -122,22 +165,8 @@ impl Options {
     }
 
     pub(crate) fn check_cancelled(&self) -> Result<()> {
-        if self.cancel.load(Ordering::Relaxed) { Err(Error::cancelled()) } else { Ok(()) }
+        let is_cancelled =
+            self.cancel.load(Ordering::Relaxed) || self.control.as_ref().is_some_and(JobControl::is_cancelled);
+        if is_cancelled { Err(Error::cancelled()) } else { Ok(()) }
     }
-}
-
-/// Reads an AES-256 key.
-pub(crate) fn read_key(path: &Path) -> Result<[u8; 32]> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path)
-        .and_then(|file| std::io::Read::read_to_end(&mut std::io::Read::take(file, 1024), &mut bytes));
-    read.map_err(|error| Error::file(path, error))?;
-    let hex = || {
-        let text = encoding_rs::UTF_8.decode(&bytes).0;
-        let digits = text.trim().trim_start_matches("0x").chars().filter(|c| !c.is_whitespace());
-        let digits = digits.map(|c| c.to_digit(16)).collect::<Option<Vec<_>>>().filter(|digits| digits.len() == 64)?;
-        Some(std::array::from_fn(|index| (digits[2 * index] << 4 | digits[2 * index + 1]) as u8))
-    };
-    let key = bytes[..].try_into().ok().or_else(hex);
-    key.ok_or_else(|| Error::file(path, "this is no key").advise("A key file holds 32 raw bytes, or 64 hex digits."))
 }

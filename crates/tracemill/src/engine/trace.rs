@@ -1,154 +1,148 @@
 //! Open traces, merged into one timeline.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use tracemill_core::{Catalog, Error, Nanos, Note, Opening, Result, Source, Stream};
+use foldhash::HashMap;
+use tracemill_core::{
+    Catalog, EventClass, Material, Nanos, Note, Position, Source, SourceId, Stream, StreamId, StreamInfo,
+};
 
-use crate::engine::archive::Unpacked;
-use crate::engine::discover::Discovery;
-use crate::engine::options::read_key;
-use crate::engine::scan::{Job, Needs};
-use crate::engine::select::Criteria;
-use crate::formats::FORMATS;
-use crate::{Events, Options, Outcome, Selection};
+use super::archive::Unpacked;
+use super::control::JobControl;
+use super::options::Options;
+use super::select::Criteria;
 
-/// Traces of any formats as one timeline, perhaps narrowed by a [`Selection`]. Cloning is cheap.
+/// Traces of any formats as one timeline, perhaps narrowed by a [`Selection`](crate::Selection). Cloning is cheap.
 #[derive(Clone)]
 pub struct Trace {
     pub(crate) opened: Arc<Opened>,
     pub(crate) criteria: Arc<Criteria>,
+    pub(crate) options: Arc<Options>,
 }
 
 pub(crate) struct Opened {
-    pub options: Options,
     pub paths: Vec<PathBuf>,
     pub catalog: Arc<Catalog>,
+    /// By [`SourceId`].
     pub sources: Vec<Source>,
-    /// All streams, in the order that settles ties.
-    pub lanes: Vec<Lane>,
+    /// By [`SourceId`]: what is added to the source's times.
+    pub shifts: Vec<Nanos>,
+    /// By [`StreamId`].
+    pub streams: Vec<OpenStream>,
+    /// The order that settles ties between events at the same time.
+    pub merge_order: Vec<StreamId>,
     /// What opening found.
     pub notes: Vec<Note>,
     pub unpacked: Unpacked,
 }
 
-pub(crate) struct Lane {
-    pub stream: Arc<dyn Stream>,
-    /// The index of its source.
-    pub source: usize,
+pub(crate) struct OpenStream {
+    pub id: StreamId,
+    pub source: SourceId,
     pub shift: Nanos,
+    pub reader: Arc<dyn Stream>,
 }
 
 impl Trace {
-    /// Opens a trace, a folder to search for traces, or an archive, with the default [`Options`].
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Options::new().open([path])
-    }
-
-    /// The same traces with only the selected events; any earlier selection is replaced.
-    pub fn select(&self, selection: &Selection) -> Result<Self> {
-        Ok(Self { opened: self.opened.clone(), criteria: Arc::new(Criteria::new(selection, &self.whole(), true)?) })
-    }
-
-    /// Reads the events in time order.
-    pub fn events(&self) -> Events {
-        Events::new(Job::new(self, Needs::ORDERED))
-    }
-
-    /// Decodes every field of every event, on all threads and in no order.
-    pub fn check(&self) -> Result<Outcome> {
-        Ok(Job::new(self, Needs::VALUES).fold(|| (), |(), _, _| Ok(()))?.1)
-    }
-
-    /// The text of each CTF trace's metadata, out of its packets.
-    pub fn metadata_text(&self) -> Result<String> {
-        self.opened
-            .sources
-            .iter()
-            .filter_map(|source| source.info.metadata.as_deref())
-            .map(tracemill_ctf::metadata_text)
-            .collect()
-    }
-
-    pub(crate) fn whole(&self) -> Self {
-        Self { opened: self.opened.clone(), criteria: Arc::default() }
-    }
-
-    /// The same selection of these streams alone.
-    pub(crate) fn only_lanes(&self, lanes: &[usize]) -> Self {
-        let parts = Some(lanes.iter().map(|&lane| (lane, 0..usize::MAX)).collect());
-        Self { opened: self.opened.clone(), criteria: Arc::new(self.criteria.with_parts(parts)) }
+    /// The same trace and selection, whose jobs report to `control` and stop when it is cancelled.
+    pub fn controlled_by(&self, control: &JobControl) -> Self {
+        self.with_options(Options { control: Some(control.clone()), ..self.options().clone() })
     }
 
     pub(crate) fn options(&self) -> &Options {
-        &self.opened.options
+        &self.options
     }
 
-    pub(crate) fn open_with(options: &Options, paths: &[PathBuf], growing: bool) -> Result<Self> {
-        if paths.is_empty() {
-            return Err(Error::usage("no trace was given"));
-        }
-        let Discovery { mut found, notes, unpacked, .. } = Discovery::run(options, paths)?;
-        let mut opening = Opening {
-            growing,
-            instr_map: options.instr_map.clone(),
-            key: options.key_file.as_deref().map(read_key).transpose()?,
-            metadata: options.metadata.clone(),
-            notes,
-            ..Opening::default()
-        };
-        let mut shifts = Vec::new();
-        found.sort_by_key(|(format, shift, _)| (*format, *shift));
-        for group in found.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
-            FORMATS[group[0].0].open(&group.iter().map(|(.., found)| found.clone()).collect::<Vec<_>>(), &mut opening);
-            shifts.resize(opening.sources.len(), group[0].1);
-        }
-        let Opening { catalog, sources, mut notes, failures, .. } = opening;
-        for (path, error) in failures {
-            let error = unpacked.reword(error);
-            if sources.is_empty() || options.strict {
-                return Err(error);
-            }
-            notes.push(
-                Note::damage(&path, 0, 0, error.to_string().replace("\n ", ""))
-                    .advise("This trace is left out; the others are read."),
-            );
-        }
-        if !options.correlate && options.shifts.is_empty() {
-            notes.extend(incomparable_times(&sources));
-        }
-        notes.iter_mut().for_each(|note| note.path = unpacked.shown(&note.path));
-        if let Some(breach) = notes.iter().find(|note| options.strict && note.is_breach()) {
-            return Err(breach.to_error());
-        }
+    pub(crate) fn with_options(&self, options: Options) -> Self {
+        Self { options: Arc::new(options), ..self.clone() }
+    }
 
-        let mut lanes = Vec::new();
-        for (index, source) in sources.iter().enumerate() {
-            lanes.extend(source.streams.iter().map(|stream| Lane {
-                stream: stream.clone(),
-                source: index,
-                shift: shifts[index],
-            }));
-        }
-        // babeltrace2's order: traces with a UUID first, by UUID and then by name. Sources order their own streams.
-        lanes.sort_by_key(|lane| {
-            let trace = &sources[lane.source].info;
-            (trace.uuid.is_none(), trace.uuid, &trace.name)
-        });
-        let opened =
-            Opened { options: options.clone(), paths: paths.to_vec(), catalog, sources, lanes, notes, unpacked };
-        Ok(Self { opened: Arc::new(opened), criteria: Arc::default() })
+    pub(crate) fn with_criteria(&self, criteria: Criteria) -> Self {
+        Self { criteria: Arc::new(criteria), ..self.clone() }
+    }
+
+    /// For a preliminary reading, whose notes the job proper will report.
+    pub(crate) fn quiet(&self) -> Self {
+        self.with_options(self.options.quiet())
+    }
+
+    /// With nothing left out.
+    pub(crate) fn whole(&self) -> Self {
+        self.with_criteria(Criteria::default())
+    }
+
+    /// All events of these streams alone.
+    pub(crate) fn only_streams(&self, streams: impl Iterator<Item = StreamId>) -> Self {
+        let parts = Some(streams.map(|stream| (stream, Position::WHOLE)).collect());
+        self.with_criteria(Criteria { parts, ..Criteria::default() })
     }
 }
 
 impl Opened {
-    /// For each source, what is added to its times.
-    pub fn shifts(&self) -> Vec<Nanos> {
-        let mut shifts = vec![0; self.sources.len()];
-        for lane in &self.lanes {
-            shifts[lane.source] = lane.shift;
+    pub fn new(catalog: Arc<Catalog>, sources: Vec<Source>, shifts: Vec<Nanos>) -> Self {
+        let mut streams = Vec::new();
+        for ((source, &shift), index) in sources.iter().zip(&shifts).zip(0..) {
+            for reader in &source.streams {
+                let id = StreamId(streams.len() as u32);
+                streams.push(OpenStream { id, source: SourceId(index), shift, reader: reader.clone() });
+            }
         }
-        shifts
+        // babeltrace2's order: traces with a UUID first, by UUID and then by name. Sources order their own streams.
+        let mut merge_order: Vec<_> = streams.iter().map(|stream| stream.id).collect();
+        merge_order.sort_by_key(|id| {
+            let trace = &sources[streams[id.index()].source.index()].info;
+            (trace.uuid.is_none(), trace.uuid, &trace.name)
+        });
+        let unpacked = Unpacked::default();
+        Self { paths: Vec::new(), catalog, sources, shifts, streams, merge_order, notes: Vec::new(), unpacked }
+    }
+
+    pub fn stream(&self, id: StreamId) -> &OpenStream {
+        &self.streams[id.index()]
+    }
+
+    pub fn source(&self, id: SourceId) -> &Source {
+        &self.sources[id.index()]
+    }
+
+    /// The classes that a source's metadata declares.
+    pub fn declared<'a>(&'a self, source: &'a Source) -> impl Iterator<Item = &'a EventClass> {
+        source.classes.iter().flatten().map(|&id| self.catalog.get(id))
+    }
+
+    pub fn material(&self) -> Material<'_> {
+        Material { catalog: &self.catalog, sources: self.sources.iter().zip(self.shifts.iter().copied()).collect() }
+    }
+
+    /// By [`StreamId`], a name that no other stream has.
+    pub fn distinct_stream_names(&self) -> Vec<String> {
+        let mut bearers: HashMap<&str, usize> = HashMap::default();
+        for stream in &self.streams {
+            *bearers.entry(&stream.info().name).or_default() += 1;
+        }
+        let mut given: HashMap<String, usize> = HashMap::default();
+        let mut names = Vec::new();
+        for stream in self.streams.iter().map(OpenStream::info) {
+            let mut name = stream.name.clone();
+            if bearers[name.as_str()] > 1 {
+                name = format!("{name} ({})", self.unpacked.shown(&stream.trace.path).display());
+            }
+            // Even one trace can repeat a name, as an XRay log does where two processes have the same thread id.
+            let count = given.entry(name.clone()).or_default();
+            *count += 1;
+            if *count > 1 {
+                name = format!("{name} #{count}");
+            }
+            names.push(name);
+        }
+        names
+    }
+}
+
+impl OpenStream {
+    pub fn info(&self) -> &Arc<StreamInfo> {
+        self.reader.info()
     }
 }
 
@@ -156,23 +150,4 @@ impl std::fmt::Debug for Trace {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Trace").field(&self.opened.paths).finish()
     }
-}
-
-fn incomparable_times(sources: &[Source]) -> Option<Note> {
-    let mut clocks =
-        sources.iter().filter_map(|source| Some((&source.info.path, source.streams.first()?.info().clock.as_ref())));
-    let (first_path, first) = clocks.next()?;
-    clocks.find_map(|(path, clock)| {
-        let (cause, advice) = match (first, clock) {
-            (None, None) => return None,
-            (Some(a), Some(b)) if a.shares_origin(b) => return None,
-            (Some(_), Some(_)) => (
-                "their clocks have no known common origin",
-                "They are merged as they are. Align them with --shift PATH=TIME, or say they agree with --clock-force-correlate.",
-            ),
-            _ => ("only one of them has a clock", "Events with no time come first."),
-        };
-        let reason = format!("its times cannot be compared with those of {}: {cause}", first_path.display());
-        Some(Note::warning(path, reason).advise(advice))
-    })
 }

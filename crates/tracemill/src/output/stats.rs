@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde_json::json;
 use tracemill_core::text::{grouped, seconds};
-use tracemill_core::{Batch, ClassId, Nanos, Record, Result, TimeRange};
+use tracemill_core::{Batch, ClassId, Nanos, Record, Result, StreamId, TimeRange};
 
 use crate::engine::scan::{Job, Needs};
 use crate::output::text_table;
@@ -37,8 +37,7 @@ pub(crate) struct Histogram {
 
 struct Tally {
     by_class: Vec<u64>,
-    /// By the address of the stream's description.
-    by_stream: HashMap<usize, u64>,
+    by_stream: HashMap<StreamId, u64>,
     stats: Stats,
 }
 
@@ -53,49 +52,27 @@ impl Trace {
         let mut all = Stats { names: BTreeMap::new(), streams: BTreeMap::new(), outcome: Outcome::default(), times };
         let empty = || Tally { by_class: Vec::new(), by_stream: HashMap::default(), stats: all.clone() };
         let (tallies, outcome) = job.fold(empty, Tally::add)?;
-        let stream_names = self.distinct_stream_names();
+        let stream_names = self.opened.distinct_stream_names();
         for Tally { by_class, by_stream, stats } in tallies {
             let classes = by_class.into_iter().enumerate().filter(|(_, count)| *count > 0);
             let classes = classes.map(|(id, count)| (self.opened.catalog.get(ClassId(id as u32)).name.clone(), count));
             classes.chain(stats.names).for_each(|(name, count)| *all.names.entry(name).or_default() += count);
             for (stream, count) in by_stream {
-                *all.streams.entry(stream_names[&stream].clone()).or_default() += count;
+                *all.streams.entry(stream_names[stream.index()].clone()).or_default() += count;
             }
-            stats.times.range.into_iter().for_each(|range| all.times.cover(range));
+            if let Some(range) = stats.times.range {
+                all.times.cover(range);
+            }
             stats.times.intervals().for_each(|(start, count)| all.times.count(start, count));
         }
         Ok(Stats { outcome, ..all })
-    }
-
-    /// A name that no other stream has, by the address of each stream's description.
-    fn distinct_stream_names(&self) -> HashMap<usize, String> {
-        let streams = || self.opened.sources.iter().flat_map(|source| &source.streams).map(|stream| stream.info());
-        let mut bearers: HashMap<&str, usize> = HashMap::default();
-        for stream in streams() {
-            *bearers.entry(&stream.name).or_default() += 1;
-        }
-        let mut given: HashMap<String, usize> = HashMap::default();
-        let mut names = HashMap::default();
-        for stream in streams() {
-            let mut name = stream.name.clone();
-            if bearers[name.as_str()] > 1 {
-                name = format!("{name} ({})", self.opened.unpacked.shown(&stream.trace.path).display());
-            }
-            // Even one trace can repeat a name, as an XRay log does where two processes have the same thread id.
-            let count = given.entry(name.clone()).or_default();
-            *count += 1;
-            if *count > 1 {
-                name = format!("{name} #{count}");
-            }
-            names.insert(Arc::as_ptr(stream).addr(), name);
-        }
-        names
     }
 }
 
 impl Tally {
     fn add(&mut self, batch: &Batch, records: &[Record]) -> Result<()> {
-        let (mut extremes, mut rest) = ((u64::MAX, 0), records);
+        let mut extremes = (u64::MAX, 0);
+        let mut rest = records;
         while let [record, later @ ..] = count_known(&mut self.by_class, rest, &mut extremes) {
             if record.class.is_transient() {
                 *self.stats.names.entry(batch.event(record).name().into()).or_default() += 1;
@@ -106,7 +83,7 @@ impl Tally {
             rest = later;
         }
         let (least, most) = extremes;
-        *self.by_stream.entry(Arc::as_ptr(&batch.stream).addr()).or_default() += records.len() as u64;
+        *self.by_stream.entry(batch.stream_id).or_default() += records.len() as u64;
         if batch.stream.clock.is_some() && !records.is_empty() {
             let times = &mut self.stats.times;
             times.cover(TimeRange { begin: batch.base + Nanos::from(least), end: batch.base + Nanos::from(most) });
@@ -130,7 +107,8 @@ impl Tally {
 fn count_known<'a>(counts: &mut [u64], records: &'a [Record], extremes: &mut (u64, u64)) -> &'a [Record] {
     let (mut least, mut most) = *extremes;
     let unknown = records.iter().position(|record| {
-        (least, most) = (least.min(record.nanos), most.max(record.nanos));
+        least = least.min(record.nanos);
+        most = most.max(record.nanos);
         counts.get_mut(record.class.0 as usize).map(|count| *count += 1).is_none()
     });
     *extremes = (least, most);
@@ -181,8 +159,10 @@ impl Stats {
                 .times
                 .intervals()
                 .map(|(start, count)| json!({"ts": text_table::json_time(start), "events": count}));
-            (all["begin"], all["end"]) = (text_table::json_time(begin), text_table::json_time(end));
-            (all["interval"], all["times"]) = (text_table::json_time(self.times.width), times.collect());
+            all["begin"] = text_table::json_time(begin);
+            all["end"] = text_table::json_time(end);
+            all["interval"] = text_table::json_time(self.times.width);
+            all["times"] = times.collect();
         }
         text_table::json_text(&all)
     }

@@ -7,14 +7,38 @@ use tracemill_core::text::printable;
 
 /// Writes rows in columns. The last column is text, and the others are aligned on the right.
 pub fn write(f: &mut Formatter<'_>, indent: &str, rows: &[Vec<String>]) -> fmt::Result {
-    let columns = rows.first().map_or(0, Vec::len);
-    let widths: Vec<_> =
-        (0..columns).map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)).collect();
-    for (text, numbers) in rows.iter().filter_map(|row| row.split_last()) {
+    write_twice_made(f, indent, || rows.iter())
+}
+
+/// The same for rows that are too many to hold, and are made once to be measured and once to be written.
+pub fn write_twice_made<R: AsRef<[String]>, I: Iterator<Item = R>>(
+    f: &mut Formatter<'_>,
+    indent: &str,
+    rows: impl Fn() -> I,
+) -> fmt::Result {
+    let mut widths = Vec::new();
+    for row in rows() {
+        widths.resize(row.as_ref().len(), 0);
+        for (width, cell) in widths.iter_mut().zip(row.as_ref()) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    for row in rows() {
+        let Some((text, numbers)) = row.as_ref().split_last() else { continue };
         let numbers: String = numbers.iter().zip(&widths).map(|(cell, width)| format!("{cell:>width$}  ")).collect();
         writeln!(f, "{}", format!("{indent}{numbers}{}", printable(text)).trim_end())?;
     }
     Ok(())
+}
+
+/// Writes a JSON list as [`json_text`] would, an item at a time.
+pub fn write_json_list(f: &mut Formatter<'_>, items: impl Iterator<Item = serde_json::Value>) -> fmt::Result {
+    let mut before = "[";
+    for item in items {
+        write!(f, "{before}\n  {}", json_text(&item).replace('\n', "\n  "))?;
+        before = ",";
+    }
+    f.write_str(if before == "[" { "[]" } else { "\n]" })
 }
 
 /// A duration to about three digits, such as `12.3 ms`.

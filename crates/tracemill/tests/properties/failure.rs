@@ -76,7 +76,7 @@ fn any_job(rng: &mut Rng, trace: &Trace, generated: &Generated) -> Result<Outcom
         2 => trace.print(&PrintOptions::default(), io::sink()),
         3 => iterate(trace, generated),
         4 => {
-            let mut reader = Tables::new(trace)?.reader(&["events".into()], &SpanOptions::default(), None)?;
+            let mut reader = Tables::new(trace)?.reader(&["events".into()], &SpanOptions::default(), None, None)?;
             while reader.next_batch()?.is_some() {}
             Ok(reader.outcome().clone())
         }

@@ -8,7 +8,10 @@ mod damage;
 mod failure;
 mod generate;
 mod observe;
+#[path = "../../src/analysis/scenario.rs"]
+mod scenario;
 mod selection;
+mod spans;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

@@ -66,7 +66,8 @@ pub fn by_json_lines(trace: &Trace) -> (Vec<Fact>, Outcome) {
 }
 
 pub fn by_arrow(trace: &Trace) -> (Vec<Fact>, Outcome) {
-    let mut reader = Tables::new(trace).unwrap().reader(&["events".into()], &SpanOptions::default(), None).unwrap();
+    let mut reader =
+        Tables::new(trace).unwrap().reader(&["events".into()], &SpanOptions::default(), None, None).unwrap();
     let mut facts = Vec::new();
     while let Some((_, batch)) = reader.next_batch().unwrap() {
         let texts = |name| batch.column_by_name(name).unwrap().as_string::<i32>().iter();

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use tracemill_core::{
-    Catalog, ClassId, Clock, EventClass, Kind, Lane, Layout, Member, Pairing, Scale, SpanName, TraceInfo, Type,
-};
+use tracemill_core::{Catalog, ClassId, Clock, EventClass, Form, Kind, Layout, Member, Scale, Scope, TraceInfo, Type};
 
 use crate::compile::links::Linked;
 use crate::compile::load::Load;
@@ -131,12 +129,10 @@ impl StreamPlan {
                 Some(_) => (None, None),
             };
             let layout = Arc::new(Layout::new([shared.clone(), common.clone(), context, payload]));
-            let kind = event.model_uri.as_deref().and_then(|uri| uri.strip_prefix(KIND_URI)).unwrap_or_default();
-            let (kind, span) =
-                kind.split_once('/').map_or((kind, None), |(kind, span)| (kind, Some(SpanName::Fixed(span.into()))));
+            let uri = event.model_uri.as_deref().or_else(|| kind_label(&layout));
+            let uri = uri.and_then(|uri| uri.strip_prefix(KIND_URI)).unwrap_or_default();
+            let (kind, span) = uri.split_once('/').map_or((uri, None), |(kind, span)| (kind, Some(span.into())));
             let kind = [Kind::Begin, Kind::End, Kind::Span].into_iter().find(|known| known.as_str() == kind);
-            let pairing = span
-                .map(|span| if kind == Some(Kind::Begin) { Pairing::Open } else { Pairing::Close }(Lane::Thread, span));
             let class = EventClass::new(
                 info,
                 event.name.as_deref().unwrap_or("<unknown>"),
@@ -147,7 +143,7 @@ impl StreamPlan {
                 group: stream.id,
                 log_level: event.log_level,
                 model_uri: event.model_uri.clone(),
-                pairing,
+                span,
                 ..class
             })
         });
@@ -298,4 +294,13 @@ impl FastHeader {
             _ => None,
         }
     }
+}
+
+/// Proposal 1.6 has no model URI, so there the one that tells a class's kind is an unused label of its `kind` member.
+fn kind_label(layout: &Layout) -> Option<&str> {
+    let Type::Int(int) = &layout.members(Scope::Payload).iter().find(|member| member.name == "kind")?.ty else {
+        return None;
+    };
+    let Form::Enum(labels) = &int.form else { return None };
+    labels.iter().map(|label| label.name.as_str()).find(|name| name.starts_with(KIND_URI))
 }

@@ -217,7 +217,7 @@ impl Register {
 
 impl Dialect {
     /// The name that `convert --to` has for it.
-    pub fn name(self) -> &'static str {
+    pub const fn name(self) -> &'static str {
         ["ctf1", "ctf2", "ctf2-prop", "ctf-1.6"][self as usize]
     }
 

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use tracemill_core::text::counted;
-use tracemill_core::{Counters, Note, Scan, TimeRange};
+use tracemill_core::{Counters, Note, Position, Scan, TimeRange};
 
 use crate::compile::schema::Schema;
 use crate::metadata::model::Dialect;
-use crate::read::marks::counters_key;
+use crate::read::cursors::counters_key;
 use crate::read::packet::{Item, Packet};
 use crate::read::shares::StreamFile;
 use crate::read::walk::Walker;
@@ -23,9 +23,21 @@ pub struct Chain {
     files: Vec<File>,
     /// The files, by the time of their next packet.
     queue: BinaryHeap<Reverse<(u64, usize)>>,
+    /// A packet with the notes around it, or one item of another sort.
     ready: VecDeque<Item>,
+    /// Of the packet in `ready`, until the first of those items is taken.
+    ready_position: Option<Position>,
+    stage: Stage,
     /// The last packet, by stream class and stream id. There are several only in a growing file that mixes streams.
     last: HashMap<(usize, Option<u64>), Packet>,
+}
+
+/// Where the chain is, beside the scan's part. Headers before the part are read too, for the loss that they count.
+#[derive(PartialEq)]
+enum Stage {
+    Before,
+    Within,
+    After,
 }
 
 struct File {
@@ -53,11 +65,57 @@ impl Chain {
             files: files.iter().map(|share| File { share: share.clone(), walker: None }).collect(),
             queue: files.iter().enumerate().map(|(index, file)| Reverse((file.begin, index))).collect(),
             ready: VecDeque::new(),
+            ready_position: None,
+            stage: if scan.part.start == Position::START { Stage::Within } else { Stage::Before },
             last: HashMap::default(),
         }
     }
 
-    fn next_of_any_file(&mut self) -> Option<Item> {
+    /// The position of the next item, if a scan can start there.
+    pub fn position(&mut self) -> Option<Position> {
+        self.fill();
+        self.ready_position
+    }
+
+    /// Whether the next item belongs with the last packet.
+    pub fn is_within_packet(&self) -> bool {
+        !self.ready.is_empty() && self.ready_position.is_none()
+    }
+
+    fn fill(&mut self) {
+        while self.ready.is_empty() && self.stage != Stage::After {
+            let Some((file, item)) = self.next_of_any_file() else {
+                if std::mem::replace(&mut self.stage, Stage::After) == Stage::Before {
+                    self.ready.extend(
+                        self.files.first().map(|file| Item::Note(Note::lost_position(file.share.input.path()))),
+                    );
+                }
+                return;
+            };
+            if let Item::Packet(packet) = item {
+                // Files count from 1, since the first byte of the first may not be the start of the stream.
+                let position = Position { file: file as u32 + 1, ..Position::at(packet.offset) };
+                if position == self.scan.part.end {
+                    self.stage = Stage::After;
+                    return;
+                }
+                if position == self.scan.part.start {
+                    self.stage = Stage::Within;
+                }
+                self.admit(packet);
+                self.ready_position = Some(position);
+            } else {
+                self.ready.push_back(item);
+            }
+            if self.stage == Stage::Before || self.ready.is_empty() {
+                self.ready.clear();
+                self.ready_position = None;
+            }
+        }
+    }
+
+    /// With the index of its file.
+    fn next_of_any_file(&mut self) -> Option<(usize, Item)> {
         loop {
             let Reverse((time, index)) = self.queue.pop()?;
             let File { share, walker: place } = &mut self.files[index];
@@ -69,8 +127,8 @@ impl Chain {
                 Some(Item::Note(_) | Item::Headless(_)) => self.queue.push(Reverse((time, index))),
                 None => *place = None,
             }
-            if item.is_some() {
-                return item;
+            if let Some(item) = item {
+                return Some((index, item));
             }
         }
     }
@@ -88,7 +146,7 @@ impl Chain {
         }
 
         let plan = &self.schema.streams[packet.stream];
-        let earlier_scan = || self.scan.marks.as_ref()?.counters(counters_key(self.identity, &packet));
+        let earlier_scan = || self.scan.reached.as_ref()?.counters(counters_key(self.identity, &packet));
         let loss = Loss::before(&packet, last.as_ref().map(Packet::counters).or_else(earlier_scan), &self.schema);
         if loss.events > 0 || loss.packets > 0 {
             let time = packet.begin.filter(|_| plan.has_independent_packets()).map(|begin| plan.scale.time(begin));
@@ -111,7 +169,9 @@ impl Chain {
             }
         }
         self.ready.extend(notes.into_iter().map(|note| Item::Note(note.at(packet.offset))));
+        let loss_end = (loss.events > 0 || loss.earlier_events > 0).then(|| Note::loss_end(path));
         self.ready.push_back(Item::Packet(packet));
+        self.ready.extend(loss_end.map(Item::Note));
     }
 
     fn may_be_in_range(&self, packet: &Packet) -> bool {
@@ -132,12 +192,8 @@ impl Iterator for Chain {
     type Item = Item;
 
     fn next(&mut self) -> Option<Item> {
-        while self.ready.is_empty() {
-            match self.next_of_any_file()? {
-                Item::Packet(packet) => self.admit(packet),
-                other => return Some(other),
-            }
-        }
+        self.fill();
+        self.ready_position = None;
         self.ready.pop_front()
     }
 }
@@ -176,6 +232,8 @@ fn is_copy(last: &Packet, packet: &Packet) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use tracemill_core::NoteKind;
+
     use crate::sample::{Head, Sample, packet_of, with_packets};
 
     /// The lost events and packets, and the count of other notes, for packets with these numbers and counters.
@@ -184,7 +242,7 @@ mod tests {
             |(&(number, discarded), time)| packet_of(64, Head { number, discarded, ..Head::default() }, &[time]);
         let bytes: Vec<u8> = packets.iter().zip(100..).flat_map(packet).collect();
         let notes = Sample::new(&with_packets(64), &bytes).read().notes;
-        let others = notes.iter().filter(|note| note.lost_events + note.lost_packets == 0).count();
+        let others = notes.iter().filter(|note| !note.is_gap()).count();
         (notes.iter().map(|note| note.lost_events).sum(), notes.iter().map(|note| note.lost_packets).sum(), others)
     }
 
@@ -197,6 +255,16 @@ mod tests {
     fn loss_before_a_snapshot_is_named_and_not_counted() {
         assert_eq!(loss(&[(7, 3), (8, 4)]), (1, 0, 1));
         assert_eq!(loss(&[(7, 0), (8, 0)]), (0, 0, 0));
+    }
+
+    #[test]
+    fn a_packet_that_counts_lost_events_has_a_gap_at_each_edge() {
+        let packet = |number, discarded| {
+            packet_of(64, Head { number, discarded, ..Head::default() }, &[100 + u64::from(number)])
+        };
+        let bytes = [packet(0, 0), packet(1, 2), packet(4, 2)].concat();
+        let kinds: Vec<_> = Sample::new(&with_packets(64), &bytes).read().notes.iter().map(|note| note.kind).collect();
+        assert_eq!(kinds, [NoteKind::Loss, NoteKind::LossEnd, NoteKind::Loss]);
     }
 
     #[test]

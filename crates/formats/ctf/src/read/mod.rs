@@ -3,11 +3,11 @@
 //! `trace` opens the folder. `walk` finds a file's packets, from each one's head (`packet`) and LTTng's `index`, and
 //! `shares` tells whose they are. `chain` joins a stream's files, `stream` cuts segments, and `reader` decodes a
 //! segment, with `salvage` to judge what looks wrong in the `open_packet`. `packed` undoes compression and encryption,
-//! and `marks` keep the place in a trace that grows.
+//! and `cursors` keep the place in a trace that grows.
 
 mod chain;
+mod cursors;
 mod index;
-mod marks;
 mod open_packet;
 mod packed;
 mod packet;

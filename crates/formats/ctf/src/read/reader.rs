@@ -4,13 +4,13 @@ use std::io;
 use std::iter::Peekable;
 use std::sync::Arc;
 
-use tracemill_core::{Batch, Input, MAX_EVENT_BYTES, Mark, Note, NoteKind, Scan, Segment};
+use tracemill_core::{Batch, Input, MAX_EVENT_BYTES, Note, NoteKind, Position, Scan, Segment};
 
 use crate::compile::schema::Schema;
 use crate::decode::decoder::{Decoder, Stop};
 use crate::decode::machine::{BATCH_SLOTS, Discard, Fault, Machine, State, extend};
 use crate::metadata::model::{Dialect, Register};
-use crate::read::marks::{EVENT_MARK, PACKET_MARK, counters_key};
+use crate::read::cursors::{EVENT_CURSOR, PACKET_CURSOR, counters_key};
 use crate::read::open_packet::{Findings, Open};
 use crate::read::packed;
 use crate::read::packet::{Headless, Item, Packet, run_head};
@@ -132,10 +132,10 @@ impl Reader {
     }
 
     fn open_packet(&mut self, packet: Packet, batch: &mut Batch) {
-        if let Some(marks) = &self.scan.marks {
-            marks.set_counters(counters_key(self.identity, &packet), packet.counters());
+        if let Some(reached) = &self.scan.reached {
+            reached.set_counters(counters_key(self.identity, &packet), packet.counters());
             if !self.has_begun {
-                self.state.clock = self.scan.mark(&packet.input, PACKET_MARK).clock;
+                self.state.clock = self.scan.resume_from(&packet.input, PACKET_CURSOR).clock;
             }
         }
         self.has_begun = true;
@@ -203,16 +203,16 @@ impl Reader {
     }
 
     fn mark_next_packet(&self, packet: &Packet) {
-        let next = Mark { position: packet.offset + packet.size, bit: 0, clock: self.state.clock };
-        self.scan.set_mark(&packet.input, PACKET_MARK, next);
+        let next = Position { clock: self.state.clock, ..Position::at(packet.offset + packet.size) };
+        self.scan.reach(&packet.input, PACKET_CURSOR, next);
     }
 
     /// An unpacked packet's events have no place in the file, so none of them is marked.
     fn mark_event(&self, open: &Open) {
         if open.packed.is_none() && open.head.is_some() {
             let State { position, clock, .. } = self.state;
-            let mark = Mark { position: open.offset(position), bit: (position % 8) as u8, clock };
-            self.scan.set_mark(&open.packet.input, EVENT_MARK, mark);
+            let place = Position { file: 0, offset: open.offset(position), bit: (position % 8) as u8, clock };
+            self.scan.reach(&open.packet.input, EVENT_CURSOR, place);
         }
     }
 
@@ -339,8 +339,8 @@ impl Reader {
 
     /// A tracer may write an event a moment before it declares its class.
     fn waits_for_metadata(&self, open: &Open) -> bool {
-        let Some(marks) = self.scan.marks.as_ref().filter(|_| open.packed.is_none()) else { return false };
-        marks.may_wait(&open.packet.input, open.offset(self.state.position))
+        let Some(reached) = self.scan.reached.as_ref().filter(|_| open.packed.is_none()) else { return false };
+        reached.may_wait(&open.packet.input, open.offset(self.state.position))
     }
 
     /// Has the batch hold the packet's next bytes; `None` if it holds others already.
@@ -397,11 +397,11 @@ impl Reader {
             self.state.position = 0;
         }
         if self.scan.is_growing() && open.packed.is_none() {
-            let mark = self.scan.mark(&open.packet.input, EVENT_MARK);
-            let marked = 8 * mark.position.saturating_sub(open.packet.offset) + u64::from(mark.bit);
-            if mark.position >= open.packet.offset && marked > self.state.position {
+            let place = self.scan.resume_from(&open.packet.input, EVENT_CURSOR);
+            let marked = 8 * place.offset.saturating_sub(open.packet.offset) + u64::from(place.bit);
+            if place.offset >= open.packet.offset && marked > self.state.position {
                 self.state.position = marked;
-                self.resume_at(mark.clock, open);
+                self.resume_at(place.clock, open);
             }
         }
     }

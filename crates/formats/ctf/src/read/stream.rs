@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tracemill_core::{Scan, Segment, Segments, Stream, StreamInfo, TimeRange};
+use tracemill_core::{Scan, Segment, Segments, Started, Stream, StreamInfo, TimeRange};
 
 use crate::compile::schema::Schema;
 use crate::decode::cache::DecoderCache;
@@ -42,10 +42,13 @@ impl Stream for DataStream {
             return Box::new(std::iter::once(Box::new(reader) as Box<dyn Segment>));
         }
         Box::new(std::iter::from_fn(move || {
+            let start = items.position();
             let mut taken = Vec::new();
             let mut bytes = 0;
             let mut end = 0;
-            while bytes < SEGMENT_WINDOWS * scan.window as u64 && taken.len() <= scan.window / 64 {
+            while (bytes < SEGMENT_WINDOWS * scan.window as u64 && taken.len() <= scan.window / 64)
+                || items.is_within_packet()
+            {
                 let Some(item) = items.next() else { break };
                 if let Some(packet) = item.bytes() {
                     bytes += packet.present * if packet.packed { 8 } else { 1 };
@@ -58,7 +61,7 @@ impl Stream for DataStream {
             }
             let reader =
                 Reader::new(&self.schema, self.identity, decoders.clone(), &scan, Box::new(taken.into_iter()), end);
-            Some(Box::new(reader) as Box<dyn Segment>)
+            Some(Box::new(Started { start, segment: reader }) as Box<dyn Segment>)
         }))
     }
 

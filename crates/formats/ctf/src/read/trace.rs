@@ -8,9 +8,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 use tracemill_core::text::is_text;
-use tracemill_core::{
-    ByteOrder, Error, Format, Found, Input, Note, Opening, Result, Source, Stream, StreamInfo, TraceInfo,
-};
+use tracemill_core::{ByteOrder, Error, Found, Input, Note, Opening, Result, Source, Stream, StreamInfo, TraceInfo};
 
 use crate::codec::Failure;
 use crate::compile::links::Linked;
@@ -31,8 +29,12 @@ const STRAY_EXTENSIONS: &[&str] = &[
     "tsdl", "txt", "xml", "xray", "xz", "yaml", "yml", "zip", "zst",
 ];
 
-/// The Common Trace Format, in any dialect.
-pub struct Ctf;
+#[derive(Default)]
+pub struct ReadSettings {
+    /// The metadata of bare stream files.
+    pub metadata: Option<PathBuf>,
+    pub key: Option<[u8; 32]>,
+}
 
 /// Folders that are parts of one trace, as after a session's rotation, under the metadata that covers them all.
 struct Parts<'a> {
@@ -51,62 +53,53 @@ struct StreamKey {
     apart: u64,
 }
 
-impl Format for Ctf {
-    fn looks_like(&self) -> &'static str {
-        "a CTF folder with a `metadata` file"
-    }
-
-    fn claims_folder(&self, path: &Path, names: &[PathBuf]) -> bool {
-        names.iter().any(|name| name == Path::new("metadata")) && path.join("metadata").is_file()
-    }
-
-    fn misses(&self, head: &[u8]) -> Option<&'static str> {
-        order_of_magic(head).map(|_| "its `metadata` file")
-    }
-
-    fn open(&self, found: &[Found], opening: &mut Opening) {
-        let mut traces: Vec<Parts<'_>> = Vec::new();
-        // The places in `traces` of those with each UUID.
-        let mut namesakes: HashMap<_, Vec<usize>> = HashMap::default();
-        for found in found {
-            let path = opening.metadata.clone().unwrap_or_else(|| found.path.join("metadata"));
-            let linked = match metadata_file::read(&path, || order_of_streams(&found.path), &mut opening.notes) {
-                Ok(linked) => linked,
-                Err(error) => {
-                    opening.failures.push((path, error));
-                    continue;
-                }
-            };
-            let (class, given) = (linked.class(), opening.metadata.is_some());
-            let namesakes = namesakes.entry(class.uuid).or_default();
-            let belongs = |&place: &usize| {
-                let other = traces[place].linked.class();
-                given || other.includes(class) || class.includes(other)
-            };
-            match namesakes.iter().copied().find(belongs).map(|place| &mut traces[place]) {
-                Some(parts) => {
-                    parts.found.push(found);
-                    if !parts.linked.class().includes(class) {
-                        (parts.linked, parts.metadata) = (linked, path);
-                    }
-                }
-                None => {
-                    if given || class.uuid.is_some() {
-                        namesakes.push(traces.len());
-                    }
-                    traces.push(Parts { linked, metadata: path, found: vec![found] });
+/// Opens the folders and files that were claimed.
+pub fn open_all(found: &[Found], settings: &ReadSettings, opening: &mut Opening) {
+    let mut traces: Vec<Parts<'_>> = Vec::new();
+    // The places in `traces` of those with each UUID.
+    let mut namesakes: HashMap<_, Vec<usize>> = HashMap::default();
+    for found in found {
+        let path = settings.metadata.clone().unwrap_or_else(|| found.path.join("metadata"));
+        let linked = match metadata_file::read(&path, || order_of_streams(&found.path), &mut opening.notes) {
+            Ok(linked) => linked,
+            Err(error) => {
+                opening.failures.push((path, error));
+                continue;
+            }
+        };
+        let (class, given) = (linked.class(), settings.metadata.is_some());
+        let namesakes = namesakes.entry(class.uuid).or_default();
+        let belongs = |&place: &usize| {
+            let other = traces[place].linked.class();
+            given || other.includes(class) || class.includes(other)
+        };
+        match namesakes.iter().copied().find(belongs).map(|place| &mut traces[place]) {
+            Some(parts) => {
+                parts.found.push(found);
+                if !parts.linked.class().includes(class) {
+                    (parts.linked, parts.metadata) = (linked, path);
                 }
             }
+            None => {
+                if given || class.uuid.is_some() {
+                    namesakes.push(traces.len());
+                }
+                traces.push(Parts { linked, metadata: path, found: vec![found] });
+            }
         }
-        for parts in traces {
-            let path = parts.found[0].path.clone();
-            let opened = open(parts, opening);
-            opening.add(&path, opened);
-        }
+    }
+    for parts in traces {
+        let path = parts.found[0].path.clone();
+        let opened = open(parts, settings, opening);
+        opening.add(&path, opened);
     }
 }
 
-fn open(Parts { linked, metadata, found }: Parts<'_>, opening: &mut Opening) -> Result<Source> {
+fn open(
+    Parts { linked, metadata, found }: Parts<'_>,
+    settings: &ReadSettings,
+    opening: &mut Opening,
+) -> Result<Source> {
     let class = linked.class();
     let mut info = TraceInfo {
         path: found[0].path.clone(),
@@ -120,7 +113,7 @@ fn open(Parts { linked, metadata, found }: Parts<'_>, opening: &mut Opening) -> 
     let relative = found[0].relative.to_string_lossy();
     info.name = [info.env_text("hostname").unwrap_or(""), &relative].join("/").trim_matches('/').into();
     let info = Arc::new(info);
-    let schema = Arc::new(Schema::new(linked, &info, &opening.catalog, opening.key));
+    let schema = Arc::new(Schema::new(linked, &info, &opening.catalog, settings.key));
     for event in schema.linked.class().streams.iter().flat_map(|stream| &stream.events) {
         if let Some(why) = event.unknown() {
             let reason = format!("events of id {} cannot be decoded: {why}", event.id);
@@ -130,7 +123,7 @@ fn open(Parts { linked, metadata, found }: Parts<'_>, opening: &mut Opening) -> 
 
     let mut streams: BTreeMap<StreamKey, Vec<(String, Share)>> = BTreeMap::new();
     let mut place = 0;
-    for (name, input) in stream_files(&found, &schema, opening)? {
+    for (name, input) in stream_files(&found, &schema, settings, opening)? {
         for share in shares(&schema, &input, opening) {
             let first = share.first.as_ref();
             let id = first.and_then(|packet| packet.stream_id);
@@ -176,7 +169,7 @@ fn open(Parts { linked, metadata, found }: Parts<'_>, opening: &mut Opening) -> 
 }
 
 /// The byte order of the magic number that starts `head`, if one does.
-fn order_of_magic(head: &[u8]) -> Option<ByteOrder> {
+pub fn order_of_magic(head: &[u8]) -> Option<ByteOrder> {
     let is_magic = |order: &ByteOrder| head.len() >= 4 && order.read::<4>(head, 0) == u64::from(PACKET_MAGIC);
     [ByteOrder::Little, ByteOrder::Big].into_iter().find(is_magic)
 }
@@ -193,7 +186,12 @@ fn order_of_streams(path: &Path) -> Option<ByteOrder> {
 }
 
 /// The stream files of a trace's folders, each with a readable name.
-fn stream_files(found: &[&Found], schema: &Arc<Schema>, opening: &mut Opening) -> Result<Vec<(String, Arc<Input>)>> {
+fn stream_files(
+    found: &[&Found],
+    schema: &Arc<Schema>,
+    settings: &ReadSettings,
+    opening: &mut Opening,
+) -> Result<Vec<(String, Arc<Input>)>> {
     let mut files = Vec::new();
     for Found { path: folder, relative } in found {
         if folder.is_file() {
@@ -206,7 +204,7 @@ fn stream_files(found: &[&Found], schema: &Arc<Schema>, opening: &mut Opening) -
         names.sort();
         for name in names.iter().filter(|name| *name != "metadata" && !name.as_encoded_bytes().starts_with(b".")) {
             let path = folder.join(name);
-            if path.metadata().is_ok_and(|about| !about.is_file()) || opening.metadata.as_ref() == Some(&path) {
+            if path.metadata().is_ok_and(|about| !about.is_file()) || settings.metadata.as_ref() == Some(&path) {
                 continue;
             }
             match Input::open(&path).and_then(|input| Ok((is_stray(schema, &input)?, input))) {

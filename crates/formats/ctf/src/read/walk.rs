@@ -8,8 +8,8 @@ use tracemill_core::{ByteOrder, Input, Note, NoteKind, Scan, TimeRange};
 
 use crate::compile::schema::Schema;
 use crate::metadata::model::{PACKET_MAGIC, Register};
+use crate::read::cursors::PACKET_CURSOR;
 use crate::read::index::{self, Entry};
-use crate::read::marks::PACKET_MARK;
 use crate::read::packet::{HeadParser, Headless, Item, Packet, Refusal};
 
 /// The headers of packets smaller than this are read many at a time.
@@ -58,7 +58,7 @@ impl Walker {
         Self {
             parser: HeadParser::new(schema, input),
             scan: scan.clone(),
-            offset: scan.mark(input, PACKET_MARK).position,
+            offset: scan.resume_from(input, PACKET_CURSOR).offset,
             ahead: None,
             notes: VecDeque::new(),
             last_begin: 0,

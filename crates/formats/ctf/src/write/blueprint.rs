@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use tracemill_core::{Clock, EnvValue, EventClass, Kind, Layout, Scope, Type};
+use tracemill_core::{Clock, EnvValue, EventClass, Form, Int, Kind, Label, Layout, Scope, Type};
 
 use super::encode::Put;
 use super::lift::{Lifted, Lifter, enumeration, identifier};
@@ -108,6 +108,9 @@ impl Blueprint {
         };
         let common = root(scope(&mut lifter, layout, Scope::Common));
         let mut context = scope(&mut lifter, layout, Scope::Specific);
+        let span =
+            class.span_name().filter(|name| *name != class.name).map_or(String::new(), |name| format!("/{name}"));
+        let kind = (class.kind != Kind::Instant).then(|| format!("{KIND_URI}{}{span}", class.kind.as_str()));
         if class.trace.has_kinds {
             let kinds = [Kind::Instant, Kind::Begin, Kind::End, Kind::Span];
             let context = context.get_or_insert_default();
@@ -115,15 +118,15 @@ impl Blueprint {
             context.steps.push(Put::Constant(class.kind as u8));
         }
         let (context, payload, missing) = if dialect == Dialect::Early {
-            let (payload, missing) = early_payload(&mut lifter, layout, context);
+            let (mut payload, missing) = early_payload(&mut lifter, layout, context);
+            if let Some(uri) = &kind {
+                label_kind(&mut payload, uri);
+            }
             (None, root(Some(payload)), missing)
         } else {
             (root(context), root(scope(&mut lifter, layout, Scope::Payload)), Vec::new())
         };
 
-        let span =
-            class.span_name().filter(|name| *name != class.name).map_or(String::new(), |name| format!("/{name}"));
-        let kind = (class.kind != Kind::Instant).then(|| format!("{KIND_URI}{}{span}", class.kind.as_str()));
         let mut log_level = class.log_level;
         let mut model_uri = class.model_uri.clone().or(kind);
         if dialect == Dialect::Early {
@@ -243,6 +246,15 @@ fn scope<'m>(lifter: &mut Lifter<'_>, layout: &'m Layout, scope: Scope) -> Optio
     let mut lifted = Lifted::default();
     lifter.members(members, &mut lifted);
     Some(lifted)
+}
+
+/// Proposal 1.6 has no model URI, so the one that tells a class's kind becomes a label that no event has.
+fn label_kind(payload: &mut Lifted<'_>, uri: &str) {
+    let Some(part) = payload.parts.iter_mut().find(|part| part.name == "kind") else { return };
+    let Some(int @ Int { form: Form::Enum(labels), .. }) = part.field.int() else { return };
+    let others = labels.iter().filter(|label| label.name != uri).cloned();
+    let labels = others.chain([Label::single(uri, u8::MAX.into())]).collect();
+    part.field = Field::integer(Int { form: Form::Enum(labels), ..int.clone() });
 }
 
 /// Proposal 1.6 has no context for a class, so that joins the payload; and it flags null fields as missing.

@@ -29,8 +29,16 @@ pub struct Planned {
     pub count: AtomicU64,
 }
 
-/// Group, name, kind, layout and log level.
-type ClassKey = (u64, String, Kind, Arc<Layout>, Option<i64>);
+/// What tells the classes of the output apart.
+#[derive(PartialEq, Eq, Hash)]
+struct ClassKey {
+    group: u64,
+    name: String,
+    span: Option<String>,
+    kind: Kind,
+    layout: Arc<Layout>,
+    log_level: Option<i64>,
+}
 
 pub struct Trace {
     pub folder: PathBuf,
@@ -90,7 +98,14 @@ impl Classes {
             .entry(class.group)
             .or_insert_with(|| Group { id: trace.blueprint.add_stream(None), timing: Timing::None })
             .id;
-        let key = (class.group, class.name.clone(), class.kind, class.layout.clone(), class.log_level);
+        let key = ClassKey {
+            group: class.group,
+            name: class.name.clone(),
+            span: class.span.clone(),
+            kind: class.kind,
+            layout: class.layout.clone(),
+            log_level: class.log_level,
+        };
         let index = *trace.classes.entry(key).or_insert_with(|| {
             let plan = trace.blueprint.add_event(stream, class);
             self.plans.push(Planned { plan, name: class.name.clone(), group: class.group, count: 0.into() });

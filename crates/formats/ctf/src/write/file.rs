@@ -13,6 +13,8 @@ use crate::metadata::model::Dialect;
 
 /// Finished packets wait until they come to this many bytes.
 const WRITE_BYTES: usize = 4 << 10;
+/// A packet that counts loss may grow to this size.
+const LOSSY_PACKET_BYTES: usize = 16 << 20;
 /// Events of this many bytes are written apart from their packet's head, which is quicker than joining the two.
 const UNCOPIED_BYTES: usize = 128 << 10;
 
@@ -35,6 +37,8 @@ pub struct StreamFile {
     started: bool,
     /// What the next packet must show.
     lost: Lost,
+    /// The open packet ends once it has this many bytes of events.
+    room: usize,
 }
 
 #[derive(Default, PartialEq)]
@@ -62,6 +66,7 @@ impl StreamFile {
             finished: Vec::new(),
             started: false,
             lost: Lost::NOTHING,
+            room: 0,
         }
     }
 
@@ -85,7 +90,7 @@ impl StreamFile {
         }
         let is_new = !is_known && self.candidate.bytes != self.shared.bytes;
         let is_held = batch.held_until > record.nanos && std::ptr::eq(record, &batch.records[0]);
-        if self.events.bytes.len() >= packet_bytes
+        if self.events.bytes.len() >= self.room
             || is_new
             || self.lost != Lost::NOTHING
             || !self.started
@@ -97,6 +102,9 @@ impl StreamFile {
                 std::mem::swap(&mut self.shared, &mut self.candidate);
             }
             self.head.times = self.head.times.map(|_| (time, time));
+            // Events may be missing at either edge of a packet that counts loss, so it ends where the original does.
+            let keeps_edges = self.lost.events > 0 && settings.outlet.is_none();
+            self.room = if keeps_edges { LOSSY_PACKET_BYTES } else { packet_bytes };
             self.show_loss(blueprint, settings)?;
             // The copy's events then merge in the same order as the original's.
             let is_nanos = batch.stream.clock.as_ref().is_some_and(|clock| clock.scale().is_identity());
@@ -123,6 +131,10 @@ impl StreamFile {
         self.last = time;
         self.count += 1;
         Ok(())
+    }
+
+    pub fn end_loss(&mut self) {
+        self.room = 0;
     }
 
     pub fn lose(&mut self, events: u64, packets: u64) {
@@ -170,7 +182,7 @@ impl StreamFile {
     fn write_packet(&mut self, blueprint: &Blueprint, settings: &Settings) -> Result<()> {
         let last = if self.events.bytes.is_empty() { &self.shared } else { &self.events };
         let spare = 8 * last.bytes.len() as u64 - last.bits();
-        let failed = |failure| Error::file(&self.file.0, failure);
+        let failed = |failure: codec::Failure| Error::file(&self.file.0, failure.to_string());
         let content = &mut self.events.bytes;
         if settings.dialect == Dialect::Early {
             if (settings.compression.is_some() || settings.key.is_some() || settings.checksum.is_some())

@@ -13,10 +13,10 @@ mod settings;
 mod stream;
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Mutex, RwLock};
 
-use foldhash::{HashMap, HashSet};
-use tracemill_core::{Appender, Batch, Event, Material, Note, Omissions, Result, Sink, StreamInfo, StreamSink, held};
+use foldhash::HashSet;
+use tracemill_core::{Appender, Batch, Event, Material, Note, Omissions, Result, Sink, StreamId, StreamSink, held};
 
 pub use self::blueprint::{Blueprint, EventPlan, Head};
 use self::classes::{Classes, Planned, Trace};
@@ -30,9 +30,8 @@ const PACKET_BUDGET: usize = 16 << 20;
 pub struct Writer {
     settings: Settings,
     classes: RwLock<Classes>,
+    /// By [`StreamId`].
     streams: Vec<Mutex<Stream>>,
-    /// Indices of `streams`, by the address of the stream's description.
-    places: HashMap<usize, usize>,
     /// Whether all classes are known from the start, so that their ids do not depend on the order of events.
     is_declared: bool,
     omissions: Omissions,
@@ -44,7 +43,6 @@ impl Writer {
         let packet_bytes = settings.packet_bytes.unwrap_or((PACKET_BUDGET / count.max(1)).clamp(4 << 10, 256 << 10));
         let mut classes = Classes::default();
         let mut streams = Vec::new();
-        let mut places = HashMap::default();
         let mut folders = HashSet::default();
         let is_one_of_many = material.sources.len() > 1;
         for (index, &(source, shift)) in material.sources.iter().enumerate() {
@@ -57,7 +55,6 @@ impl Writer {
                 let is_path = info.trace.format.starts_with("ctf");
                 let name = if is_path { info.name.rsplit('/').next().unwrap_or_default() } else { &info.name };
                 let path = trace.folder.join(unique(&mut names, name));
-                places.insert(Arc::as_ptr(info).addr(), streams.len());
                 streams.push(Mutex::new(Stream::new(path, index, id, trace.groups[&info.group], packet_bytes)));
             }
             classes.traces.push(trace);
@@ -73,19 +70,14 @@ impl Writer {
             omissions.add_environments(material, "");
         }
         let is_declared = material.sources.iter().all(|(source, _)| source.classes.is_some());
-        Self { settings, classes: classes.into(), streams, places, is_declared, omissions }
-    }
-
-    fn place(&self, stream: &Arc<StreamInfo>) -> Option<usize> {
-        self.places.get(&Arc::as_ptr(stream).addr()).copied()
+        Self { settings, classes: classes.into(), streams, is_declared, omissions }
     }
 }
 
 impl Sink for Writer {
     fn event(&mut self, event: Event<'_>) -> Result<()> {
-        let Some(place) = self.place(&event.batch().stream) else { return Ok(()) };
         let id = event.record().class;
-        let stream = held(self.streams[place].get_mut());
+        let stream = held(self.streams[event.batch().stream_id.index()].get_mut());
         let classes = held(self.classes.get_mut());
         let plan = classes.known(id).unwrap_or_else(|| classes.plan(stream.trace, id, event.class()));
         stream.event(event, plan, classes, &self.settings)
@@ -96,11 +88,13 @@ impl Sink for Writer {
         (self.is_declared && self.settings.outlet.is_none()).then_some(self)
     }
 
-    fn loss(&mut self, stream: &Arc<StreamInfo>, note: &Note) -> Result<()> {
-        if let Some(place) = self.place(stream) {
-            held(self.streams[place].get_mut()).note(note);
-        }
+    fn loss(&mut self, stream: StreamId, note: &Note) -> Result<()> {
+        held(self.streams[stream.index()].get_mut()).note(note);
         Ok(())
+    }
+
+    fn loss_end(&mut self, stream: StreamId) {
+        held(self.streams[stream.index()].get_mut()).end_loss();
     }
 
     fn finish(self: Box<Self>) -> Result<Omissions> {
@@ -129,8 +123,7 @@ impl Sink for Writer {
 
 impl StreamSink for Writer {
     fn batch(&self, batch: &Batch) -> Result<()> {
-        let Some(place) = self.place(&batch.stream) else { return Ok(()) };
-        let mut stream = held(self.streams[place].lock());
+        let mut stream = held(self.streams[batch.stream_id.index()].lock());
         let mut classes = held(self.classes.read());
         for note in &batch.before {
             stream.note(note);

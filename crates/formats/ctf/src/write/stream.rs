@@ -79,9 +79,15 @@ impl Stream {
     }
 
     pub fn note(&mut self, note: &Note) {
-        if note.kind == NoteKind::Loss {
-            self.files[0].lose(note.lost_events, note.lost_packets);
+        match note.kind {
+            NoteKind::Loss => self.files[0].lose(note.lost_events, note.lost_packets),
+            NoteKind::LossEnd => self.end_loss(),
+            _ => {}
         }
+    }
+
+    pub fn end_loss(&mut self) {
+        self.files[0].end_loss();
     }
 
     pub(super) fn finish(&mut self, classes: &Classes, settings: &Settings, omissions: &mut Omissions) -> Result<()> {

@@ -7,12 +7,11 @@ mod thread;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use tracemill_core::{
     Appender, ByteOrder, Event, EventClass, Kind, Locator, Material, Nanos, Note, Omissions, PerClass, Result, Scope,
-    Sink, StreamInfo, ThreadIds, Type, summary,
+    Sink, StreamId, ThreadIds, Type, summary,
 };
 
 use self::metadata::Metadata;
@@ -36,7 +35,7 @@ pub struct Writer {
     codes: HashMap<(String, Kind), [u8; 3]>,
     ids: ThreadIds,
     /// Each thread's place in `threads`, by its stream, process and own id.
-    places: HashMap<(usize, u64, Option<u64>), usize>,
+    places: HashMap<(StreamId, u64, Option<u64>), usize>,
     /// The same by its path in the output, which several streams can share.
     paths: HashMap<PathBuf, usize>,
     threads: Vec<Thread>,
@@ -95,7 +94,7 @@ impl Writer {
         let offset = *self.offsets.entry(offsets::host(&loom).into()).or_insert(own_offset);
         let pid = event.pid().unwrap_or(1) & 0xFFFF_FFFF;
         let process = std::hash::BuildHasher::hash_one(&foldhash::fast::FixedState::default(), (&loom, pid));
-        let tid = self.ids.get(event, process, 0x7FFF_FFFF, &mut self.omissions);
+        let tid = self.ids.get(event, None, process, 0x7FFF_FFFF, &mut self.omissions);
         let path = self.folder.join(format!("loom.{loom}/proc.{pid}/thread.{tid}"));
         if let Some(&place) = self.paths.get(&path) {
             return place;
@@ -141,7 +140,7 @@ impl Writer {
 
 impl Sink for Writer {
     fn event(&mut self, event: Event<'_>) -> Result<()> {
-        let key = (Arc::as_ptr(&event.batch().stream).addr(), event.pid().unwrap_or(0), event.tid());
+        let key = (event.batch().stream_id, event.pid().unwrap_or(0), event.tid());
         let place = self.places.get(&key).copied().unwrap_or_else(|| self.add_thread(event));
         self.places.insert(key, place);
         let ((code, payload), thread) =
@@ -167,7 +166,8 @@ impl Sink for Writer {
                 &owned
             }
             None => {
-                self.omissions.add("the names and field types of events, which become a code and a payload of text", 1);
+                self.omissions
+                    .add("the names, field types and spans of events, which become a code and a payload of text", 1);
                 owned = summary(event).into();
                 &owned
             }
@@ -186,7 +186,7 @@ impl Sink for Writer {
         if self.buffered > BUFFERED_BYTES { self.flush() } else { Ok(()) }
     }
 
-    fn loss(&mut self, _: &Arc<StreamInfo>, note: &Note) -> Result<()> {
+    fn loss(&mut self, _: StreamId, note: &Note) -> Result<()> {
         self.omissions.add_loss(note);
         Ok(())
     }

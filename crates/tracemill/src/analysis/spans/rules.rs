@@ -1,186 +1,163 @@
-//! A class's part in spans, compiled; and the names that spans get.
+//! What each class does to spans: the user's rules first, and then the producers'.
 
-use foldhash::HashMap;
-use tracemill_core::{Event, EventClass, Kind, Lane, Locator, Pairing, SpanName, Type, Value};
+use std::sync::Arc;
 
-use super::conventions::Conventions;
+use tracemill_core::{EventClass, Note, Result, Scope, SourceId};
 
-pub type NameId = u32;
+use super::options::{PairRule, SpanOptions};
+use crate::analysis::kind::SpanKind;
+use crate::analysis::meaning::{Action, Class, Half, Naming, Place};
+use crate::analysis::names::{NameId, Names};
+use crate::analysis::producers;
+use crate::analysis::system::Setup;
+use crate::engine::field::{Access, FieldPath};
+use crate::engine::select::Pattern;
+use crate::engine::select::names::{self, Wanted};
+use crate::engine::trace::Trace;
 
-#[derive(Default)]
-pub struct Names {
-    texts: Vec<String>,
-    ids: HashMap<String, NameId>,
-    /// By prefix and number, to spare formatting.
-    numbered: HashMap<(usize, u64), NameId>,
-    /// By table, process and key.
-    defined: HashMap<(&'static str, u32, u64), NameId>,
+pub struct Rules {
+    pairs: Vec<Pair>,
+    kinds: Vec<SpanKind>,
+    /// By stream, whether it may hold an event of one of the user's pairs.
+    streams_of_pairs: Vec<bool>,
 }
 
-pub struct Rule {
-    /// The usual case: half a call with a fixed name, and whether it is the first half.
-    pub call: Option<(NameId, bool)>,
+struct Pair {
+    name: String,
+    begin: End,
+    end: End,
+}
+
+struct End {
+    events: Pattern,
+    keys: Vec<FieldPath>,
+}
+
+/// What the events of one class do.
+pub struct Plan {
+    /// The usual case, which has a path of its own.
+    pub plain: Option<PlainHalf>,
     pub actions: Vec<Action>,
-    /// The event's own name.
+    /// Whether they are the user's, whose halves may be in different sources.
+    pub is_users: bool,
+}
+
+/// Half a span of a fixed name, on the thread's call stack.
+#[derive(Clone, Copy)]
+pub struct PlainHalf {
     pub name: NameId,
-    /// Where the event has the thread's id, its name, and the process's id.
-    pub tid: Option<Locator>,
-    pub label: Option<Locator>,
-    pub pid: Option<Locator>,
-    /// For `sched_switch`: the threads that leave and get the CPU, each with its name.
-    pub switch: Option<[Locator; 4]>,
+    pub opens: bool,
+    pub is_wanted: bool,
 }
 
-pub enum Action {
-    Open(Place, Naming),
-    /// With no name, closes the innermost span. With the flag, spans within it that are still open never end.
-    Close(Place, Option<Naming>, bool),
-    Switch(Place, Option<Naming>),
-    Define(&'static str, Locator, Naming),
-    /// A whole span, and its duration.
-    Whole(Locator),
-}
-
-pub enum Place {
-    Thread,
-    Aside(&'static str, Option<Locator>),
-    Cpu(&'static str),
-    /// Paired by this field's value, whatever the thread.
-    Keyed(Locator),
-}
-
-pub enum Naming {
-    Fixed(NameId),
-    Field(&'static str, Locator),
-    Lookup(&'static str, Locator),
-}
-
-impl Names {
-    pub fn id(&mut self, text: &str) -> NameId {
-        self.ids.get(text).copied().unwrap_or_else(|| {
-            self.texts.push(text.into());
-            *self.ids.entry(text.into()).or_insert(self.texts.len() as NameId - 1)
-        })
-    }
-
-    pub fn text(&self, id: NameId) -> &str {
-        &self.texts[id as usize]
-    }
-
-    /// In the order of their ids.
-    pub fn all(&self) -> impl Iterator<Item = &str> {
-        self.texts.iter().map(String::as_str)
-    }
-
-    #[inline]
-    pub fn of(&mut self, naming: &Naming, event: Event<'_>, process: u32) -> NameId {
-        match naming {
-            Naming::Fixed(id) => *id,
-            Naming::Field(prefix, field) => self.of_field(prefix, "", field, event),
-            Naming::Lookup(table, key) => {
-                let defined = self.defined.get(&(*table, process, key.slot(event))).copied();
-                defined.unwrap_or_else(|| self.of_field(table, " ", key, event))
-            }
+impl Rules {
+    pub fn new(trace: &Trace, options: &SpanOptions, notes: &mut Vec<Note>) -> Result<Arc<Self>> {
+        let pairs: Vec<_> = options.rules.iter().map(Pair::new).collect();
+        let ends = || pairs.iter().flat_map(|pair| [&pair.begin, &pair.end]);
+        let mut wanted = Vec::new();
+        for end in ends() {
+            wanted.push(Wanted::Event(&end.events));
+            wanted.extend(end.keys.iter().map(|key| Wanted::FieldOf(&end.events, key)));
         }
-    }
+        notes.extend(names::check(trace, &wanted)?);
 
-    pub fn define(&mut self, table: &'static str, process: u32, key: u64, name: NameId) {
-        self.defined.insert((table, process, key), name);
-    }
-
-    fn of_field(&mut self, prefix: &'static str, space: &str, field: &Locator, event: Event<'_>) -> NameId {
-        let Type::Int(int) = &field.ty else {
-            return match field.value(event) {
-                Value::Text(text) if prefix.is_empty() => self.id(&String::from_utf8_lossy(text)),
-                value => self.id(&format!("{prefix}{space}{value}")),
-            };
-        };
-        let key = (prefix.as_ptr().addr(), field.slot(event));
-        self.numbered.get(&key).copied().unwrap_or_else(|| {
-            let id = self.id(&if int.base == 16 {
-                format!("{prefix}{space}{:#x}", key.1)
-            } else {
-                format!("{prefix}{space}{}", field.value(event))
-            });
-            *self.numbered.entry(key).or_insert(id)
-        })
-    }
-}
-
-impl Rule {
-    pub fn new(class: &EventClass, conventions: &Conventions, names: &mut Names) -> Self {
-        let layout = &class.layout;
-        let int = |name: &str| layout.field(&[name]).filter(|found| matches!(found.ty, Type::Int(_)));
-        let mut actions = Self::by_pairs(class, conventions, names);
-        let is_custom = !actions.is_empty();
-        if !is_custom {
-            actions.extend(
-                conventions.pairing(class).and_then(|(pairing, nests)| Action::new(pairing, nests, class, names)),
-            );
-            actions.extend(layout.keys.dur.clone().filter(|_| class.kind == Kind::Span).map(Action::Whole));
+        let opened = &trace.opened;
+        let mut streams_of_pairs = Vec::new();
+        for source in &opened.sources {
+            let paired = opened.declared(source).filter(|class| ends().any(|end| end.events.matches(&class.name)));
+            let groups: Vec<_> = paired.map(|class| class.group).collect();
+            let may_hold = |group| source.classes.is_none() || groups.contains(&group);
+            streams_of_pairs.extend(source.streams.iter().map(|stream| may_hold(stream.info().group)));
         }
-        let switch = || {
-            Some([
-                int("prev_tid").or(int("prev_pid"))?,
-                layout.field(&["prev_comm"])?,
-                int("next_tid").or(int("next_pid"))?,
-                layout.field(&["next_comm"])?,
-            ])
-        };
-        Self {
-            call: match actions[..] {
-                [Action::Open(Place::Thread, Naming::Fixed(name))] => Some((name, true)),
-                [Action::Close(Place::Thread, Some(Naming::Fixed(name)), _)] => Some((name, false)),
+        Ok(Arc::new(Self { pairs, kinds: options.kinds.clone(), streams_of_pairs }))
+    }
+
+    /// Whether both halves of every span are in one stream, where each thread has a stream. The user's need not be.
+    pub fn stay_in_their_stream(&self) -> bool {
+        self.pairs.is_empty()
+    }
+
+    pub(super) fn has_conventions(&self) -> bool {
+        self.pairs.is_empty()
+    }
+
+    pub(super) fn wants(&self, kind: SpanKind) -> bool {
+        self.kinds.is_empty() || self.kinds.contains(&kind)
+    }
+
+    pub(super) fn may_hold_pairs(&self, stream: tracemill_core::StreamId) -> bool {
+        self.streams_of_pairs[stream.index()]
+    }
+
+    pub(super) fn plan(&self, class: &EventClass, source: SourceId, setup: &Setup, names: &mut Names) -> Option<Plan> {
+        // An event that both ends and begins a span does so in that order.
+        let closes = self.pairs.iter().filter_map(|pair| pair.half(&pair.end, class, names)).map(Action::Close);
+        let mut actions: Vec<_> = closes.collect();
+        actions.extend(self.pairs.iter().filter_map(|pair| pair.half(&pair.begin, class, names)).map(Action::Open));
+        if !actions.is_empty() {
+            return Some(Plan { plain: None, actions, is_users: true });
+        }
+        // A switch's spans come from the system model.
+        let with_conventions = self.has_conventions() && setup.fact(class).is_none();
+        let action =
+            producers::action(&mut Class { class, declared: setup.declared(source), names }, with_conventions)?;
+        let plain = match &action {
+            Action::Open(half) | Action::Close(half) => match *half {
+                Half { place: Place::Thread, name: Naming::Fixed(name), tag: None }
+                    if names.kind(name) != SpanKind::Syscall =>
+                {
+                    let opens = matches!(action, Action::Open(_));
+                    Some(PlainHalf { name, opens, is_wanted: self.wants(names.kind(name)) })
+                }
                 _ => None,
             },
-            actions,
-            name: names.id(&class.name),
-            tid: layout.keys.tid.clone().or_else(|| int("perf_tid")),
-            label: layout.context(&["procname"]),
-            pid: layout.keys.pid.clone().or_else(|| int("perf_pid")),
-            switch: class.name.ends_with("sched_switch").then(switch).flatten(),
-        }
-    }
-
-    /// The user's own pairs. An event that both ends and begins one does so in that order.
-    fn by_pairs(class: &EventClass, conventions: &Conventions, names: &mut Names) -> Vec<Action> {
-        let is = |pattern: &String| *pattern == class.name || wildmatch::WildMatch::new(pattern).matches(&class.name);
-        let (mut closes, mut opens) = (Vec::new(), Vec::new());
-        for pair in &conventions.pairs {
-            let place = || match &pair.key {
-                Some(key) => class.layout.field(&key.split('.').collect::<Vec<_>>()).map(Place::Keyed),
-                None => Some(Place::Thread),
-            };
-            let name = names.id(&format!("{}..{}", pair.begin, pair.end));
-            closes.extend(
-                place().filter(|_| is(&pair.end)).map(|place| Action::Close(place, Some(Naming::Fixed(name)), false)),
-            );
-            opens.extend(place().filter(|_| is(&pair.begin)).map(|place| Action::Open(place, Naming::Fixed(name))));
-        }
-        closes.append(&mut opens);
-        closes
+            _ => None,
+        };
+        Some(Plan { plain, actions: vec![action], is_users: false })
     }
 }
 
-impl Action {
-    /// `None` if the class lacks a field that the pairing needs.
-    fn new(pairing: Pairing, nests: bool, class: &EventClass, names: &mut Names) -> Option<Self> {
-        let int = |name: &str| class.layout.field(&[name]).filter(|found| matches!(found.ty, Type::Int(_)));
-        let place = |lane| match lane {
-            Lane::Thread => Place::Thread,
-            Lane::Aside(title, key) => Place::Aside(title, key.and_then(int)),
-            Lane::Cpu(title) => Place::Cpu(title),
-        };
-        let mut naming = |name| match name {
-            SpanName::Fixed(text) => Some(Naming::Fixed(names.id(&text))),
-            SpanName::Field(prefix, field) => Some(Naming::Field(prefix, class.layout.field(&[field])?)),
-            SpanName::Lookup { table, key } => Some(Naming::Lookup(table, int(key)?)),
-        };
-        Some(match pairing {
-            Pairing::Open(lane, name) => Self::Open(place(lane), naming(name)?),
-            Pairing::Close(lane, name) => Self::Close(place(lane), naming(name), nests),
-            Pairing::Switch(lane, name) => Self::Switch(place(lane), name.and_then(naming)),
-            Pairing::Define { table, key, name } => Self::Define(table, int(key)?, naming(name)?),
-        })
+impl Pair {
+    fn new(rule: &PairRule) -> Self {
+        let key = |text: &str| FieldPath::new(text).preferring_field();
+        Self {
+            name: format!("{}..{}", rule.begin, rule.end),
+            begin: End {
+                events: Pattern::new(&rule.begin),
+                keys: rule.keys.iter().map(|rule| key(&rule.at_begin)).collect(),
+            },
+            end: End {
+                events: Pattern::new(&rule.end),
+                keys: rule.keys.iter().map(|rule| key(&rule.at_end)).collect(),
+            },
+        }
     }
+
+    /// `None` if the class is not of this end, or lacks a key.
+    fn half(&self, end: &End, class: &EventClass, names: &mut Names) -> Option<Half> {
+        if !end.events.matches(&class.name) {
+            return None;
+        }
+        let keys: Vec<_> = end.keys.iter().map(|key| Access::new(key, class)).collect::<Option<_>>()?;
+        let place = if keys.is_empty() { Place::Thread } else { Place::Keyed(keys) };
+        Some(Half { place, name: Naming::Fixed(names.id(SpanKind::Region, &self.name)), tag: None })
+    }
+}
+
+/// The warning for a trace with no spans, with a rule that fits its events.
+pub fn advise_rules(trace: &Trace) -> Note {
+    let mut classes: Vec<_> = trace.opened.catalog.iter().collect();
+    classes.sort_by_key(|class| &class.name);
+    let with_key = classes.windows(2).find_map(|pair| {
+        let [begin, end] = [pair[0], pair[1]].map(|class| class.layout.members(Scope::Payload));
+        let key = &begin.iter().find(|member| end.contains(member))?.name;
+        let rule = format!("{},{}", pair[0].name, pair[1].name);
+        Some(format!("--span '{rule}' within a thread, or --span '{rule},{key}' across threads"))
+    });
+    let example = with_key.unwrap_or_else(|| match classes[..] {
+        [first, .., last] | [first @ last] => format!("--span '{},{}'", first.name, last.name),
+        [] => "--span 'BEGIN,END'".into(),
+    });
+    Note::warning("".as_ref(), "the trace has no spans")
+        .advise(format_args!("Say which events begin and end one, such as {example}."))
 }

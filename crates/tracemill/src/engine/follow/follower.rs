@@ -1,6 +1,6 @@
-//! Reads what is new in growing traces, and prints it.
+//! Reads what is new in growing traces.
 
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -9,33 +9,47 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use tracemill_core::text::counted;
-use tracemill_core::{Error, ErrorKind, Marks, Note, NoteKind, Result};
+use tracemill_core::{Error, ErrorKind, Event, Note, NoteKind, Reached, Result};
 
-use super::backlog::{Backlog, Line};
-use super::printed::Printed;
 use super::watch::{Changes, OpenFile};
-use crate::engine::scan::{Job, Needs};
-use crate::engine::select::Criteria;
-use crate::output::print::out::Out;
-use crate::output::print::{Printer, write_header};
-use crate::{Events, Options, Outcome, PrintOptions, Selection, Trace};
+use crate::engine::options::Options;
+use crate::engine::outcome::Outcome;
+use crate::engine::scan::{Events, Job, Needs};
+use crate::engine::select::{Selection, check_syntax, resolve};
+use crate::engine::trace::Trace;
 
 /// Past this many, what has been said is forgotten and may be said again.
 const REMEMBERED_NOTES: usize = 100_000;
 
-pub struct Follower<'a> {
+/// Whoever takes the events of growing traces. It applies the selection's limit.
+pub trait Audience {
+    fn wants_more(&self) -> bool;
+
+    /// The events that follow have classes of their own.
+    fn start_round(&mut self);
+
+    /// Events come in order within a round, but a later round may bring earlier ones.
+    fn event(&mut self, event: Event<'_>) -> Result<()>;
+
+    fn end_round(&mut self);
+
+    /// This file is read from its start again, and may repeat events.
+    fn rewind(&mut self, path: &Path);
+
+    /// No more is to be waited for before events that have waited for `hold`, or that are within `cycles`.
+    fn release(&mut self, hold: Duration, cycles: u64) -> Result<()>;
+
+    /// Gives the count of the events that it has passed on.
+    fn finish(self) -> Result<u64>;
+}
+
+pub struct Follower<'a, A> {
+    pub audience: A,
     /// The user's, but for what would report each round's findings again.
     quiet: Options,
     /// Without its limit.
     selection: Selection,
-    print: &'a PrintOptions,
-    output: &'a mut dyn Write,
-    marks: Arc<Marks>,
-    printed: Printed,
-    backlog: Backlog,
-    stamper: Printer,
-    /// How many more events may be printed.
-    left: u64,
+    reached: Arc<Reached>,
     findings: Findings<'a>,
 }
 
@@ -46,37 +60,30 @@ struct Findings<'a> {
     said: HashSet<(PathBuf, Option<u64>, String)>,
 }
 
-impl<'a> Follower<'a> {
-    pub fn new(
-        options: &'a Options,
-        selection: &Selection,
-        print: &'a PrintOptions,
-        output: &'a mut dyn Write,
-    ) -> Result<Self> {
-        selection.check_syntax()?;
-        write_header(print, output)?;
+impl<'a, A: Audience> Follower<'a, A> {
+    /// The audience is made once the selection is found to be sound, and is given its limit.
+    pub fn new(options: &'a Options, selection: &Selection, audience: impl FnOnce(u64) -> Result<A>) -> Result<Self> {
+        if check_syntax(selection)?.asks_about_threads() {
+            let error = Error::usage("`thread.` keys need the whole trace, so they cannot select from one that grows");
+            return Err(error.advise("Use a field that the events record, such as `tid`."));
+        }
         let mut selection = selection.clone();
         Ok(Self {
-            quiet: Options { listener: None, progress: None, strict: false, ..options.clone() },
-            left: selection.limit.take().unwrap_or(u64::MAX),
+            audience: audience(selection.limit.take().unwrap_or(u64::MAX))?,
+            quiet: Options { progress: None, ..options.quiet() },
             selection,
-            print,
-            output,
-            marks: Arc::default(),
-            printed: Printed::default(),
-            backlog: Backlog::default(),
-            stamper: Printer::new(print),
+            reached: Arc::default(),
             findings: Findings { options, outcome: Outcome::default(), said: HashSet::default() },
         })
     }
 
     pub fn goes_on(&self) -> bool {
-        self.left > 0 && self.quiet.check_cancelled().is_ok()
+        self.audience.wants_more() && self.quiet.check_cancelled().is_ok()
     }
 
     /// Whether the last round left events that a further one may take though no file changes.
     pub fn is_waiting(&self) -> bool {
-        self.marks.is_waiting()
+        self.reached.is_waiting()
     }
 
     /// Reads what is new, and gives the time that it took to open the traces.
@@ -84,7 +91,7 @@ impl<'a> Follower<'a> {
     /// `explain` may put right what reading finds, before it is recorded.
     pub fn round(&mut self, paths: &[PathBuf], explain: impl Fn(&Note) -> Note) -> Result<Duration> {
         let start = Instant::now();
-        let opened = Trace::open_with(&self.quiet, paths, true);
+        let opened = self.quiet.open_growing(paths);
         let opening = start.elapsed();
         match opened {
             Ok(trace) => {
@@ -115,62 +122,47 @@ impl<'a> Follower<'a> {
             }
             let unread = self.unread_bytes(departed);
             if unread > 0 && changes.gone.contains(&departed.id) && self.goes_on() {
-                let offset = self.marks.reached(departed.id).unwrap_or(0);
+                let offset = self.reached.offset_in(departed.id).unwrap_or(0);
                 let reason = format!("the file was deleted with {} that could not be read", counted(unread, "byte"));
                 self.findings.say_once(&Note::damage(&departed.path, offset, unread, reason))?;
             }
         }
         for &file in &changes.gone {
-            self.marks.retire(file);
+            self.reached.retire(file);
         }
         Ok(())
     }
 
-    /// Writes the events that have waited for `hold` or are within `cycles`, and all before them.
-    pub fn release(&mut self, hold: Duration, cycles: u64) -> Result<()> {
-        let ripe_time = self.backlog.ripe_time(hold);
-        self.write_while(|line| line.time <= ripe_time || line.cycles < cycles)
-    }
-
     pub fn finish(mut self) -> Result<Outcome> {
-        self.write_while(|_| true)?;
+        self.findings.outcome.events = self.audience.finish()?;
         Ok(self.findings.outcome)
     }
 
     fn read(&mut self, trace: Trace, explain: impl Fn(&Note) -> Note) -> Result<()> {
-        self.marks.start_round();
-        let criteria = match Criteria::new(&self.selection, &trace, false) {
+        self.reached.start_round();
+        let trace = match resolve(&self.selection, &trace) {
             Err(error) if error.kind() == ErrorKind::Cancelled => return Ok(()),
-            criteria => Arc::new(criteria?),
+            criteria => trace.with_criteria(criteria?),
         };
-        let trace = Trace { criteria, ..trace };
-        let job = Job::with(&trace, Needs::ORDERED, self.quiet.clone(), Some(self.marks.clone()));
-        let mut events = Events::direct(job);
-        let mut printer = Printer::new(self.print);
-        let mut line = Out::default();
-        while self.left > 0 {
+        let mut events =
+            Events::direct(Job::new(&trace, Needs { reached: Some(self.reached.clone()), ..Needs::ORDERED }));
+        self.audience.start_round();
+        while self.audience.wants_more() {
             let event = match events.next_with(&mut |_, note| self.findings.say(&explain(note))) {
                 Err(error) if error.kind() == ErrorKind::Cancelled => None,
                 event => event?,
             };
             self.take_rewritten()?;
             let Some(event) = event else { break };
-            line.truncate(0);
-            printer.write_body(&mut line, event);
-            if self.printed.add(event, line.as_bytes()) {
-                self.backlog.push(event.ts(), event.record().cycles, line.as_bytes());
-            }
-            if self.backlog.is_full() {
-                self.write_while(|_| false)?;
-            }
+            self.audience.event(event)?;
         }
-        self.backlog.end_round();
+        self.audience.end_round();
         Ok(())
     }
 
     fn take_rewritten(&mut self) -> Result<()> {
-        for path in self.marks.take_rewritten() {
-            self.printed.rewind(&path);
+        for path in self.reached.take_rewritten() {
+            self.audience.rewind(&path);
             self.findings.said.retain(|(said_of, offset, _)| offset.is_none() || *said_of != path);
             let note = Note::warning(&path, "the file was truncated or replaced, and is read from its start");
             let advice = "No event is printed twice. Any that were overwritten before they were read are lost.";
@@ -182,7 +174,7 @@ impl<'a> Follower<'a> {
     /// Zero for a file that is no stream.
     fn unread_bytes(&self, departed: &OpenFile) -> u64 {
         let size = departed.departed_size.unwrap_or(0);
-        self.marks.reached(departed.id).map_or(0, |reached| size.saturating_sub(reached))
+        self.reached.offset_in(departed.id).map_or(0, |reached| size.saturating_sub(reached))
     }
 
     /// Formats open paths, so the file is given one again: a link to its descriptor, in a folder of its own.
@@ -193,29 +185,13 @@ impl<'a> Follower<'a> {
         let mut options = self.quiet.clone();
         options.offset = options.shift_of(&departed.path);
         options.shifts.clear();
-        let path = if options.metadata.is_some() { &link } else { folder.path() };
-        let Ok(trace) = Trace::open_with(&options, &[path.to_owned()], true) else { return Ok(()) };
+        let path = if options.registry.claimant_of_all(&options.settings).is_some() { &link } else { folder.path() };
+        let Ok(trace) = options.open_growing(&[path.to_owned()]) else { return Ok(()) };
         self.read(trace, |note| {
             let mut note = note.clone();
             note.path.clone_from(&departed.path);
             note
         })
-    }
-
-    fn write_while(&mut self, is_ripe: impl Fn(&Line) -> bool) -> Result<()> {
-        let mut out = Out::default();
-        while self.left > 0
-            && let Some(line) = self.backlog.pop(&is_ripe)
-        {
-            if let Some(time) = line.time {
-                self.stamper.write_time(&mut out, time, line.cycles);
-            }
-            out.bytes(&line.text);
-            self.left -= 1;
-            self.findings.outcome.events += 1;
-        }
-        self.output.write_all(out.as_bytes())?;
-        Ok(self.output.flush()?)
     }
 }
 

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use tracemill_core::{Error, Event, Note, Result, StreamInfo};
+use tracemill_core::{Error, Event, Note, Result, StreamId};
 
+use super::ahead::Ahead;
+use super::job::{Job, Needs, Worker};
 use super::merge::Merger;
-use super::{Ahead, Job, Run, Worker};
-use crate::Outcome;
+use super::run::Run;
+use crate::engine::outcome::Outcome;
+use crate::engine::trace::Trace;
 
 /// A cursor over a trace's events, in time order. Other threads decode ahead of it.
 pub struct Events {
@@ -14,7 +17,7 @@ pub struct Events {
     supply: Supply,
     run: Run,
     next_event: usize,
-    next_note: usize,
+    next_notice: usize,
     /// The index of the event before which there is something to do: a note to take, or a run to fetch.
     pause: usize,
     outcome: Outcome,
@@ -32,7 +35,14 @@ enum Supply {
 }
 
 /// What is called with each note, and the stream that it is about.
-type OnNote<'a> = &'a mut dyn FnMut(&Arc<StreamInfo>, &Note) -> Result<()>;
+type OnNote<'a> = &'a mut dyn FnMut(StreamId, &Note) -> Result<()>;
+
+impl Trace {
+    /// Reads the events in time order.
+    pub fn events(&self) -> Events {
+        Events::new(Job::new(self, Needs::ORDERED))
+    }
+}
 
 impl Events {
     /// The next event, or `None` at the end. The event borrows the cursor, so this is no [`Iterator`].
@@ -64,7 +74,7 @@ impl Events {
 
     pub(crate) fn new(job: Arc<Job>) -> Self {
         let supply = Supply::NotStarted { direct: job.threads() == 1 };
-        Self { job, supply, run: Run::default(), next_event: 0, next_note: 0, pause: 0, outcome: Outcome::default() }
+        Self { job, supply, run: Run::default(), next_event: 0, next_notice: 0, pause: 0, outcome: Outcome::default() }
     }
 
     /// A cursor that decodes on the caller's thread alone.
@@ -86,18 +96,32 @@ impl Events {
         Ok(Some(self.run.event(self.next_event - 1)))
     }
 
+    /// For a caller that takes whole runs, and never single events. The run's notes are in the outcome already.
+    pub(crate) fn next_run(&mut self) -> Result<Option<Run>> {
+        let Some(run) = self.fetch()? else {
+            self.end(Supply::Ended);
+            return self.job.check_count(self.outcome.events).map(|()| None);
+        };
+        self.outcome.events += run.len() as u64;
+        for note in run.notices.iter().filter_map(|notice| notice.note.as_ref()) {
+            self.outcome.record(note, self.job.options())?;
+        }
+        Ok(Some(run))
+    }
+
     /// Gets to the next event, if there is one.
     #[inline(never)]
     fn resume(&mut self, on_note: OnNote<'_>) -> Result<bool> {
         loop {
-            while let Some((_, lane, note)) =
-                self.run.notes.get(self.next_note).filter(|note| note.0 == self.next_event)
+            while let Some(notice) = self.run.notices.get(self.next_notice).filter(|next| next.place == self.next_event)
             {
-                self.next_note += 1;
-                self.outcome.record(note, &self.job.options)?;
-                on_note(self.job.trace.opened.lanes[*lane].stream.info(), note)?;
+                self.next_notice += 1;
+                if let Some(note) = &notice.note {
+                    self.outcome.record(note, self.job.options())?;
+                    on_note(notice.stream, note)?;
+                }
             }
-            self.pause = self.run.notes.get(self.next_note).map_or(self.run.len(), |note| note.0);
+            self.pause = self.run.notices.get(self.next_notice).map_or(self.run.len(), |notice| notice.place);
             if self.next_event < self.pause {
                 return Ok(true);
             }
@@ -124,7 +148,7 @@ impl Events {
                     .then(|| Ahead::start(4, move |give| job.map_runs(job.threads() - 1, || (), |(), run| run, give)));
                 self.supply = match piped {
                     Some(Ok(runs)) => Supply::Piped(runs),
-                    _ => Supply::Direct(Box::new((Merger::new(&self.job), Worker::new()))),
+                    _ => Supply::Direct(Box::new((Merger::new(&self.job), Worker::default()))),
                 };
                 self.fetch()
             }
@@ -134,7 +158,7 @@ impl Events {
     fn release_run(&mut self) {
         self.run = Run::default();
         self.next_event = 0;
-        self.next_note = 0;
+        self.next_notice = 0;
         self.pause = 0;
     }
 

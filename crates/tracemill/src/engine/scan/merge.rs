@@ -4,7 +4,7 @@
 //!
 //! - A lane has no batch only if its stream has ended, and the tree has the key of each lane's next event. The one
 //!   exception is the `spent` lane, which is loaded before the tree is used again.
-//! - No run is empty. So `None` means the end alone: all streams have ended, the limit is reached, or a strict job has
+//! - A run that is given may be empty, if a gate has let nothing pass. `None` means the end alone: all streams have ended, the limit is reached, or a strict job has
 //!   met a breach.
 //! - An error may leave a lane without its batch and the tree stale. Neither is touched again: every later call, from
 //!   any thread, gets the same error.
@@ -13,10 +13,13 @@ use std::sync::Arc;
 
 use tracemill_core::{Error, Nanos, Result};
 
+use super::bookmark::{Bookmark, EventPlace};
 use super::feed::{Feed, ReadAhead};
-use super::run::{Place, Run};
+use super::gate::Gate;
+use super::job::{Job, Worker};
+use super::loan::Loan;
+use super::run::{Notice, Place, Run};
 use super::tournament::{END, Key, Packing, play, replay};
-use super::{Job, Loan, Worker};
 
 /// A run ends at this many events or notes, or once it has taken batches that weigh this much.
 const RUN_EVENTS: usize = 4096;
@@ -42,6 +45,9 @@ pub struct Merger {
     /// How many more events may be given.
     left: u64,
     previous: Option<(Nanos, u64)>,
+    gate: Option<Box<dyn Gate>>,
+    /// How many events were given since the last bookmark.
+    unmarked: u64,
     failure: Option<Error>,
 }
 
@@ -71,14 +77,16 @@ impl Merger {
     pub fn new(job: &Arc<Job>) -> Self {
         Self {
             job: job.clone(),
-            ahead: Arc::new(ReadAhead::new(job.lanes())),
-            lanes: (0..job.lanes()).map(|lane| Lane::new(Feed::new(job, lane))).collect(),
+            ahead: Arc::new(ReadAhead::new(job.streams().len())),
+            lanes: job.streams().iter().map(|&stream| Lane::new(Feed::new(job, stream))).collect(),
             packing: Packing::new(0, 0),
             tree: Vec::new(),
             spent: None,
             runs: 0,
-            left: job.trace.criteria.limit.unwrap_or(u64::MAX),
+            left: job.criteria.limit.unwrap_or(u64::MAX),
             previous: None,
+            gate: job.trace.criteria.gate.as_ref().map(|make| make()),
+            unmarked: 0,
             failure: None,
         }
     }
@@ -92,12 +100,23 @@ impl Merger {
             return Ok(None);
         }
         self.runs += 1;
-        let run = self.cut_run(worker).inspect_err(|error| self.failure = Some(error.clone()))?;
+        let mut run = self.cut_run(worker).inspect_err(|error| self.failure = Some(error.clone()))?;
+        if run.len() == 0 && run.notices.is_empty() {
+            return Ok(None);
+        }
         self.left = self.left.saturating_sub(run.len() as u64);
+        if let Some(gate) = &mut self.gate {
+            let offered = run.len();
+            run.retain(&gate.judge(&run));
+            self.job.excuse(offered - run.len());
+            if gate.is_shut() {
+                self.left = 0;
+            }
+        }
         if let Some(last) = run.len().checked_sub(1).map(|index| run.event(index)) {
             self.previous = last.ts().zip(last.cycles()).or(self.previous);
         }
-        Ok((run.len() > 0 || !run.notes.is_empty()).then_some(run))
+        Ok(Some(run))
     }
 
     /// The run is empty only if every lane has ended.
@@ -109,7 +128,7 @@ impl Merger {
         }
         let most_weight = self.job.needs.run_scale * RUN_BYTES;
         let mut weight = 0;
-        while self.left > 0 && run.notes.len() < RUN_EVENTS && (weight < most_weight || run.len() == 0) {
+        while self.left > 0 && run.notices.len() < RUN_EVENTS && (weight < most_weight || run.len() == 0) {
             let Some(index) = self.spent.take().or_else(|| self.take_events(&mut run, room.most)) else {
                 if run.len() == room.most || self.tree[0] == END || self.lanes.len() == 1 {
                     break;
@@ -121,22 +140,49 @@ impl Merger {
                 self.spent = Some(index);
                 break;
             }
-            self.load(index, &mut run, worker)?;
+            self.reload(index, &mut run, worker)?;
             weight += self.lanes[index].batch.as_ref().map_or(0, |batch| batch.weight());
-            if self.lanes.len() > 1 {
-                let key = self.lanes[index].pack(self.packing, index);
-                self.tree[0] = replay(&mut self.tree, index, key);
-            }
+        }
+        self.unmarked += run.len() as u64;
+        if self.job.needs.bookmark_every.is_some_and(|every| self.unmarked >= every) {
+            self.end_with_bookmark(&mut run, worker)?;
         }
         Ok(run)
     }
 
+    /// Loads a lane whose batch is used up, and has its next event play.
+    fn reload(&mut self, index: usize, run: &mut Run, worker: &mut Worker) -> Result<()> {
+        self.load(index, run, worker)?;
+        if self.lanes.len() > 1 {
+            let key = self.lanes[index].pack(self.packing, index);
+            self.tree[0] = replay(&mut self.tree, index, key);
+        }
+        Ok(())
+    }
+
+    fn end_with_bookmark(&mut self, run: &mut Run, worker: &mut Worker) -> Result<()> {
+        if let Some(index) = self.spent.take() {
+            self.reload(index, run, worker)?;
+        }
+        let mut places = vec![EventPlace::END; self.lanes.len()];
+        for lane in &self.lanes {
+            if let Some(batch) = &lane.batch {
+                let EventPlace { from, passed } = lane.feed.next_place;
+                let waiting = batch.records.len() as u64 - u64::from(lane.next);
+                places[lane.feed.stream.index()] = EventPlace { from, passed: passed - waiting };
+            }
+        }
+        run.bookmark = Some(Bookmark(places));
+        self.unmarked = 0;
+        Ok(())
+    }
+
     fn room(&self) -> Room {
         let growing = FIRST_RUN_EVENTS + RUN_GROWTH * self.runs.min(RUN_EVENTS as u64) as usize;
-        let usual = self.job.options.run_events.unwrap_or(growing.min(RUN_EVENTS));
+        let usual = self.job.options().run_events.unwrap_or(growing.min(RUN_EVENTS));
         let most = match self.job.needs.run_scale {
             1 => usual,
-            scale => scale * self.job.options.run_events.unwrap_or(RUN_EVENTS),
+            scale => scale * self.job.options().run_events.unwrap_or(RUN_EVENTS),
         };
         Room { most: self.left.min(most as u64) as usize, worth_a_batch: (usual / 2).max(1) }
     }
@@ -144,7 +190,9 @@ impl Merger {
     /// Takes events until the run is full, the rest are far, or a lane's batch has ended, which is then named.
     #[inline(never)]
     fn take_events(&mut self, run: &mut Run, most: usize) -> Option<usize> {
-        let (tree, lanes, number) = (&mut self.tree[..], &mut self.lanes[..], self.runs);
+        let tree = &mut self.tree[..];
+        let lanes = &mut self.lanes[..];
+        let number = self.runs;
         if let [lane] = lanes {
             let count = lane.batch.as_ref().filter(|_| run.len() < most)?.records.len() as u32;
             let part = lane.part_in(run, number);
@@ -181,9 +229,11 @@ impl Merger {
         }
         // Other threads read ahead from the first lane on, so this one starts at the last.
         for index in (0..self.lanes.len()).rev() {
+            let first = run.notices.len();
             self.load(index, run, worker)?;
+            run.notices[first..].reverse();
         }
-        run.notes.sort_by_key(|(_, lane, _)| *lane);
+        run.notices.reverse();
         self.pack_anew();
         Ok(())
     }
@@ -223,8 +273,12 @@ impl Merger {
         if is_fatal {
             self.left = 0;
         }
-        let position = run.len();
-        run.notes.extend(notes.into_iter().map(|note| (position, index, note)));
+        let place = run.len();
+        let stream = lane.feed.stream;
+        run.notices.extend(notes.into_iter().map(|note| Notice { place, stream, note: Some(note) }));
+        if lane.batch.is_none() && !is_fatal {
+            run.notices.push(Notice { place, stream, note: None });
+        }
         Ok(())
     }
 }

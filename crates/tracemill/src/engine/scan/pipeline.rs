@@ -2,17 +2,15 @@
 //! the result; a thread that finds the merger busy decodes ahead instead.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Condvar, Mutex};
 
 use tracemill_core::{Error, Result, held};
 
+use super::job::{Job, Worker};
+use super::lock::{lock, lock_or};
 use super::merge::Merger;
+use super::run::Run;
 use super::threads::on_threads;
-use super::{Job, Run, Worker, lock};
-
-/// Waking a sleeping thread costs more than most waits here last.
-const SPIN: Duration = Duration::from_micros(200);
 
 /// The merger, and how many runs it has given.
 struct Turn {
@@ -51,28 +49,6 @@ struct QueueState<T> {
 /// Releases the other threads if this one panics.
 struct Watch<'a, T>(&'a Queue<T>);
 
-/// Locks a mutex that is seldom held for long.
-pub fn lock_briefly<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    lock_or(mutex, || false)
-}
-
-/// Locks a mutex; while that is held, calls `help` for as long as it finds work.
-fn lock_or<T>(mutex: &Mutex<T>, mut help: impl FnMut() -> bool) -> MutexGuard<'_, T> {
-    let mut idle_since = None;
-    loop {
-        if let Ok(guard) = mutex.try_lock() {
-            return guard;
-        }
-        if help() {
-            idle_since = None;
-        } else if idle_since.get_or_insert_with(Instant::now).elapsed() > SPIN {
-            return lock(mutex);
-        } else {
-            (0..16).for_each(|_| std::hint::spin_loop());
-        }
-    }
-}
-
 impl Job {
     /// Calls `map` on each run, on any thread and with that thread's state, then `commit` on the results in order.
     pub fn map_runs<S, T: Send>(
@@ -90,7 +66,7 @@ impl Job {
         let queue = Queue::new(threads);
         on_threads(threads, || {
             let mut state = start();
-            let mut worker = Worker::new();
+            let mut worker = Worker::default();
             let _watch = Watch(&queue);
             loop {
                 let mut turn = lock_or(&turn, || ahead.help(self, &mut worker));

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use tracemill_core::{Event, Nanos, Note};
+use tracemill_core::{Event, Nanos, Note, StreamId};
 
-use super::Loan;
+use super::bookmark::Bookmark;
+use super::loan::Loan;
 
 /// Consecutive events of the timeline, and the notes among them.
 #[derive(Default)]
@@ -12,10 +13,28 @@ pub struct Run {
     /// The batches that hold its events.
     pub(super) parts: Vec<Arc<Loan>>,
     pub(super) order: Vec<Place>,
-    /// For each note, how many of the run's events come before it, and its lane.
-    pub notes: Vec<(usize, usize, Note)>,
+    /// In the order of their places.
+    pub notices: Vec<Notice>,
+    /// Where the run ends, if the job asked for that.
+    pub bookmark: Option<Bookmark>,
     /// The time and cycles of the last event before this run that had any.
     pub previous: Option<(Nanos, u64)>,
+}
+
+/// Something that a stream says between two events.
+pub struct Notice {
+    /// How many of the run's events come before it.
+    pub place: usize,
+    pub stream: StreamId,
+    /// `None` says that the stream has ended.
+    pub note: Option<Note>,
+}
+
+/// Whatever comes next in a run.
+pub enum Passage<'a> {
+    Event(Event<'a>),
+    Note(StreamId, &'a Note),
+    End(StreamId),
 }
 
 /// Where one of a run's events is.
@@ -38,6 +57,39 @@ impl Run {
     #[inline(always)]
     pub fn events(&self) -> impl Iterator<Item = Event<'_>> + Clone {
         self.order.iter().map(|&place| self.locate(place))
+    }
+
+    /// Calls `each` with the events and notices, in their order.
+    #[inline(always)]
+    pub fn visit(&self, mut each: impl FnMut(Passage<'_>)) {
+        let mut start = 0;
+        for notice in self.notices.iter().map(Some).chain([None]) {
+            let end = notice.map_or(self.len(), |notice| notice.place);
+            for &place in &self.order[start..end] {
+                each(Passage::Event(self.locate(place)));
+            }
+            start = end;
+            if let Some(Notice { stream, note, .. }) = notice {
+                each(note.as_ref().map_or(Passage::End(*stream), |note| Passage::Note(*stream, note)));
+            }
+        }
+    }
+
+    pub fn take_notes(&mut self) -> Vec<Note> {
+        self.notices.drain(..).filter_map(|notice| notice.note).collect()
+    }
+
+    /// Keeps the events for which `keep` has `true`, and every notice.
+    pub(super) fn retain(&mut self, keep: &[bool]) {
+        let mut kept = 0;
+        let mut counted = 0;
+        for notice in &mut self.notices {
+            kept += keep[counted..notice.place].iter().filter(|&&is_kept| is_kept).count();
+            counted = notice.place;
+            notice.place = kept;
+        }
+        let mut keep = keep.iter();
+        self.order.retain(|_| keep.next() == Some(&true));
     }
 
     #[inline(always)]

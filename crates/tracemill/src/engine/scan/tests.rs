@@ -8,9 +8,9 @@ use tracemill_core::{
     Stream, StreamInfo, TraceInfo,
 };
 
+use super::job::{Job, Needs, Worker};
 use super::merge::Merger;
-use super::{Job, Needs, Worker};
-use crate::engine::trace::{Lane, Opened};
+use crate::engine::trace::Opened;
 use crate::{Options, Selection, Trace};
 
 struct Listed {
@@ -57,16 +57,12 @@ fn trace(options: Options, streams: Vec<Vec<Vec<u64>>>, weight: usize) -> Trace 
         Arc::new(Listed { info: Arc::new(info), class, batches, weight }) as Arc<dyn Stream>
     };
     let streams: Vec<_> = streams.into_iter().map(stream).collect();
-    let opened = Opened {
-        options,
-        paths: Vec::new(),
-        catalog,
-        lanes: streams.iter().map(|stream| Lane { stream: stream.clone(), source: 0, shift: 0 }).collect(),
-        sources: vec![Source { info: trace, streams, classes: Some(vec![class]) }],
-        notes: Vec::new(),
-        unpacked: Default::default(),
-    };
-    Trace { opened: Arc::new(opened), criteria: Arc::default() }
+    let source = Source { info: trace, streams, classes: Some(vec![class]) };
+    Trace {
+        opened: Arc::new(Opened::new(catalog, vec![source], vec![0])),
+        criteria: Arc::default(),
+        options: Arc::new(options),
+    }
 }
 
 fn times(trace: &Trace) -> Vec<u64> {
@@ -89,7 +85,7 @@ fn after_an_error_the_merger_gives_only_that_error() {
     let flag = Arc::new(AtomicBool::new(false));
     let options = Options::new().threads(1).piece_sizes(64, 2).cancel_flag(flag.clone());
     let trace = trace(options, vec![vec![vec![1, 3, 5], vec![7]], vec![vec![2, 4], vec![6]]], 0);
-    let (mut merger, mut worker) = (Merger::new(&Job::new(&trace, Needs::ORDERED)), Worker::new());
+    let (mut merger, mut worker) = (Merger::new(&Job::new(&trace, Needs::ORDERED)), Worker::default());
     assert_eq!(merger.next(&mut worker).unwrap().unwrap().len(), 2);
     flag.store(true, Ordering::Relaxed);
     while let Ok(run) = merger.next(&mut worker) {
@@ -119,7 +115,7 @@ fn an_event_that_is_left_out_still_holds_back_those_behind_it() {
 #[test]
 fn a_job_that_gives_fewer_events_than_it_read_fails() {
     let job = Job::new(&trace(Options::new(), vec![vec![vec![1, 2, 3]]], 0), Needs::ORDERED);
-    assert_eq!(Merger::new(&job).next(&mut Worker::new()).unwrap().unwrap().len(), 3);
+    assert_eq!(Merger::new(&job).next(&mut Worker::default()).unwrap().unwrap().len(), 3);
     assert!(job.check_count(3).is_ok());
     assert!(job.check_count(2).unwrap_err().to_string().starts_with("3 events were read, but 2 came out"));
 }

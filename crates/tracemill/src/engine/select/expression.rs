@@ -5,9 +5,11 @@ use std::cmp::Ordering;
 use num_bigint::BigInt;
 use tracemill_core::{Error, Result};
 use winnow::ascii::{digit1, float, hex_digit1, multispace0};
-use winnow::combinator::{alt, cut_err, delimited, not, opt, preceded, repeat, separated, terminated};
+use winnow::combinator::{alt, cut_err, delimited, not, opt, preceded, separated, terminated};
 use winnow::prelude::*;
-use winnow::token::{any, none_of, one_of, take_while};
+use winnow::token::one_of;
+
+use crate::engine::field::path::{FieldPath, field_path, is_letter, quoted};
 
 const MAX_NESTING: usize = 64;
 
@@ -18,12 +20,12 @@ pub enum Expression {
     Not(Box<Expression>),
     Compare(Term, Relation, Term),
     /// The field is there, and is not zero, false, empty or null.
-    Set(Name),
+    Set(FieldPath),
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Term {
-    Name(Name),
+    Name(FieldPath),
     Int(i128),
     /// An integer that `Int` cannot hold.
     Wide(BigInt),
@@ -31,10 +33,6 @@ pub enum Term {
     Text(String),
     Null,
 }
-
-/// Member names and array indexes, outermost first.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Name(pub Vec<String>);
 
 /// For less, equal and greater, whether the comparison holds.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -63,30 +61,20 @@ impl Relation {
 }
 
 impl Expression {
-    pub fn names<'a>(&'a self, names: &mut Vec<&'a Name>) {
+    pub fn names<'a>(&'a self, names: &mut Vec<&'a FieldPath>) {
         match self {
             Self::Any(parts) | Self::All(parts) => parts.iter().for_each(|part| part.names(names)),
             Self::Not(inner) => inner.names(names),
             Self::Compare(left, _, right) => {
-                names.extend(
-                    [left, right]
-                        .into_iter()
-                        .filter_map(|term| if let Term::Name(name) = term { Some(name) } else { None }),
-                );
+                for term in [left, right] {
+                    if let Term::Name(name) = term {
+                        names.push(name);
+                    }
+                }
             }
             Self::Set(name) => names.push(name),
         }
     }
-}
-
-impl std::fmt::Display for Name {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0.join("."))
-    }
-}
-
-fn is_letter(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
 }
 
 fn mark<'a>(symbol: &'static str, word: &'static str) -> impl ModalParser<&'a str, (), winnow::error::ContextError> {
@@ -130,7 +118,7 @@ fn term(input: &mut &str) -> ModalResult<Term> {
         let number = if minus.is_some() { -size } else { size };
         Some(i128::try_from(&number).map_or(Term::Wide(number), Term::Int))
     });
-    let named = name.map(|name| match &name.0[..] {
+    let named = field_path.map(|name| match name.steps() {
         [word] if word == "true" || word == "false" => Term::Int((word == "true").into()),
         [word] if word == "null" => Term::Null,
         _ => Term::Name(name),
@@ -140,22 +128,6 @@ fn term(input: &mut &str) -> ModalResult<Term> {
         alt((quoted('"').map(Term::Text), quoted('\'').map(Term::Text), named, int, float.map(Term::Float))),
     )
     .parse_next(input)
-}
-
-fn quoted<'a>(quote: char) -> impl ModalParser<&'a str, String, winnow::error::ContextError> {
-    let escape = preceded('\\', any).map(|c| "ntr".find(c).map_or(c, |index| ['\n', '\t', '\r'][index]));
-    delimited(quote, repeat(0.., alt((escape, none_of([quote, '\\'])))), cut_err(quote))
-}
-
-fn name(input: &mut &str) -> ModalResult<Name> {
-    let word = || {
-        take_while(1.., is_letter)
-            .verify(|word: &str| !word.starts_with(|c: char| c.is_ascii_digit()))
-            .map(String::from)
-    };
-    let member = || alt((word(), quoted('`')));
-    let step = alt((preceded('.', member()), delimited('[', digit1.map(String::from), ']')));
-    (member(), repeat(0.., step)).map(|(first, rest): (_, Vec<_>)| Name([vec![first], rest].concat())).parse_next(input)
 }
 
 #[cfg(test)]

@@ -7,13 +7,12 @@ mod tests;
 use std::borrow::Cow;
 
 use num_bigint::BigInt;
-use tracemill_core::{Event, EventClass, Kind, Locator, Scope, Slots, Type, Value};
+use tracemill_core::{Event, EventClass, Locator, Type, Value};
 use wildmatch::WildMatch;
 
 use self::number::Number;
-use super::expression::{Expression, Name, Relation, Term};
-
-const KEYS: [&str; 10] = ["ts", "cycles", "name", "stream", "kind", "dur", "host", "pid", "tid", "cpu"];
+use super::expression::{Expression, Relation, Term};
+use crate::engine::field::{Access, FieldPath, ThreadFacts, descend};
 
 pub enum Predicate {
     Constant(bool),
@@ -21,17 +20,18 @@ pub enum Predicate {
     All(Vec<Predicate>),
     Not(Box<Predicate>),
     /// The usual case: an integer field against a constant.
-    Integer(Locator, bool, Relation, i128),
+    Integer {
+        field: Locator,
+        is_signed: bool,
+        relation: Relation,
+        number: i128,
+    },
     Compare(Operand, Relation, Operand),
     Set(Operand),
 }
 
 pub enum Operand {
-    /// A field, and the rest of the way from it, which depends on the event.
-    Field(Locator, Vec<String>),
-    Time,
-    Cycles,
-    Stream,
+    Named(Access),
     Int(i128),
     Wide(BigInt),
     Float(f64),
@@ -45,18 +45,6 @@ enum Reading<'a> {
     Number(Number<'a>),
     Text(&'a [u8], Option<&'a WildMatch>),
     Other(Value<'a>),
-}
-
-/// Whether events of this class have a key or field of this name.
-pub fn has(class: &EventClass, name: &Name) -> bool {
-    Operand::named(name, class).is_some()
-}
-
-/// The names that a filter can use with this class.
-pub fn names(class: &EventClass) -> impl Iterator<Item = String> {
-    let members =
-        Scope::ALL.into_iter().flat_map(|scope| class.layout.members(scope)).map(|member| member.name.clone());
-    members.chain(KEYS.map(String::from).into_iter().filter(|key| has(class, &Name(vec![key.clone()]))))
 }
 
 impl Predicate {
@@ -81,11 +69,11 @@ impl Predicate {
             Expression::Set(name) => Operand::named(name, class).map_or(Self::Constant(false), Self::Set),
             Expression::Compare(left, relation, right) => match (Operand::new(left, class), Operand::new(right, class))
             {
-                (Some(Operand::Field(field, rest)), Some(Operand::Int(number)))
-                    if rest.is_empty() && matches!(field.ty, Type::Int(_)) =>
+                (Some(Operand::Named(Access::Field { locator, rest })), Some(Operand::Int(number)))
+                    if rest.is_empty() && locator.is_integer() =>
                 {
-                    let signed = matches!(&field.ty, Type::Int(int) if int.signed);
-                    Self::Integer(field, signed, *relation, number)
+                    let is_signed = matches!(&locator.ty, Type::Int(int) if int.signed);
+                    Self::Integer { field: locator, is_signed, relation: *relation, number }
                 }
                 (Some(left), Some(right)) => match (left.constant(), right.constant()) {
                     (Some(a), Some(b)) => Self::Constant(compare(&a, *relation, &b)),
@@ -97,18 +85,20 @@ impl Predicate {
     }
 
     #[inline]
-    pub fn holds(&self, event: Event<'_>) -> bool {
+    pub fn holds(&self, event: Event<'_>, thread: &ThreadFacts<'_>) -> bool {
         match self {
             Self::Constant(flag) => *flag,
-            Self::Any(parts) => parts.iter().any(|part| part.holds(event)),
-            Self::All(parts) => parts.iter().all(|part| part.holds(event)),
-            Self::Not(inner) => !inner.holds(event),
-            Self::Integer(field, signed, relation, number) => {
+            Self::Any(parts) => parts.iter().any(|part| part.holds(event, thread)),
+            Self::All(parts) => parts.iter().all(|part| part.holds(event, thread)),
+            Self::Not(inner) => !inner.holds(event, thread),
+            Self::Integer { field, is_signed, relation, number } => {
                 let slot = field.slot(event);
-                relation.holds(if *signed { i128::from(slot as i64) } else { slot.into() }.cmp(number))
+                relation.holds(if *is_signed { i128::from(slot as i64) } else { slot.into() }.cmp(number))
             }
             Self::Compare(left, relation, right) => {
-                let (Some(mut a), Some(mut b)) = (left.read(event), right.read(event)) else { return false };
+                let (Some(mut a), Some(mut b)) = (left.read(event, thread), right.read(event, thread)) else {
+                    return false;
+                };
                 if right.is_constant() {
                     b.round_like(&a);
                 } else if left.is_constant() {
@@ -116,7 +106,7 @@ impl Predicate {
                 }
                 compare(&a, *relation, &b)
             }
-            Self::Set(operand) => operand.read(event).is_some_and(|reading| match reading {
+            Self::Set(operand) => operand.read(event, thread).is_some_and(|reading| match reading {
                 Reading::Number(number) => !number.is_zero(),
                 Reading::Text(text, _) => !text.is_empty(),
                 Reading::Other(value) => !matches!(value, Value::Null) && value.as_i128() != Some(0),
@@ -137,35 +127,11 @@ impl Operand {
         })
     }
 
-    /// A key that applies to the class, or else a field.
-    fn named(name: &Name, class: &EventClass) -> Option<Self> {
-        let (path, layout) = (name.0.iter().map(String::as_str).collect::<Vec<_>>(), &class.layout);
-        let (text, key) = (
-            |text: &str| Some(Self::Text(text.into(), None)),
-            |key: &Option<Locator>| key.clone().map(|at| Self::Field(at, Vec::new())),
-        );
-        let follow = |path: &[&str], find: &dyn Fn(&[&str]) -> Option<Locator>| {
-            let (known, field) = (1..=path.len()).rev().find_map(|known| Some((known, find(&path[..known])?)))?;
-            let goes_on = matches!(field.ty, Type::Array(_) | Type::Variant(_) | Type::Optional(_));
-            (known == path.len() || goes_on)
-                .then(|| Self::Field(field, name.0[name.0.len() + known - path.len()..].to_vec()))
-        };
-        let found = match path[..] {
-            ["ts"] => Some(Self::Time),
-            ["cycles"] => Some(Self::Cycles),
-            ["stream"] => Some(Self::Stream),
-            ["name"] => text(&class.name),
-            ["kind"] => text(class.kind.as_str()),
-            ["host"] => class.trace.env_text("hostname").and_then(text).or_else(|| key(&layout.keys.host)),
-            ["dur"] if class.kind == Kind::Span => key(&layout.keys.dur),
-            ["pid"] => key(&layout.keys.pid),
-            ["tid"] => key(&layout.keys.tid),
-            ["cpu"] => key(&layout.keys.cpu),
-            ["fields", ref rest @ ..] => follow(rest, &|path| layout.locate(Scope::Payload, path)),
-            ["context", ref rest @ ..] => follow(rest, &|path| layout.context(path)),
-            _ => None,
-        };
-        found.or_else(|| follow(&path, &|path| layout.field(path)))
+    fn named(path: &FieldPath, class: &EventClass) -> Option<Self> {
+        Some(match Access::new(path, class)? {
+            Access::Text(text) => Self::Text(text, None),
+            access => Self::Named(access),
+        })
     }
 
     fn constant(&self) -> Option<Reading<'_>> {
@@ -179,12 +145,17 @@ impl Operand {
         })
     }
 
-    fn read<'a>(&'a self, event: Event<'a>) -> Option<Reading<'a>> {
+    fn read<'a>(&'a self, event: Event<'a>, thread: &ThreadFacts<'a>) -> Option<Reading<'a>> {
         match self {
-            Self::Time => event.ts().map(Reading::int),
-            Self::Cycles => event.cycles().map(|cycles| Reading::int(cycles.into())),
-            Self::Stream => Some(Reading::Text(event.stream().as_bytes(), None)),
-            Self::Field(field, rest) => Reading::at(&field.ty, field.slots(event), rest),
+            Self::Named(Access::Time) => event.ts().map(Reading::int),
+            Self::Named(Access::Field { locator, rest }) => match descend(&locator.ty, locator.slots(event), rest)? {
+                // A `Value` has lost a float's width.
+                (&Type::Float(bits), mut slots) => {
+                    Some(Reading::Number(Number::Float { value: Type::float(bits, slots.take()), bits }))
+                }
+                (ty, slots) => Some(Reading::of(Value::read(ty, slots))),
+            },
+            Self::Named(access) => access.value(event, thread).map(Reading::of),
             _ => self.constant(),
         }
     }
@@ -199,38 +170,12 @@ impl<'a> Reading<'a> {
         Self::Number(Number::Int(number))
     }
 
-    /// What `path` leads to within the value of type `ty` at `slots`. It follows types, for a [`Value`] has lost a
-    /// float's width.
-    fn at(ty: &'a Type, mut slots: Slots<'a>, path: &[String]) -> Option<Self> {
-        match (ty, path) {
-            (Type::Variant(variant), _) => Self::at(&variant.choices[slots.take() as usize].ty, slots, path),
-            (Type::Optional(content), _) => {
-                Self::at(if slots.take() != 0 { content } else { &Type::Null }, slots, path)
-            }
-            (Type::Struct(members), [name, rest @ ..]) => {
-                let index = members.iter().position(|member| member.name == *name)?;
-                for member in &members[..index] {
-                    slots.skip(&member.ty);
-                }
-                Self::at(&members[index].ty, slots, rest)
-            }
-            (Type::Array(array), [index, rest @ ..]) => {
-                let length = array.length.unwrap_or_else(|| slots.take());
-                for _ in 0..index.parse().ok().filter(|&index: &u64| index < length)? {
-                    slots.skip(&array.element);
-                }
-                Self::at(&array.element, slots, rest)
-            }
-            (_, [_, ..]) => None,
-            (&Type::Float(bits), []) => {
-                Some(Self::Number(Number::Float { value: Type::float(bits, slots.take()), bits }))
-            }
-            (_, []) => Some(match Value::read(ty, slots) {
-                Value::Text(text) => Self::Text(text, None),
-                Value::Wide(wide) => Self::Number(Number::Wide(Cow::Owned(wide.big()))),
-                value @ Value::Enum(_) => Self::Other(value),
-                value => value.as_i128().map_or(Self::Other(value), Self::int),
-            }),
+    fn of(value: Value<'a>) -> Self {
+        match value {
+            Value::Text(text) => Self::Text(text, None),
+            Value::Wide(wide) => Self::Number(Number::Wide(Cow::Owned(wide.big()))),
+            Value::Enum(_) => Self::Other(value),
+            _ => value.as_i128().map_or(Self::Other(value), Self::int),
         }
     }
 

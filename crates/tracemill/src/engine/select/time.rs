@@ -7,9 +7,10 @@ use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 use tracemill_core::{Error, Nanos, Result, TimeRange};
 
-use super::Selection;
-use crate::engine::scan::{Job, Needs};
-use crate::{Events, Trace};
+use super::selection::Selection;
+use crate::engine::scan::{Events, Job, Needs};
+use crate::engine::survey::Survey;
+use crate::engine::trace::Trace;
 
 /// Parses a signed duration such as `1.5s`, `-20ms`, `3us`, `7ns`, `2m` or `1h`. A bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<Nanos> {
@@ -51,15 +52,16 @@ pub fn ranges(selection: &Selection, trace: &Trace) -> Result<Vec<TimeRange>> {
         return Ok(Some(range).filter(|range| *range != TimeRange::ALL).into_iter().collect());
     }
     let mut ranges = vec![range; trace.opened.sources.len()];
-    for (lane, extent) in trace.opened.lanes.iter().zip(trace.extents()?) {
-        ranges[lane.source] = ranges[lane.source].intersection(extent.unwrap_or(TimeRange::ALL));
+    for (stream, extent) in trace.opened.streams.iter().zip(Survey::of(trace)?.extents) {
+        let range = &mut ranges[stream.source.index()];
+        *range = range.intersection(extent.unwrap_or(TimeRange::ALL));
     }
     Ok(ranges)
 }
 
 /// The time of the first event that has one, or zero.
 fn first_time(trace: &Trace) -> Result<Nanos> {
-    let mut events = Events::direct(Job::quiet(trace, Needs { ordered: true, ..Needs::NOTHING }));
+    let mut events = Events::direct(Job::new(&trace.quiet(), Needs { ordered: true, ..Needs::NOTHING }));
     while let Some(event) = events.next()? {
         if let Some(time) = event.ts() {
             return Ok(time);

@@ -23,12 +23,23 @@ fn middle(bucket: usize) -> u64 {
 }
 
 impl Durations {
+    /// Counts a duration if it has a bucket already.
     #[inline(always)]
+    pub fn add_to_bucket(&mut self, duration: u64) -> bool {
+        let Some(sum) = self.buckets.get_mut(bucket(duration)) else { return false };
+        *sum += 1;
+        true
+    }
+
     pub fn add(&mut self, duration: u64, count: u64) {
         match self.buckets.get_mut(bucket(duration)) {
             Some(sum) => *sum += count,
             None => self.add_unusual(duration, count),
         }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        (self.exact.capacity() + self.buckets.capacity()) * size_of::<u64>()
     }
 
     #[inline(never)]
@@ -67,8 +78,13 @@ impl Durations {
         let counts = self.counts();
         let total: u64 = counts.iter().map(|(_, count)| count).sum();
         percents.map(|percent| {
-            let (rank, mut seen) = ((total * percent).div_ceil(100), 0);
-            counts.iter().find(|(_, count)| (seen += count, seen >= rank).1).map_or(0, |(duration, _)| *duration)
+            let rank = (total * percent).div_ceil(100);
+            let mut seen = 0;
+            let reaches_rank = |&&(_, count): &&(u64, u64)| {
+                seen += count;
+                seen >= rank
+            };
+            counts.iter().find(reaches_rank).map_or(0, |(duration, _)| *duration)
         })
     }
 }

@@ -9,16 +9,12 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
-use tracemill_core::{Error, ErrorKind, Format, NoteKind, Result};
-use tracemill_ovni::Ovni;
+use tracemill_core::{Error, ErrorKind, Format, NoteKind, Ownership, Result, head_of};
 
-use super::{Inputs, head, is_trace_file, names_in};
-use crate::Options;
+use super::inputs::Inputs;
+use super::listing::{is_trace_file, names_in};
+use crate::engine::options::Options;
 
-const CTF_PACKET_MAGIC: u32 = 0xC1FC_1FC1;
-const CTF_INDEX_MAGIC: u32 = 0xC1F1_DCC1;
-/// The files of an ovni trace, beside those that are named after a thread.
-const OVNI_FILES: [&str; 4] = ["stream.obs", "stream.json", "metadata.json", "clock-offsets.txt"];
 /// The key that the footer of each of our Parquet files has.
 const PARQUET_KEY: &[u8] = b"tracemill.table";
 const MAX_PARQUET_FOOTER_BYTES: u64 = 256 << 20;
@@ -44,13 +40,11 @@ struct Listing {
 impl Inspection<'_> {
     fn folder(&self, folder: &Path) -> Result<()> {
         let listing = self.list(folder)?;
-        if listing.files.iter().any(|file| file.ends_with("metadata")) {
-            return self.ctf(folder, &listing);
-        }
-        if listing.folders.iter().any(|inner| is_ovni_folder(inner)) {
-            self.ovni(&listing)?;
-            let opens = Options::new().open([folder]).is_ok_and(|trace| !trace.opened.lanes.is_empty());
-            return if opens { Ok(()) } else { Err(self.refusal("it is named like an ovni trace, and is none")) };
+        let entries = listing.files.iter().chain(&listing.folders);
+        let names: Vec<PathBuf> = entries.filter_map(|entry| Some(entry.file_name()?.into())).collect();
+        if let Some(format) = self.options.registry.formats().iter().find(|format| format.claims_folder(folder, &names))
+        {
+            return self.trace(folder, *format);
         }
         match (&listing.files[..], &listing.folders[..]) {
             ([], []) if folder == self.root => Ok(()),
@@ -66,6 +60,7 @@ impl Inspection<'_> {
 
     /// Files alone: a trace in one file, perhaps with the map that we write beside an XRay log; or our tables.
     fn files(&self, files: &[PathBuf]) -> Result<()> {
+        let is_trace_file = |file: &Path| is_trace_file(file, &self.options.registry);
         match files {
             [trace] if is_trace_file(trace) => Ok(()),
             [trace, map] if is_trace_file(trace) && is_map_of(map, trace) => Ok(()),
@@ -80,63 +75,46 @@ impl Inspection<'_> {
         }
     }
 
-    fn ctf(&self, folder: &Path, listing: &Listing) -> Result<()> {
-        if !tracemill_ctf::is_metadata(&folder.join("metadata")) {
-            return Err(self.foreign(&folder.join("metadata")));
-        }
-        for inner in &listing.folders {
-            if !inner.ends_with("index") {
-                return Err(self.foreign(inner));
+    /// A folder that a format has claimed.
+    fn trace(&self, folder: &Path, format: &dyn Format) -> Result<()> {
+        let mut must_open = false;
+        let mut must_decode = Vec::new();
+        let mut pending = vec![folder.to_owned()];
+        while let Some(next) = pending.pop() {
+            let listing = self.list(&next)?;
+            for entry in listing.folders.iter().chain(&listing.files) {
+                match format.ownership(folder, entry.strip_prefix(folder).unwrap_or(entry)) {
+                    Ownership::Own => {}
+                    Ownership::IfItOpens => must_open = true,
+                    Ownership::IfItDecodes => must_decode.push(entry.clone()),
+                    Ownership::Foreign => return Err(self.foreign(entry)),
+                }
             }
-            let index = self.list(inner)?;
-            let is_index = |file: &Path| {
-                let has_extension = file.extension().is_some_and(|extension| extension == "idx");
-                has_extension && (starts_with_magic(file, CTF_INDEX_MAGIC) || head(file).is_empty())
-            };
-            if let Some(other) = index.files.iter().find(|file| !is_index(file)).or(index.folders.first()) {
-                return Err(self.foreign(other));
-            }
+            pending.extend(listing.folders);
         }
-        let candidates = listing.files.iter().filter(|file| !file.ends_with("metadata") && !is_unused_stream(file));
-        let (streams, unmarked): (Vec<_>, Vec<_>) =
-            candidates.partition(|file| starts_with_magic(file, CTF_PACKET_MAGIC));
-        match unmarked.first() {
-            _ if streams.is_empty() => self.ctf_without_magic(folder, &unmarked),
-            Some(file) => Err(self.foreign(file)),
-            None => Ok(()),
+        let mut options = Options::of_formats(self.options.registry.clone()).cancel_flag(self.options.cancel.clone());
+        options.control.clone_from(&self.options.control);
+        if must_open && !options.open([folder]).is_ok_and(|trace| !trace.opened.streams.is_empty()) {
+            return Err(self.refusal("it is named like a trace, and is none"));
         }
+        self.streams(folder, &must_decode, &options)
     }
 
     /// Where packets have no magic number, only decoding tells a stream from any other file.
-    fn ctf_without_magic(&self, folder: &Path, files: &[&PathBuf]) -> Result<()> {
-        let options = Options::new().cancel_flag(self.options.cancel.clone());
-        let (outcome, trace) = match options.open([folder]).and_then(|trace| Ok((trace.check()?, trace))) {
-            Ok(checked) => checked,
-            Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
-            Err(_) => return Err(self.foreign(&folder.join("metadata"))),
-        };
-        let streams = trace.opened.sources.iter().flat_map(|source| &source.streams);
-        let mut sound: HashSet<PathBuf> = streams.flat_map(|stream| stream.files()).map(|(path, _)| path).collect();
-        for note in outcome.notes.iter().filter(|note| note.kind == NoteKind::Damage) {
-            sound.remove(&note.path);
+    fn streams(&self, folder: &Path, files: &[PathBuf], options: &Options) -> Result<()> {
+        let Some(first) = files.first() else { return Ok(()) };
+        let refuse = |error: Error| if error.kind() == ErrorKind::Cancelled { error } else { self.foreign(first) };
+        let trace = options.open([folder]).map_err(refuse)?;
+        let readers = trace.opened.streams.iter().map(|stream| &stream.reader);
+        let streams: HashSet<PathBuf> = readers.flat_map(|reader| reader.files()).map(|(path, _)| path).collect();
+        if let Some(other) = files.iter().find(|file| !streams.contains(*file)) {
+            return Err(self.foreign(other));
         }
-        match files.iter().find(|file| !sound.contains(**file)) {
-            Some(file) => Err(self.foreign(file)),
+        let outcome = trace.check().map_err(refuse)?;
+        match outcome.notes.iter().find(|note| note.kind == NoteKind::Damage && files.contains(&note.path)) {
+            Some(note) => Err(self.foreign(&note.path)),
             None => Ok(()),
         }
-    }
-
-    fn ovni(&self, listing: &Listing) -> Result<()> {
-        if let Some(file) = listing.files.iter().find(|file| !is_ovni_file(file)) {
-            return Err(self.foreign(file));
-        }
-        for inner in &listing.folders {
-            if !is_ovni_folder(inner) {
-                return Err(self.foreign(inner));
-            }
-            self.ovni(&self.list(inner)?)?;
-        }
-        Ok(())
     }
 
     /// We write no links, devices or pipes, so a listing has none.
@@ -178,7 +156,8 @@ fn are_numbered_as_ours(folders: &[PathBuf]) -> bool {
 }
 
 fn is_map_of(map: &Path, trace: &Path) -> bool {
-    name(map).strip_suffix(".yaml") == Some(name(trace)) && head(map).starts_with(b"---\n- { id: ")
+    name(map).strip_suffix(".yaml") == Some(name(trace))
+        && head_of(map).is_ok_and(|head| head.starts_with(b"---\n- { id: "))
 }
 
 fn is_our_table(file: &Path) -> bool {
@@ -195,29 +174,6 @@ fn is_our_table(file: &Path) -> bool {
         Some(footer)
     };
     footer().is_some_and(|footer| memchr::memmem::find(&footer, PARQUET_KEY).is_some())
-}
-
-/// LTTng leaves an empty file, such as `channel0_3`, for a CPU that had nothing to say.
-fn is_unused_stream(file: &Path) -> bool {
-    let is_numbered = name(file).rsplit_once('_').is_some_and(|(_, number)| number.parse::<u32>().is_ok());
-    is_numbered && file.metadata().is_ok_and(|about| about.len() == 0)
-}
-
-fn starts_with_magic(file: &Path, magic: u32) -> bool {
-    let head = head(file);
-    head.starts_with(&magic.to_le_bytes()) || head.starts_with(&magic.to_be_bytes())
-}
-
-fn is_ovni_folder(folder: &Path) -> bool {
-    Ovni.owns_folder(Path::new(name(folder)))
-}
-
-fn is_ovni_file(file: &Path) -> bool {
-    let name = name(file);
-    let stem = name.strip_suffix(".obs").or(name.strip_suffix(".json")).unwrap_or(name);
-    let is_thread = stem.strip_prefix("thread.").is_some_and(|tid| tid.parse::<u64>().is_ok());
-    let fits_extension = !name.ends_with(".json") || head(file).trim_ascii_start().starts_with(b"{");
-    (OVNI_FILES.contains(&name) || is_thread) && fits_extension
 }
 
 /// The last part of a path; empty if it is not UTF-8, as none of the names that are looked for is.

@@ -9,12 +9,13 @@ use std::path::{Path, PathBuf};
 use foldhash::{HashMap, HashSet};
 use tracemill_core::{Error, FileId, Result};
 
-use super::{is_trace_file, names_in, parent};
-use crate::Options;
-use crate::formats::FORMATS;
+use super::listing::{is_trace_file, names_in};
+use crate::engine::options::Options;
+use crate::engine::paths::parent;
+use crate::engine::registry::Registry;
 
-#[derive(Default)]
 pub struct Inputs {
+    registry: Registry,
     /// The files that were named, and those in the folders of traces.
     files: HashSet<FileId>,
     /// The other files in searched folders. Each is an input only if it turns out to be a trace.
@@ -34,12 +35,18 @@ struct Pending {
 impl Inputs {
     /// The inputs of a job that opens `paths` with `options`.
     pub fn of(options: &Options, paths: &[PathBuf]) -> Self {
-        let mut inputs = Self::default();
-        for file in [&options.instr_map, &options.key_file, &options.metadata].into_iter().flatten() {
+        let mut inputs = Self {
+            registry: options.registry.clone(),
+            files: HashSet::default(),
+            searched_files: HashMap::default(),
+            trace_folders: HashSet::default(),
+            holders: HashSet::default(),
+        };
+        for file in options.registry.files(&options.settings) {
             inputs.add_file(file);
         }
         // Under --metadata, every file of a folder is a stream.
-        let is_in_trace = options.metadata.is_some();
+        let is_in_trace = options.registry.claimant_of_all(&options.settings).is_some();
         for path in paths {
             if path == Path::new("-") {
                 inputs.add_file(Path::new("/dev/stdin"));
@@ -87,7 +94,7 @@ impl Inputs {
 
     fn has_file(&self, about: &Metadata) -> bool {
         let id = FileId::of(about);
-        self.files.contains(&id) || self.searched_files.get(&id).is_some_and(|path| is_trace_file(path))
+        self.files.contains(&id) || self.searched_files.get(&id).is_some_and(|path| is_trace_file(path, &self.registry))
     }
 
     /// Looks through a folder as discovery does: following links, and passing over hidden names.
@@ -102,8 +109,8 @@ impl Inputs {
             }
             let mut names = names_in(&folder.path).unwrap_or_default();
             names.retain(|name| !name.as_os_str().as_encoded_bytes().starts_with(b"."));
-            let is_trace =
-                folder.is_in_trace || FORMATS.iter().any(|format| format.claims_folder(&folder.path, &names));
+            let is_trace = folder.is_in_trace
+                || self.registry.formats().iter().any(|format| format.claims_folder(&folder.path, &names));
             if is_trace {
                 self.trace_folders.insert(FileId::of(&about));
                 self.add_holders(&folder.path);

@@ -5,17 +5,20 @@
 
 mod contents;
 mod inputs;
+mod listing;
 #[cfg(test)]
 mod tests;
 
-use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use tracemill_core::{Error, Result};
 
 pub(crate) use self::inputs::Inputs;
-use crate::{Options, Trace, temporary};
+use self::listing::names_in;
+use crate::engine::paths::parent;
+use crate::engine::temporary;
+use crate::{Options, Trace};
 
 /// A path to write, with what decides whether it may be written.
 pub(crate) struct Destination<'a> {
@@ -113,28 +116,4 @@ fn replace(target: &Path, draft: &Path, aside: &Path) -> io::Result<()> {
         std::fs::rename(aside, target)?;
     }
     moved
-}
-
-/// The folder that `path` is in, which for a bare name is the current one.
-pub(crate) fn parent(path: &Path) -> &Path {
-    path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
-}
-
-/// All names in a folder, hidden ones too, in order.
-fn names_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let names = folder.read_dir()?.map(|entry| Ok(entry?.file_name()));
-    let mut names = names.collect::<io::Result<Vec<OsString>>>()?;
-    names.sort();
-    Ok(names.into_iter().map(PathBuf::from).collect())
-}
-
-/// The first bytes of a regular file, by which its format is told; none if it cannot be read.
-fn head(path: &Path) -> Vec<u8> {
-    crate::engine::discover::head_of(path).unwrap_or_default()
-}
-
-/// Whether a regular file is a whole trace, as XRay's and Heph's are.
-fn is_trace_file(path: &Path) -> bool {
-    let head = head(path);
-    crate::formats::FORMATS.iter().any(|format| format.claims_file(&head))
 }

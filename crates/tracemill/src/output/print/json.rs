@@ -1,9 +1,9 @@
 //! Templates for JSON.
 
-use tracemill_core::{EventClass, Kind, Locator, Member, Scope, Type, Value};
+use tracemill_core::{Event, EventClass, Kind, Locator, Member, Scope, Type, Value};
 
 use super::escape::Quoting;
-use super::out::Put;
+use super::out::{Out, Put};
 use super::template::{Builder, Op, Template};
 
 /// One event as a line.
@@ -62,7 +62,8 @@ pub fn has_context(class: &EventClass) -> bool {
 }
 
 pub fn context(line: &mut Builder, class: &EventClass) {
-    let (layout, mut separator) = (&class.layout, "");
+    let layout = &class.layout;
+    let mut separator = "";
     line.text("{");
     for scope in Scope::CONTEXTS.into_iter().rev() {
         let mut in_place = false;
@@ -70,7 +71,9 @@ pub fn context(line: &mut Builder, class: &EventClass) {
             let shown = layout.is_in_context(scope, member);
             if shown {
                 let seek = layout.locate(scope, &[&member.name]).filter(|_| !in_place);
-                seek.iter().for_each(|locator| _ = line.seek(locator));
+                if let Some(locator) = seek {
+                    line.seek(&locator);
+                }
                 value(line.text(std::mem::replace(&mut separator, ",")).json(&member.name).text(":"), &member.ty);
             }
             in_place = shown;
@@ -80,8 +83,17 @@ pub fn context(line: &mut Builder, class: &EventClass) {
 }
 
 pub fn fields(line: &mut Builder, class: &EventClass) {
-    class.layout.locate(Scope::Payload, &[]).iter().for_each(|locator| _ = line.seek(locator));
+    if let Some(locator) = class.layout.locate(Scope::Payload, &[]) {
+        line.seek(&locator);
+    }
     object(line, class.layout.members(Scope::Payload));
+}
+
+/// One event's payload, for where there are too few to keep a template.
+pub fn fields_text(event: Event<'_>) -> String {
+    let mut out = Out::default();
+    Builder::build(|text| fields(text, event.class())).write(&mut out, event);
+    String::from_utf8_lossy(out.as_bytes()).into()
 }
 
 fn object(line: &mut Builder, members: &[Member]) {

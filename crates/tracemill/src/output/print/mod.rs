@@ -1,10 +1,12 @@
 //! Events as text, JSON Lines or CSV. Each class is compiled to a template, and threads format runs side by side.
 
-pub(crate) mod csv;
+pub(crate) mod cell;
+mod csv;
 mod escape;
 mod float;
 pub(crate) mod json;
 mod memo;
+mod options;
 pub(crate) mod out;
 mod stamp;
 pub(crate) mod template;
@@ -16,102 +18,13 @@ use std::sync::{Arc, Mutex};
 use tracemill_core::cpu::accelerated;
 use tracemill_core::{Event, Nanos, PerClass, Result};
 
+pub use self::options::{PrintFormat, PrintOptions, TimeStyle};
 use self::out::Out;
 use self::stamp::Stamper;
 use self::template::Template;
 use self::text::Style;
 use crate::engine::scan::{Job, Needs, Run, lock};
 use crate::{Outcome, Trace};
-
-/// What [`Trace::print`] writes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum PrintFormat {
-    /// For CTF, byte for byte babeltrace2's text.
-    Text,
-    /// One JSON object a line.
-    JsonLines,
-    /// A column for each key, with the context and fields as JSON.
-    Csv,
-}
-
-/// How text shows a time.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum TimeStyle {
-    /// `hh:mm:ss.nnnnnnnnn`.
-    TimeOfDay,
-    /// The date, then the time of day.
-    Date,
-    /// Seconds from the clock's origin.
-    Seconds,
-    /// The clock's raw value.
-    Cycles,
-}
-
-/// Settings for [`Trace::print`]. All but `format` concern text alone; the defaults are babeltrace2's.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct PrintOptions {
-    /// Text, JSON Lines or CSV.
-    pub format: PrintFormat,
-    /// How times are shown.
-    pub time: TimeStyle,
-    /// Shows times in UTC, not in the local time zone.
-    pub utc: bool,
-    /// Shows the time since the previous event.
-    pub delta: bool,
-    /// Uses terminal colours.
-    pub color: bool,
-    /// Also escapes the control characters past ASCII, which babeltrace2 lets through.
-    pub terminal: bool,
-    /// Names the time, the event's name and the like.
-    pub header_names: bool,
-    /// Names the contexts and the payload.
-    pub scope_names: bool,
-    /// Names the contexts' fields.
-    pub context_names: bool,
-    /// Names the payload's fields.
-    pub payload_names: bool,
-    /// Shows the trace's name.
-    pub trace_name: bool,
-    /// Shows the trace's `hostname` entry.
-    pub hostname: bool,
-    /// Shows the trace's `domain` entry.
-    pub domain: bool,
-    /// Shows the trace's `procname` entry.
-    pub procname: bool,
-    /// Shows the trace's `vpid` entry.
-    pub vpid: bool,
-    /// Shows the event's log level.
-    pub log_level: bool,
-    /// Shows the event's model URI.
-    pub model_uri: bool,
-}
-
-impl Default for PrintOptions {
-    fn default() -> Self {
-        Self {
-            format: PrintFormat::Text,
-            time: TimeStyle::TimeOfDay,
-            utc: false,
-            delta: true,
-            color: false,
-            terminal: false,
-            header_names: false,
-            scope_names: false,
-            context_names: true,
-            payload_names: true,
-            trace_name: false,
-            hostname: true,
-            domain: false,
-            procname: true,
-            vpid: true,
-            log_level: false,
-            model_uri: false,
-        }
-    }
-}
 
 /// One thread's templates for one trace.
 pub(crate) struct Printer {
@@ -154,14 +67,14 @@ fn print_job(
             let mut out = lock(spare).pop().unwrap_or_default();
             printer.stamper.resume_after(run.previous);
             printer.write_run(&mut out, &run);
-            (out, spare.clone(), run.len(), std::mem::take(&mut run.notes))
+            (out, spare.clone(), run.len(), run.take_notes())
         },
         |(mut out, spare, events, notes)| {
             output.write_all(out.as_bytes())?;
             out.truncate(0);
             lock(&spare).push(out);
             outcome.events += events as u64;
-            notes.iter().try_for_each(|(.., note)| outcome.record(note, &job.options))
+            notes.iter().try_for_each(|note| outcome.record(note, job.options()))
         },
     )?;
     Ok(output.flush()?)
@@ -175,7 +88,8 @@ impl Printer {
     }
 
     fn write_run(&mut self, out: &mut Out, run: &Run) {
-        let (mut events, mut was_stamped) = (run.events(), false);
+        let mut events = run.events();
+        let mut was_stamped = false;
         while let Some(event) = if was_stamped {
             self.write_usual::<true>(out, &mut events)
         } else {

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tracemill_core::Nanos;
 
+use super::options::{PrintOptions, TimeStyle};
 use super::out::{Literal, Out, Pen, Put, eight_digits};
 use super::text::{Palette, Style};
-use super::{PrintOptions, TimeStyle};
 
 const SECOND: Nanos = 1_000_000_000;
 /// Within this time, stamps differ only in eight digits.

@@ -424,7 +424,7 @@ impl Op {
             Self::Stream(quoting) => out.escaped(event.stream().as_bytes(), event.stream().len(), false, *quoting),
             Self::Cell(template) => {
                 slots = template.nested(out, event, slots);
-                super::csv::make_cell(out, start);
+                super::cell::make_cell(out, start);
             }
             Self::Skip(ty) => slots.skip(ty),
             Self::Seek(locator) => slots = locator.slots(event),

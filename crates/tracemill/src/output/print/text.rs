@@ -3,8 +3,8 @@
 use tracemill_core::text::printable;
 use tracemill_core::{EventClass, Form, Int, Layout, Member, Scope, Shown, Slots, Type};
 
-use super::PrintOptions;
 use super::escape::Quoting;
+use super::options::PrintOptions;
 use super::out::Out;
 use super::template::{Builder, Op, Template};
 

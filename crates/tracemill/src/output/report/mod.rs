@@ -9,15 +9,20 @@ use serde_json::{Value, json};
 use tracemill_core::text::{counted, printable, seconds};
 use tracemill_core::{Appender, Event, Nanos, Note, NoteKind, Result};
 
-use self::timeline::{MAX_DEPTH, MAX_TRACKS, Timeline};
-use super::account::{Ledger, Row};
-use super::stacks::Tree;
-use crate::analysis::spans::builder::{NameId, Scene, Span, Watcher};
-use crate::analysis::spans::tracks::{Frame, TrackId};
+use self::timeline::{MAX_DEPTH, MAX_TRACKS, Piece, Timeline};
+use super::account::{AccountOptions, Ledger, Row, Summary};
+use super::stacks::{Stacks, Tree};
+use super::text_table;
+use crate::analysis::findings::Problem;
+use crate::analysis::names::NameId;
+use crate::analysis::results::{Begun, Closed, Results, Seat};
+use crate::analysis::run::{Analysed, Study, Verdict};
+use crate::analysis::scene::Scene;
+use crate::analysis::spans::SpanOptions;
+use crate::analysis::tracks::TrackId;
+use crate::engine::outcome::Outcome;
 use crate::engine::scan::{Job, Needs};
-use crate::output::text_table;
-use crate::{AccountOptions, SpanOptions, Stacks};
-use crate::{Outcome, Trace};
+use crate::engine::trace::Trace;
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -29,7 +34,8 @@ const MAX_FRAMES: usize = 6000;
 const MAX_NOTES: usize = 200;
 const MAX_TEXT: usize = 200;
 
-struct Watchers {
+/// The outputs that the page is made of.
+struct Parts {
     ledger: Ledger,
     tree: Tree,
     timeline: Timeline,
@@ -58,18 +64,23 @@ impl Trace {
 
     fn report_data(&self, options: &SpanOptions) -> Result<(Value, Outcome)> {
         let account = AccountOptions::default();
-        let watchers = || Watchers { ledger: Ledger::new(&account), tree: Tree::new(), timeline: Timeline::default() };
-        let (builders, tally, outcome) = self.spans(options, false, watchers)?;
-        let stats = self.stats_of(Job::quiet(self, Needs::NOTHING), 1000)?;
-        let (scene, Watchers { ledger, tree, timeline }) = (&builders[0].state.scene, &builders[0].state.watcher);
-        let rows = Ledger::rows([(ledger, scene)].into_iter(), &account);
-        let (begin, end) = stats.time_range().unwrap_or_default();
-        let end = timeline.tracks.values().flatten().flatten().map(|piece| piece.end).fold(end, Nanos::max);
+        let parts =
+            Parts { ledger: Ledger::new(None, account.slowest), tree: Tree::new(), timeline: Timeline::default() };
+        let study = Study::new(self, options)?;
+        let (Analysed { results: Parts { ledger, tree, timeline }, scene }, mut verdict) = study.run(parts)?;
+        study.explain_emptiness(&mut verdict)?;
+        let Verdict { tally, outcome } = verdict;
+        let stats = self.stats_of(Job::new(&self.quiet(), Needs::NOTHING), 1000)?;
+        let pieces = timeline.tracks.values().flatten().flatten().map(|piece| (piece.start, piece.end));
+        let (begin, end) =
+            pieces.chain(stats.time_range()).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
 
         let mut texts = Texts::default();
-        let table: Value = rows.iter().take(MAX_ROWS).map(|row| row_data(row, begin, &mut texts)).collect();
-        let (flame, pruned) = flame_data(&Stacks::new([(tree, scene)].into_iter(), Outcome::default()), &mut texts);
-        let tracks = tracks_data(timeline, scene, begin, &mut texts);
+        let stacks = Stacks::new(&[(&tree, &scene)], Outcome::default());
+        let rows = Summary::beside(ledger, &scene, &account);
+        let table: Value = rows.rows(None).take(MAX_ROWS).map(|row| row_data(&row, begin, &mut texts)).collect();
+        let (flame, pruned) = flame_data(&stacks, &mut texts);
+        let tracks = tracks_data(&timeline, &scene, begin, &mut texts);
         let mut events: Vec<_> = stats.names.iter().collect();
         events.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
         let mut notes: Vec<_> = outcome.notes.iter().collect();
@@ -103,19 +114,23 @@ impl Trace {
                 format!("Only the first {MAX_NOTES} findings are listed; “tracemill check --json” has more."),
             ),
         ];
-        let note = |note: &&Note| json!({"kind": format!("{:?}", note.kind), "text": note.to_string().lines().map(short).collect::<Vec<_>>(), "at": note.time.map(|time| (time - begin) as f64)});
+        let note = |note: &&Note| {
+            let lines: Vec<_> = note.to_string().lines().map(short).collect();
+            let at = note.time.map(|time| (time - begin) as f64);
+            json!({"kind": format!("{:?}", note.kind), "text": lines, "at": at})
+        };
         let mut formats: Vec<_> = self.opened.sources.iter().map(|source| source.info.format).collect();
         formats.dedup();
         let data = json!({
             "title": short(&self.opened.paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ")),
             "formats": formats,
-            "streams": self.opened.lanes.len(),
+            "streams": self.opened.streams.len(),
             "origin": begin.to_string(),
             "start": seconds(begin),
             "length": (end - begin) as f64,
             "events": outcome.events,
             "spans": tally.spans,
-            "unmatched": tally.unended + tally.unbegun,
+            "unmatched": tally.total(Problem::Unended) + tally.total(Problem::Unbegun),
             "lost": [outcome.lost_events, outcome.lost_packets, outcome.gaps],
             "notes": notes.iter().take(MAX_NOTES).map(note).collect::<Value>(),
             "merged": merged.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text).collect::<Value>(),
@@ -131,21 +146,44 @@ impl Trace {
     }
 }
 
-impl Watcher for Watchers {
-    const MOMENTS: bool = true;
-
-    fn open(&mut self, scene: &Scene, track: TrackId, frame: &Frame, event: Event<'_>) -> u32 {
-        self.tree.open(scene, track, frame, event)
+/// A span's token is the tree's, since a ledger without groups needs none.
+impl Results for Parts {
+    fn wants_moments(&self) -> bool {
+        true
     }
 
-    fn close(&mut self, scene: &Scene, span: &Span, event: Option<Event<'_>>) {
+    fn open(
+        &mut self,
+        scene: &Scene,
+        begun: &Begun,
+        seat: Seat<'_>,
+        duration: Option<u64>,
+        event: Option<Event<'_>>,
+    ) -> u32 {
+        self.tree.open(scene, begun, seat, duration, event)
+    }
+
+    fn close(&mut self, scene: &Scene, span: &Closed<'_>, event: Option<Event<'_>>) {
         self.tree.close(scene, span, event);
-        self.ledger.close(scene, &Span { frame: Frame { token: span.frame.name, ..span.frame }, ..*span }, event);
-        self.timeline.add(span.track, span.depth + 1, span.frame.start, span.duration, span.frame.name);
+        self.ledger.close(scene, span, event);
+        if span.counts() {
+            let start = span.begun.start.max(scene.window(span.begun.source).begin);
+            self.timeline.add(span.seat.track, span.seat.depth + 1, start, span.inside, span.begun.name);
+        }
+    }
+
+    fn settle(&mut self, scene: &Scene, begun: &Begun, seat: Seat<'_>, time: Nanos) -> u32 {
+        self.tree.settle(scene, begun, seat, time)
     }
 
     fn moment(&mut self, _: &Scene, track: TrackId, name: NameId, event: Event<'_>) {
-        event.ts().into_iter().for_each(|time| self.timeline.add(track, 0, time, 0, name));
+        if let Some(time) = event.ts() {
+            self.timeline.add(track, 0, time, 0, name);
+        }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.ledger.flush()
     }
 }
 
@@ -168,7 +206,8 @@ fn short(text: &str) -> String {
 
 /// A row, with the counts of its durations in 24 equal steps of their logarithm.
 fn row_data(row: &Row, begin: Nanos, texts: &mut Texts) -> Value {
-    let (mut bars, log) = ([0; 24], |nanos: u64| (nanos as f64).ln_1p());
+    let mut bars = [0; 24];
+    let log = |nanos: u64| (nanos as f64).ln_1p();
     for (duration, count) in row.durations.counts() {
         let share = (log(duration) - log(row.min)) / (log(row.max) - log(row.min)).max(1e-9);
         bars[((share * 24.0) as usize).min(23)] += count;
@@ -176,17 +215,20 @@ fn row_data(row: &Row, begin: Nanos, texts: &mut Texts) -> Value {
     let mut data = row.json();
     data["slowest"] =
         row.slowest.first().map(|(_, start, thread)| json!([(start - begin) as f64, short(thread)])).into();
-    (data["name"], data["bars"]) = (texts.place(&row.name).into(), json!(bars));
+    data["name"] = texts.place(&row.name).into();
+    data["bars"] = json!(bars);
     data
 }
 
 /// Frames in pre-order, each as its depth, name and total time; and how many were too narrow to keep.
 fn flame_data(stacks: &Stacks, texts: &mut Texts) -> (Value, usize) {
     let root = (0, "all", 0);
-    let calls = stacks.calls.iter().map(|call| (usize::from(call.depth), stacks.names.text(call.name), call.own));
+    let calls =
+        stacks.calls.iter().map(|call| (usize::from(call.depth), stacks.names[call.name as usize].as_str(), call.own));
     let calls: Vec<_> = [root].into_iter().chain(calls).collect();
     // From the last, so that at each depth there is the sum of the calls whose caller is still to come.
-    let (mut totals, mut sums) = (vec![0; calls.len()], Vec::<u64>::new());
+    let mut totals = vec![0; calls.len()];
+    let mut sums = Vec::<u64>::new();
     for (total, &(depth, _, own)) in totals.iter_mut().zip(&calls).rev() {
         sums.resize(depth + 2, 0);
         *total = own.saturating_add(sums.pop().unwrap_or(0));
@@ -203,28 +245,23 @@ fn flame_data(stacks: &Stacks, texts: &mut Texts) -> (Value, usize) {
 
 /// Each row is a flat list: a piece's start from the one before, its duration, its name and its count.
 fn tracks_data(timeline: &Timeline, scene: &Scene, begin: Nanos, texts: &mut Texts) -> Value {
-    let mut tracks: Vec<_> =
-        timeline.tracks.iter().map(|(&id, rows)| (&scene.tracks.all[id as usize], id, rows)).collect();
-    tracks.sort_by_key(|(track, id, _)| (track.cpu.is_none(), track.process, track.cpu, track.tid, *id));
-    let track = |(about, id, rows): (
-        &crate::analysis::spans::tracks::Track,
-        TrackId,
-        &Vec<Vec<self::timeline::Piece>>,
-    )| {
-        let rows = rows.iter().map(|row| {
-            let mut last = begin;
-            let numbers = row.iter().flat_map(|piece| {
-                let step = piece.start - std::mem::replace(&mut last, piece.start);
-                [
-                    step as i64,
-                    (piece.end - piece.start) as i64,
-                    texts.place(scene.names.text(piece.name)) as i64,
-                    piece.count as i64,
-                ]
-            });
-            numbers.collect::<Value>()
+    let mut tracks: Vec<_> = timeline.tracks.iter().collect();
+    tracks.sort_by_key(|&(&id, _)| {
+        let tid = scene.track(id).thread().and_then(|thread| scene.threads().get(thread).tid);
+        (scene.cpu_of(id).is_none(), scene.process_of(id), scene.cpu_of(id), tid, id)
+    });
+    let mut row_data = |row: &Vec<Piece>| {
+        let mut last = begin;
+        let numbers = row.iter().flat_map(|piece| {
+            let step = piece.start - std::mem::replace(&mut last, piece.start);
+            let name = texts.place(scene.names().text(piece.name));
+            [step as i64, (piece.end - piece.start) as i64, name as i64, piece.count as i64]
         });
-        json!({"name": short(&about.name), "label": short(&scene.tracks.label(id)), "rows": rows.collect::<Value>()})
+        numbers.collect::<Value>()
+    };
+    let track = |(&id, rows): (&TrackId, &Vec<Vec<Piece>>)| {
+        let rows: Value = rows.iter().map(&mut row_data).collect();
+        json!({"name": short(&scene.track_name(id)), "label": short(&scene.track_label(id)), "rows": rows})
     };
     tracks.into_iter().map(track).collect()
 }

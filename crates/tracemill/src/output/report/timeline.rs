@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use tracemill_core::Nanos;
 
-use crate::analysis::spans::builder::NameId;
-use crate::analysis::spans::tracks::TrackId;
+use crate::analysis::names::NameId;
+use crate::analysis::tracks::TrackId;
 
 const MAX_PIECES: usize = 100_000;
 pub const MAX_TRACKS: usize = 200;
@@ -48,19 +48,19 @@ impl Timeline {
         }
         while self.pieces > MAX_PIECES && self.grain < u64::MAX {
             self.grain = self.grain.saturating_add(self.grain / 2).max(64);
-            let merged = self
-                .tracks
-                .values_mut()
-                .flatten()
-                .map(|row| (row.dedup_by(|piece, last| last.absorb(piece, self.grain)), row.len()).1);
-            self.pieces = merged.sum();
+            self.pieces = 0;
+            for row in self.tracks.values_mut().flatten() {
+                row.dedup_by(|piece, last| last.absorb(piece, self.grain));
+                self.pieces += row.len();
+            }
         }
     }
 }
 
 impl Piece {
     fn absorb(&mut self, other: &Self, grain: u64) -> bool {
-        let (start, end) = (self.start.min(other.start), self.end.max(other.end));
+        let start = self.start.min(other.start);
+        let end = self.end.max(other.end);
         let fits = grain > 0 && (end - start <= grain.into() || grain == u64::MAX);
         if fits {
             let longer = if other.longest > self.longest { other } else { &*self };

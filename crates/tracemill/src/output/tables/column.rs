@@ -280,6 +280,12 @@ impl Column {
         self.nulls.append_n_nulls(count);
     }
 
+    /// Adds a structure, and gives its members' columns, each of which must get one value.
+    pub fn structure(&mut self) -> &mut [Self] {
+        self.nulls.append_non_null();
+        &mut self.children
+    }
+
     pub fn null(&mut self) {
         match self.ty {
             DataType::Struct(_) => self.children.iter_mut().for_each(Self::null),

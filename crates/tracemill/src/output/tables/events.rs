@@ -9,6 +9,7 @@ use tracemill_core::{ClassId, Event, EventClass, Locator, Scope, Type};
 
 use super::column::{Column, Rows};
 use super::shape::{Common, Own, Part, Shape};
+use crate::engine::field::Access;
 use crate::output::print::json;
 use crate::output::print::out::Out;
 use crate::output::print::template::{Builder, Template};
@@ -194,14 +195,9 @@ impl Walk {
     }
 }
 
-pub fn has_key(key: &str, class: &EventClass) -> bool {
-    key_source(key, class).is_some()
-}
-
 fn common_source(column: Common, class: &EventClass) -> Option<Source> {
     let json = |fill: fn(&mut Builder, &EventClass)| Source::Json(Box::new(Builder::build(|text| fill(text, class))));
     match column {
-        Common::Time => Some(Source::Time),
         Common::Key(key) => key_source(key, class),
         Common::Json(Part::Payload) => class.layout.scope(Scope::Payload).map(|_| json(json::fields)),
         Common::Json(Part::Context) => json::has_context(class).then(|| json(json::context)),
@@ -209,15 +205,12 @@ fn common_source(column: Common, class: &EventClass) -> Option<Source> {
 }
 
 fn key_source(key: &str, class: &EventClass) -> Option<Source> {
-    match (key, class.trace.env_text("hostname")) {
-        ("cycles", _) => Some(Source::Cycles),
-        ("stream", _) => Some(Source::Stream),
-        ("name", _) => Some(Source::Text(class.name.clone())),
-        ("kind", _) => Some(Source::Text(class.kind.as_str().into())),
-        ("host", Some(host)) => Some(Source::Text(host.into())),
-        _ => {
-            let field = json::keys(class).into_iter().find(|(name, _)| *name == key).and_then(|(_, field)| field);
-            field.filter(|field| matches!(field.ty, Type::Int(_) | Type::Text { .. })).cloned().map(Source::Field)
-        }
-    }
+    Some(match Access::key(key, class)? {
+        Access::Time => Source::Time,
+        Access::Cycles => Source::Cycles,
+        Access::Stream => Source::Stream,
+        Access::Text(text) => Source::Text(text),
+        Access::Field { locator, .. } => Source::Field(locator),
+        Access::Thread(_) => return None,
+    })
 }

@@ -17,9 +17,10 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use tracemill_core::{Appender, Error, Note, Result};
 
+use super::catalog::{EVENTS, SPANS, Table, Tables, by_table, survey, too_many_classes};
 use super::column::Namer;
-use super::{EVENTS, Reader, SPANS, Table, Tables, by_table, survey, too_many_classes};
-use crate::{Options, Outcome, SpanOptions, Trace};
+use super::reader::Reader;
+use crate::{Outcome, SpanOptions, Trace};
 
 const PASS_COLUMNS: usize = 16 << 10;
 /// With more names than this, it pays to find out first which of the declared ones have events.
@@ -60,8 +61,7 @@ pub(super) fn write_in_passes(
     while !rest.is_empty() {
         let group;
         (group, rest) = split_pass(rest, pass_columns);
-        let quiet = Options { listener: None, strict: false, ..trace.options().clone() };
-        write_pass(all.reader_of(group, spans, None, quiet)?, group, &paths)?;
+        write_pass(all.reader_of(group, spans, None, trace.options().quiet())?, group, &paths)?;
     }
     if outcome.lost_events > 0 || outcome.lost_packets > 0 {
         let note = Note::warning("".as_ref(), "not kept: the tables do not show the tracer's loss");
@@ -102,7 +102,8 @@ fn write_pass(mut reader: Reader, tables: &[Table], paths: &HashMap<String, Path
             .map_err(plainly)
     };
     std::thread::scope(|scope| {
-        let (mut queues, mut encoders) = (Vec::new(), Vec::new());
+        let mut queues = Vec::new();
+        let mut encoders = Vec::new();
         for _ in 0..2 {
             let (queue, batches) = sync_channel(1);
             queues.push(queue);

@@ -13,13 +13,14 @@ use super::limits::EmptyValues;
 use super::shape::Shape;
 use super::spans::SpanTable;
 use crate::Outcome;
-use crate::analysis::spans::builder::Builder;
+use crate::analysis::run::Study;
 use crate::engine::scan::{Ahead, Job, Run};
 
 /// Each holds a run, so this bounds the memory.
 const MAX_THREADS: usize = 4;
 /// The events that stay in the cache while their columns are filled.
 const EVENTS_AT_ONCE: usize = 1024;
+const SPANS_AT_ONCE: usize = 16 << 10;
 /// Batches that wait to be joined are given out once they take this much. Many columns need more, lest
 /// their batches be tiny.
 const WAITING_BYTES: usize = 32 << 20;
@@ -33,7 +34,7 @@ pub struct Reader {
     job: Arc<Job>,
     schemas: Vec<SchemaRef>,
     /// Until the first batch is asked for.
-    work: Option<(Routes, Spans)>,
+    work: Option<Work>,
     pieces: Option<Ahead<Piece>>,
     /// Smaller batches than this are joined.
     pub(super) least_rows: usize,
@@ -63,15 +64,25 @@ pub struct Routes {
     pub empty_values: EmptyValues,
 }
 
-/// The index of the table of spans, and what fills it.
-type Spans = Option<(usize, Builder<SpanTable>)>;
+/// What fills the tables.
+pub struct Work {
+    pub job: Arc<Job>,
+    pub routes: Routes,
+    /// Whether there is any table of events.
+    pub has_events: bool,
+    /// The index of the table of spans, and its analysis. That reports what it reads only if there is no other table.
+    pub spans: Option<(usize, Study)>,
+    pub span_schema: SchemaRef,
+}
 
 /// What came of one run.
 #[derive(Default)]
 struct Piece {
     batches: Vec<(usize, RecordBatch)>,
     events: usize,
-    notes: Vec<(usize, usize, Note)>,
+    notes: Vec<Note>,
+    /// Of a job that has reported its notes itself.
+    outcome: Option<Outcome>,
 }
 
 /// One thread's tables.
@@ -93,16 +104,19 @@ struct Route {
 }
 
 impl Reader {
-    pub(super) fn new(job: Arc<Job>, routes: Routes, spans: Spans) -> Self {
+    pub(super) fn new(work: Work) -> Self {
+        let routes = &work.routes;
         let mut schemas: Vec<_> = routes.shapes.iter().map(|shape| shape.schema.clone()).collect();
-        spans.iter().for_each(|(index, spans)| schemas[*index] = spans.state.watcher.rows.schema());
+        if let Some((index, _)) = work.spans {
+            schemas[index] = work.span_schema.clone();
+        }
         let columns: usize = routes.shapes.iter().map(|shape| shape.width).sum();
         Self {
-            job,
+            job: work.job.clone(),
             waiting: vec![Waiting::default(); schemas.len()],
             most_waiting_bytes: (columns * WAITING_BYTES_PER_COLUMN).clamp(WAITING_BYTES, MAX_WAITING_BYTES),
             schemas,
-            work: Some((routes, spans)),
+            work: Some(work),
             pieces: None,
             least_rows: 1024,
             threads: MAX_THREADS,
@@ -117,10 +131,12 @@ impl Reader {
 
     /// The next batch of any table, with the table's index.
     pub fn next_batch(&mut self) -> Result<Option<(usize, RecordBatch)>> {
-        if let Some((routes, spans)) = self.work.take() {
-            let (job, threads) = (self.job.clone(), self.threads);
-            self.outcome = job.begin()?;
-            self.pieces = Some(Ahead::start(threads / 2, move |give| produce(&job, threads, &routes, spans, give))?);
+        if let Some(work) = self.work.take() {
+            let threads = self.threads;
+            if work.has_events {
+                self.outcome = self.job.begin()?;
+            }
+            self.pieces = Some(Ahead::start(threads / 2, move |give| produce(&work, threads, give))?);
         }
         while let Some(pieces) = self.pieces.as_mut().filter(|_| self.ready.is_empty()) {
             let piece = pieces.next()?;
@@ -135,8 +151,14 @@ impl Reader {
     }
 
     fn take(&mut self, piece: Piece) -> Result<()> {
-        piece.notes.iter().try_for_each(|(.., note)| self.outcome.record(note, &self.job.options))?;
+        if let Some(outcome) = piece.outcome {
+            self.outcome = outcome;
+        }
+        piece.notes.iter().try_for_each(|note| self.outcome.record(note, self.job.options()))?;
         self.outcome.events += piece.events as u64;
+        if piece.batches.is_empty() && self.pieces.is_some() {
+            return Ok(());
+        }
         for (index, batch) in piece.batches {
             let waiting = &mut self.waiting[index];
             waiting.rows += batch.num_rows();
@@ -162,40 +184,48 @@ impl Drop for Reader {
     }
 }
 
-fn produce(
-    job: &Arc<Job>,
-    threads: usize,
-    routes: &Routes,
-    mut spans: Spans,
-    give: &(dyn Fn(Piece) -> Result<()> + Sync),
-) -> Result<()> {
-    // Spans need the events in order, so they are built as the runs are handed in.
-    let mut hand_in = |mut piece: Piece, run: Option<Run>| {
-        if let Some((index, builder)) = &mut spans {
-            match run {
-                Some(run) => run.events().for_each(|event| builder.event(event)),
-                None => _ = builder.finish(),
-            }
-            let rows = &mut builder.state.watcher.rows;
-            piece.batches.extend((rows.count > 0).then(|| rows.finish()).transpose()?.map(|batch| (*index, batch)));
+/// Spans are of the whole trace and events of the selection, so each sort of table has a job of its own.
+fn produce(work: &Work, threads: usize, give: &(dyn Fn(Piece) -> Result<()> + Sync)) -> Result<()> {
+    let Some((index, study)) = &work.spans else { return produce_events(work, threads, give) };
+    let schema = work.span_schema.clone();
+    let produce_spans = || {
+        let mut pass = study.start(study.spans(), SpanTable::new(schema))?;
+        let mut goes_on = true;
+        while goes_on {
+            goes_on = pass.advance()?;
+            let batch = pass.driver.results.take(if goes_on { SPANS_AT_ONCE } else { 1 })?;
+            // An empty piece too, which fails once no one takes them.
+            give(Piece { batches: batch.map(|batch| (*index, batch)).into_iter().collect(), ..Piece::default() })?;
         }
-        give(piece)
+        study.verdict(&pass)
     };
-    job.map_runs(
+    if !work.has_events {
+        let outcome = Some(produce_spans()?.outcome);
+        return give(Piece { outcome, ..Piece::default() });
+    }
+    let verdict = std::thread::scope(|scope| {
+        let spans = std::thread::Builder::new().spawn_scoped(scope, produce_spans)?;
+        let events = produce_events(work, threads, give);
+        let verdict = spans.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        events.and(verdict)
+    })?;
+    give(Piece { notes: verdict.tally.notes(), ..Piece::default() })
+}
+
+fn produce_events(work: &Work, threads: usize, give: &(dyn Fn(Piece) -> Result<()> + Sync)) -> Result<()> {
+    work.job.map_runs(
         threads,
         Filler::default,
-        |filler, run| (filler.fill(routes, &run), run),
-        |(batches, mut run)| {
-            hand_in(Piece { batches: batches?, events: run.len(), notes: std::mem::take(&mut run.notes) }, Some(run))
-        },
-    )?;
-    hand_in(Piece::default(), None)
+        |filler, mut run| (filler.fill(&work.routes, &run), run.len(), run.take_notes()),
+        |(batches, events, notes)| give(Piece { batches: batches?, events, notes, outcome: None }),
+    )
 }
 
 impl Filler {
     fn fill(&mut self, routes: &Routes, run: &Run) -> Result<Vec<(usize, RecordBatch)>> {
         // For each of the tables, its events with their plans; and which have any.
-        let (mut rows, mut used) = (Vec::<Vec<(Event<'_>, usize)>>::new(), Vec::new());
+        let mut rows = Vec::<Vec<(Event<'_>, usize)>>::new();
+        let mut used = Vec::new();
         let mut events = run.events().peekable();
         while events.peek().is_some() {
             for event in events.by_ref().take(EVENTS_AT_ONCE) {

@@ -5,10 +5,8 @@ use foldhash::{HashMap, HashSet};
 use tracemill_core::{EventClass, Kind, Layout, Member, Result, Scope};
 
 use super::column::{Namer, is_labelled, member_type, schema, time_type};
-use super::events::has_key;
 use super::limits::{MAX_ADDED_COLUMNS, MAX_TABLE_COLUMNS, too_many};
-
-const KEYS: [&str; 9] = ["cycles", "name", "stream", "kind", "dur", "host", "pid", "tid", "cpu"];
+use crate::engine::field::{Access, KEYS};
 
 pub struct Shape {
     pub schema: SchemaRef,
@@ -22,7 +20,6 @@ pub struct Shape {
 
 #[derive(Clone, Copy)]
 pub enum Common {
-    Time,
     Key(&'static str),
     /// A whole part of the event, as JSON.
     Json(Part),
@@ -44,8 +41,7 @@ pub enum Part {
 
 impl Shape {
     pub fn of_all(has_wide_times: bool) -> Self {
-        let keys = KEYS.map(Common::Key);
-        let common = [Common::Time].into_iter().chain(keys).chain([Part::Context, Part::Payload].map(Common::Json));
+        let common = KEYS.into_iter().map(Common::Key).chain([Part::Context, Part::Payload].map(Common::Json));
         Self::new(common.collect(), Vec::new(), has_wide_times)
     }
 
@@ -54,9 +50,9 @@ impl Shape {
         let applies = |key: &&str| match *key {
             "name" => false,
             "kind" => classes.iter().any(|class| class.trace.has_kinds || class.kind != Kind::Instant),
-            _ => classes.iter().any(|class| has_key(key, class)),
+            _ => classes.iter().any(|class| Access::key(key, class).is_some()),
         };
-        let common = [Common::Time].into_iter().chain(KEYS.into_iter().filter(applies).map(Common::Key)).collect();
+        let common = KEYS.into_iter().filter(applies).map(Common::Key).collect();
 
         let mut own = Vec::new();
         let mut known = HashSet::default();
@@ -121,7 +117,7 @@ impl Shape {
 impl Common {
     fn field(self, has_wide_times: bool) -> (&'static str, DataType) {
         match self {
-            Self::Time => ("ts", time_type(has_wide_times)),
+            Self::Key("ts") => ("ts", time_type(has_wide_times)),
             Self::Key(key @ ("name" | "stream" | "kind" | "host")) => (key, DataType::Utf8),
             Self::Key(key) => (key, DataType::UInt64),
             Self::Json(part) => (part.name(), DataType::Utf8),

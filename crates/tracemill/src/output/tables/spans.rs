@@ -1,54 +1,148 @@
 //! The table of spans, in the order in which they close.
 
-use arrow_schema::DataType::{UInt64, Utf8};
-use tracemill_core::Event;
+use arrow_array::RecordBatch;
+use arrow_schema::DataType::{self, Boolean, UInt64, Utf8};
+use arrow_schema::{Field, SchemaRef};
+use tracemill_core::{Event, PerClass, Result};
 
-use super::column::{Rows, schema, time_type};
-use crate::analysis::spans::builder::{Scene, Span, Watcher};
-use crate::analysis::spans::tracks::{Frame, TrackId};
+use super::column::{Column, Rows, schema, time_type};
+use crate::analysis::results::{Begun, Closed, Ending, Results, Seat};
+use crate::analysis::scene::Scene;
+use crate::analysis::tracks::TrackId;
+use crate::output::print::json;
+use crate::output::print::out::Out;
+use crate::output::print::template::{Builder, Template};
+use crate::output::slab::{NOTHING, Slab};
 
 pub struct SpanTable {
-    pub rows: Rows,
+    rows: Rows,
+    templates: PerClass<Template>,
+    /// The fields of each open span's first event, as JSON.
+    begins: Slab<Vec<u8>>,
+    json: Out,
+    /// By track: its name, and its thread's revision when that was made.
+    track_names: Vec<Option<(u32, String)>>,
+}
+
+pub fn span_schema(has_wide_times: bool) -> SchemaRef {
+    let thread = [("tid", UInt64), ("pid", UInt64), ("name", Utf8), ("process", Utf8)];
+    let columns = [
+        ("ts", time_type(has_wide_times)),
+        ("name", Utf8),
+        ("track", Utf8),
+        ("host", Utf8),
+        ("dur", UInt64),
+        ("self", UInt64),
+        ("depth", UInt64),
+        ("pid", UInt64),
+        ("tid", UInt64),
+        ("cpu", UInt64),
+        ("id", UInt64),
+        ("parent", UInt64),
+        ("kind", Utf8),
+        ("unwound", Boolean),
+        ("dur_in_range", UInt64),
+        ("begin_fields", Utf8),
+        ("end_fields", Utf8),
+        ("thread", DataType::Struct(thread.into_iter().map(|(name, ty)| Field::new(name, ty, true)).collect())),
+    ];
+    schema(columns.into_iter().map(|(name, ty)| (name.into(), ty)))
 }
 
 impl SpanTable {
-    pub fn new(has_wide_times: bool) -> Self {
-        let texts = ["name", "track", "host"].map(|name| (name, Utf8));
-        let numbers = ["dur", "self", "depth", "pid", "tid", "cpu"].map(|name| (name, UInt64));
+    pub fn new(schema: SchemaRef) -> Self {
+        let rows = Rows::new(schema);
         Self {
-            rows: Rows::new(schema(
-                [("ts", time_type(has_wide_times))]
-                    .into_iter()
-                    .chain(texts)
-                    .chain(numbers)
-                    .map(|(name, ty)| (name.into(), ty)),
-            )),
+            rows,
+            templates: PerClass::default(),
+            begins: Slab::default(),
+            json: Out::default(),
+            track_names: Vec::new(),
+        }
+    }
+
+    /// The rows so far, if there are at least so many.
+    pub fn take(&mut self, least: usize) -> Result<Option<RecordBatch>> {
+        (self.rows.count >= least).then(|| self.rows.finish()).transpose()
+    }
+
+    fn write_fields(&mut self, event: Event<'_>) {
+        self.json.truncate(0);
+        self.templates
+            .get(event, |class| Builder::build(|text| json::fields(text, class)))
+            .write(&mut self.json, event);
+    }
+
+    fn update_track_name(&mut self, scene: &Scene, track: TrackId) {
+        let revision = scene.track(track).thread().map_or(0, |thread| scene.threads().get(thread).revision);
+        self.track_names.resize(self.track_names.len().max(track.index() + 1), None);
+        let known = &mut self.track_names[track.index()];
+        if known.as_ref().is_none_or(|(made_at, _)| *made_at != revision) {
+            *known = Some((revision, scene.track_name(track)));
         }
     }
 }
 
-impl Watcher for SpanTable {
-    fn open(&mut self, _: &Scene, _: TrackId, _: &Frame, _: Event<'_>) -> u32 {
-        0
+impl Results for SpanTable {
+    fn open(&mut self, _: &Scene, begun: &Begun, _: Seat<'_>, _: Option<u64>, event: Option<Event<'_>>) -> u32 {
+        let Some(event) = event.filter(|_| begun.is_picked) else { return NOTHING };
+        self.write_fields(event);
+        let (token, fields) = self.begins.take(Vec::new);
+        fields.clear();
+        fields.extend_from_slice(self.json.as_bytes());
+        token
     }
 
-    fn close(&mut self, scene: &Scene, span: &Span, _: Option<Event<'_>>) {
-        let track = &scene.tracks.all[span.track as usize];
-        let (process, columns) = (&scene.tracks.processes[track.process as usize], &mut self.rows.columns);
-        columns[0].time(span.frame.start);
-        for (text, column) in [Some(scene.names.text(span.frame.name)), Some(&track.name), process.host.as_deref()]
-            .into_iter()
-            .zip(&mut columns[1..])
-        {
-            if let Some(text) = text { column.bytes(text.as_bytes()) } else { column.null() }
+    fn close(&mut self, scene: &Scene, span: &Closed<'_>, event: Option<Event<'_>>) {
+        if !span.counts() {
+            self.begins.give_back(span.begun.token);
+            return;
         }
-        for (number, column) in
-            [Some(span.duration), Some(span.own), Some(span.depth as u64), process.pid, track.tid, track.cpu]
-                .into_iter()
-                .zip(&mut columns[4..])
-        {
-            if let Some(number) = number { column.word(number) } else { column.null() }
+        let track = span.seat.track;
+        self.update_track_name(scene, track);
+        if let Some(event) = event {
+            self.write_fields(event);
+        }
+        let threads = scene.threads();
+        let process = scene.process_of(track);
+        // Like an event's, these two are the ids that a program sees.
+        let owner = scene.track(track).thread().map(|thread| threads.get(thread));
+        let inner = owner.and_then(|owner| owner.inner.as_deref());
+        let thread = threads.facts(span.begun.thread);
+
+        let mut columns = self.rows.columns.iter_mut();
+        let mut next = || columns.next().expect("the schema has a column for each value");
+        next().time(span.begun.start);
+        text(next(), Some(scene.names().text(span.begun.name)));
+        text(next(), self.track_names[track.index()].as_ref().map(|(_, name)| name));
+        text(next(), threads.host_name(process));
+        next().word(span.duration);
+        next().word(span.own);
+        next().word(span.seat.depth as u64);
+        number(next(), inner.and_then(|inner| inner.pid).or(threads.process(process).pid));
+        number(next(), inner.map(|inner| inner.tid).or(owner.and_then(|owner| owner.tid)));
+        number(next(), scene.cpu_of(track));
+        next().word(span.begun.id);
+        number(next(), span.seat.parent.map(|parent| parent.id));
+        text(next(), Some(scene.names().kind(span.begun.name).as_str()));
+        next().word((span.ending == Ending::Unwound).into());
+        next().word(span.inside);
+        text(next(), self.begins.give_back(span.begun.token));
+        text(next(), event.map(|_| self.json.as_bytes()));
+        if let [tid, pid, name, process] = next().structure() {
+            number(tid, thread.tid);
+            number(pid, thread.pid);
+            text(name, thread.name);
+            text(process, thread.process);
         }
         self.rows.count += 1;
     }
+}
+
+fn text(column: &mut Column, text: Option<impl AsRef<[u8]>>) {
+    if let Some(text) = text { column.bytes(text.as_ref()) } else { column.null() }
+}
+
+fn number(column: &mut Column, number: Option<u64>) {
+    if let Some(number) = number { column.word(number) } else { column.null() }
 }

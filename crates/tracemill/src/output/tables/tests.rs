@@ -10,6 +10,7 @@ use tracemill_heph::packet;
 use super::limits::{MAX_ADDED_COLUMNS, MAX_CLASSES, MAX_TABLES};
 use super::*;
 use crate::Options;
+use crate::{Result, SpanOptions, Trace};
 
 /// A Heph trace of `count` events. `names` gives each its name and that of its one field, whose value is its number.
 fn heph(folder: &Path, count: usize, names: impl Fn(usize) -> [String; 2]) -> PathBuf {
@@ -40,7 +41,7 @@ fn ctf(folder: &Path, fields: &str, stream: &[u8]) -> Trace {
 }
 
 fn batches(trace: &Trace, name: &str) -> Result<Vec<RecordBatch>> {
-    let mut reader = Tables::new(trace)?.reader(&[name.into()], &SpanOptions::new(), None)?;
+    let mut reader = Tables::new(trace)?.reader(&[name.into()], &SpanOptions::new(), None, None)?;
     std::iter::from_fn(|| reader.next_batch().transpose()).map(|batch| Ok(batch?.1)).collect()
 }
 
@@ -67,7 +68,7 @@ fn too_many_tables_at_once_are_refused_and_each_alone_is_read() {
     let folder = tempfile::tempdir().unwrap();
     let trace = Trace::open(heph(folder.path(), MAX_TABLES + 1, |number| [format!("n{number}"), "x".into()])).unwrap();
     let tables = Tables::new(&trace).unwrap();
-    assert_refused(tables.reader(&tables.names().unwrap(), &SpanOptions::new(), None), "over 10,000 event names");
+    assert_refused(tables.reader(&tables.names().unwrap(), &SpanOptions::new(), None, None), "over 10,000 event names");
     assert_eq!(table(&trace, "n9999")["x"].as_primitive::<UInt64Type>().values(), &[9999]);
 }
 

@@ -3,8 +3,9 @@
 use serde_json::json;
 use tracemill_core::{Event, Nanos, Omissions, PerClass, Scope};
 
-use super::{Encoding, Numbers, Row, Slice};
-use crate::analysis::spans::builder::{NameId, Scene};
+use super::encoding::{Encoding, NumberedRow, Numbers, Row, Slice};
+use crate::analysis::names::NameId;
+use crate::analysis::scene::Scene;
 use crate::output::print::json;
 use crate::output::print::out::{Literal, Out, Put};
 use crate::output::print::template::{Builder, Template};
@@ -16,6 +17,7 @@ const EXACT_NANOS: Nanos = 1 << 50;
 pub struct Chrome {
     /// What is taken off all times; `None` until the first event.
     origin: Option<Nanos>,
+    has_begun: bool,
     numbers: Numbers,
     /// By track and row: the text from the end of the phase to the time.
     rows: Vec<Vec<Option<Literal>>>,
@@ -27,37 +29,37 @@ pub struct Chrome {
 impl Chrome {
     #[inline(always)]
     fn start(&mut self, out: &mut Out, time: Nanos) -> u64 {
-        match self.origin {
-            Some(_) => out.text(b",\n"),
-            None => out.bytes(b"{\"traceEvents\":[\n"),
+        if std::mem::replace(&mut self.has_begun, true) {
+            out.text(b",\n");
+        } else {
+            out.bytes(b"{\"traceEvents\":[\n");
+            self.start_at(time);
         }
-        let origin = *self.origin.get_or_insert_with(|| {
-            if (0..EXACT_NANOS).contains(&time) { 0 } else { (time.div_euclid(1_000_000_000) - 1) * 1_000_000_000 }
-        });
+        let origin = self.origin.unwrap_or(0);
         self.early += u64::from(time < origin);
         (time - origin).max(0) as u64
     }
 
     #[cold]
     fn add_row(&mut self, scene: &Scene, row: Row) -> &Literal {
-        let (pid, tid) = self.numbers.add(scene, row);
-        self.rows.resize(self.rows.len().max(row.track as usize + 1), Vec::new());
-        let rows = &mut self.rows[row.track as usize];
+        let NumberedRow { pid, tid, .. } = self.numbers.add(scene, row);
+        self.rows.resize(self.rows.len().max(row.track.index() + 1), Vec::new());
+        let rows = &mut self.rows[row.track.index()];
         rows.resize(rows.len().max(row.index as usize + 1), None);
         rows[row.index as usize].insert(Literal::new(format!("\",\"pid\":{pid},\"tid\":{tid},\"ts\":")))
     }
 
     #[inline(always)]
     fn name(&mut self, out: &mut Out, scene: &Scene, name: NameId) {
-        if let Some(Some(text)) = self.names.get(name as usize) {
+        if let Some(Some(text)) = self.names.get(name.index()) {
             return out.literal(text);
         }
         let start = out.len();
         out.bytes(b",\"name\":");
-        out.json_string(scene.names.text(name).as_bytes());
-        if name < 1 << 16 {
-            self.names.resize(self.names.len().max(name as usize + 1), None);
-            self.names[name as usize] = Some(Literal::new(&out.as_bytes()[start..]));
+        out.json_string(scene.names().text(name).as_bytes());
+        if name.0 < 1 << 16 {
+            self.names.resize(self.names.len().max(name.index() + 1), None);
+            self.names[name.index()] = Some(Literal::new(&out.as_bytes()[start..]));
         }
     }
 
@@ -75,17 +77,24 @@ impl Chrome {
 }
 
 impl Encoding for Chrome {
+    fn start_at(&mut self, time: Nanos) {
+        let second_before = (time.div_euclid(1_000_000_000) - 1) * 1_000_000_000;
+        self.origin.get_or_insert(if (0..EXACT_NANOS).contains(&time) { 0 } else { second_before });
+    }
+
     #[inline(always)]
     fn slice(&mut self, out: &mut Out, scene: &Scene, row: Row, time: Nanos, slice: Slice<'_>) {
         let time = self.start(out, time);
         let (phase, name, event) = match slice {
             Slice::Begin(name, event) => (b'B', Some(name), event),
             Slice::End(event) => (b'E', None, event),
-            Slice::Unended => (b'E', None, None),
-            Slice::Whole(name, _, event) => (b'X', Some(name), Some(event)),
+            Slice::Marked(_) => (b'E', None, None),
+            Slice::Whole { name, event, .. } => (b'X', Some(name), event),
+            Slice::Counter(name, _) => (b'C', Some(name), None),
+            Slice::Flow { name, .. } => (b'X', Some(name), None),
             Slice::Moment(name, event) => (b'i', Some(name), Some(event)),
         };
-        let place = match self.rows.get(row.track as usize).and_then(|rows| rows.get(row.index as usize)) {
+        let place = match self.rows.get(row.track.index()).and_then(|rows| rows.get(row.index as usize)) {
             Some(Some(place)) => place,
             _ => self.add_row(scene, row),
         };
@@ -99,12 +108,19 @@ impl Encoding for Chrome {
             },
         );
         match slice {
-            Slice::Whole(_, duration, _) => {
+            Slice::Whole { duration, .. } => {
                 out.text(b",\"dur\":");
                 out.micros(duration);
             }
             Slice::Moment(..) => out.text(b",\"s\":\"t\""),
-            Slice::Unended => out.text(b",\"args\":{\"unmatched\":true}"),
+            Slice::Marked(mark) => out.display(format_args!(",\"args\":{{\"{mark}\":true}}")),
+            Slice::Counter(_, value) => {
+                out.display(format_args!(",\"id\":{},\"args\":{}", row.track.0, json!({"value": value})))
+            }
+            Slice::Flow { id, is_start, .. } => {
+                let side = if is_start { "flow_out" } else { "flow_in" };
+                out.display(format_args!(",\"dur\":0,\"bind_id\":\"{id:#x}\",\"{side}\":true"));
+            }
             _ => {}
         }
         if let Some(name) = name {
@@ -126,18 +142,16 @@ impl Encoding for Chrome {
     fn finish(&mut self, out: &mut Out, scene: &Scene, omissions: &mut Omissions) {
         omissions.add("times before the first event's, drawn at the start", self.early);
         let mut named = foldhash::HashSet::default();
-        for (row, pid, tid) in std::mem::take(&mut self.numbers.rows) {
-            let track = &scene.tracks.all[row.track as usize];
-            let process =
-                named.insert(pid).then(|| ("process_name", &scene.tracks.processes[track.process as usize].name));
-            for (what, name) in process.into_iter().chain([("thread_name", &track.name)]) {
+        for NumberedRow { row, process, pid, tid, .. } in std::mem::take(&mut self.numbers.rows) {
+            let process = named.insert(pid).then(|| ("process_name", scene.threads().process_title(process).into()));
+            for (what, name) in process.into_iter().chain([("thread_name", scene.track_name(row.track))]) {
                 out.display(format_args!(
                     ",\n{}",
                     json!({"ph": "M", "pid": pid, "tid": tid, "name": what, "args": {"name": name}})
                 ));
             }
         }
-        out.bytes(if self.origin.is_some() { b"\n" } else { b"{\"traceEvents\":[" });
+        out.bytes(if self.has_begun { b"\n" } else { b"{\"traceEvents\":[" });
         out.display(format_args!(
             "],\"displayTimeUnit\":\"ns\",\"otherData\":{{\"origin_ns\":\"{}\"}}}}\n",
             self.origin.unwrap_or(0)

@@ -1,11 +1,12 @@
 //! Perfetto's protobuf format: track events on one packet sequence, with interned names.
 
 use foldhash::HashMap;
-use prost::encoding::{WireType, encode_key, encode_varint};
+use prost::encoding::{WireType, double, encode_key, encode_varint, fixed64};
 use tracemill_core::{Event, Nanos, Omissions, Value};
 
-use super::{Encoding, Numbers, Row, Slice};
-use crate::analysis::spans::builder::{NameId, Scene};
+use super::encoding::{Encoding, NumberedRow, Numbers, Row, Slice};
+use crate::analysis::names::NameId;
+use crate::analysis::scene::Scene;
 use crate::output::print::out::Out;
 
 /// Field numbers, as Perfetto's `.proto` files give them.
@@ -26,6 +27,7 @@ mod track {
     pub const PROCESS: u32 = 3;
     pub const THREAD: u32 = 4;
     pub const PARENT: u32 = 5;
+    pub const COUNTER: u32 = 8;
     pub const PID: u32 = 1;
     pub const TID: u32 = 2;
     pub const THREAD_NAME: u32 = 5;
@@ -37,9 +39,13 @@ mod event {
     pub const NAME_ID: u32 = 10;
     pub const TRACK: u32 = 11;
     pub const NAME: u32 = 23;
+    pub const VALUE: u32 = 44;
+    pub const FLOW: u32 = 47;
+    pub const ENDING_FLOW: u32 = 48;
     pub const BEGIN: u64 = 1;
     pub const END: u64 = 2;
     pub const INSTANT: u64 = 3;
+    pub const COUNTER: u64 = 4;
 }
 mod annotation {
     pub const NAME_ID: u32 = 1;
@@ -59,9 +65,10 @@ mod interned {
 /// The sequence flags that say that interned names start here, and that a packet uses them.
 const STATE_CLEARED: u64 = 1;
 const NEEDS_STATE: u64 = 2;
-/// The track of loss and damage. Processes' ids follow it, and rows' ids follow those.
+/// The track of loss and damage. Processes' ids follow it, then rows', and then counters'.
 const GAPS: u64 = 1;
 const FIRST_ROW: u64 = 1 << 33;
+const FIRST_COUNTER: u64 = 1 << 34;
 /// Parsers refuse messages that nest much deeper.
 const MAX_NESTING: usize = 32;
 
@@ -71,7 +78,10 @@ pub struct Perfetto {
     has_gaps: bool,
     numbers: Numbers,
     rows: HashMap<Row, u64>,
-    processes: foldhash::HashSet<u32>,
+    /// By the track of its row, and its name.
+    counters: HashMap<(u64, NameId), u64>,
+    /// The name that each track was last given.
+    track_names: HashMap<u64, String>,
     names: Vec<bool>,
     annotations: HashMap<String, u64>,
     /// The names that the packet at hand is the first to use.
@@ -141,29 +151,65 @@ impl Perfetto {
     }
 
     fn track(&mut self, out: &mut Out, uuid: u64, fill: impl FnOnce(&mut Message) -> &mut Message) {
-        self.packet(out, packet::TRACK, None, |this| _ = fill(this.message.number(track::UUID, uuid)));
+        self.packet(out, packet::TRACK, None, |this| {
+            fill(this.message.number(track::UUID, uuid));
+        });
     }
 
     fn row(&mut self, out: &mut Out, scene: &Scene, row: Row) -> u64 {
         if let Some(&uuid) = self.rows.get(&row) {
             return uuid;
         }
-        let (about, (pid, tid)) = (&scene.tracks.all[row.track as usize], self.numbers.add(scene, row));
-        let (parent, uuid, name) =
-            (GAPS + 1 + u64::from(pid), FIRST_ROW + self.rows.len() as u64, about.name.as_bytes());
-        if self.processes.insert(pid) {
-            let name = scene.tracks.processes[about.process as usize].name.as_bytes();
-            self.track(out, parent, |t| {
-                t.nested(track::PROCESS, |p| p.number(track::PID, pid.into()).bytes(track::PROCESS_NAME, name))
+        let uuid = FIRST_ROW + self.rows.len() as u64;
+        let numbered = self.numbers.add(scene, row);
+        self.describe(out, scene, numbered, uuid);
+        self.rows.insert(row, uuid);
+        uuid
+    }
+
+    /// Writes the descriptions of a row and its process, unless those that were written still hold.
+    fn describe(&mut self, out: &mut Out, scene: &Scene, numbered: NumberedRow, uuid: u64) {
+        let NumberedRow { row, process, pid, tid, is_thread } = numbered;
+        let parent = GAPS + 1 + u64::from(pid);
+        let name = scene.threads().process_title(process);
+        if self.is_renamed(parent, name) {
+            self.track(out, parent, |track| {
+                track.nested(track::PROCESS, |about| {
+                    about.number(track::PID, pid.into()).bytes(track::PROCESS_NAME, name.as_bytes())
+                })
             });
         }
-        self.track(out, uuid, |t| match about.title.is_none() && row.index == 0 {
-            true => t.nested(track::THREAD, |t| {
-                t.number(track::PID, pid.into()).number(track::TID, tid.into()).bytes(track::THREAD_NAME, name)
+        let name = scene.track_name(row.track);
+        if !self.is_renamed(uuid, &name) {
+            return;
+        }
+        self.track(out, uuid, |track| match is_thread {
+            true => track.nested(track::THREAD, |about| {
+                about
+                    .number(track::PID, pid.into())
+                    .number(track::TID, tid.into())
+                    .bytes(track::THREAD_NAME, name.as_bytes())
             }),
-            false => t.number(track::PARENT, parent).bytes(track::NAME, name),
+            false => track.number(track::PARENT, parent).bytes(track::NAME, name.as_bytes()),
         });
-        *self.rows.entry(row).or_insert(uuid)
+    }
+
+    fn is_renamed(&mut self, uuid: u64, name: &str) -> bool {
+        self.track_names.insert(uuid, name.into()).is_none_or(|old| old != name)
+    }
+
+    /// The track of a counter, below that of its row.
+    fn counter(&mut self, out: &mut Out, scene: &Scene, parent: u64, name: NameId) -> u64 {
+        if let Some(&uuid) = self.counters.get(&(parent, name)) {
+            return uuid;
+        }
+        let uuid = FIRST_COUNTER + self.counters.len() as u64;
+        let text = scene.names().text(name).as_bytes();
+        self.track(out, uuid, |track| {
+            track.number(track::PARENT, parent).bytes(track::NAME, text).bytes(track::COUNTER, &[])
+        });
+        self.counters.insert((parent, name), uuid);
+        uuid
     }
 
     fn event(
@@ -177,11 +223,12 @@ impl Perfetto {
         self.packet(out, packet::TRACK_EVENT, Some(time), |this| {
             this.message.number(event::TYPE, kind).number(event::TRACK, uuid);
             if let Some((name, scene)) = name {
-                this.names.resize(this.names.len().max(name as usize + 1), false);
-                if !std::mem::replace(&mut this.names[name as usize], true) {
-                    this.intern(interned::EVENT_NAME, u64::from(name) + 1, scene.names.text(name));
+                let id = u64::from(name.0) + 1;
+                this.names.resize(this.names.len().max(name.index() + 1), false);
+                if !std::mem::replace(&mut this.names[name.index()], true) {
+                    this.intern(interned::EVENT_NAME, id, scene.names().text(name));
                 }
-                this.message.number(event::NAME_ID, u64::from(name) + 1);
+                this.message.number(event::NAME_ID, id);
             }
             fill(this);
         });
@@ -212,7 +259,7 @@ impl Perfetto {
             Value::Bool(flag) => _ = self.message.number(annotation::BOOL, flag.into()),
             Value::Unsigned(number) => _ = self.message.number(annotation::UNSIGNED, number),
             Value::Signed(number) => _ = self.message.number(annotation::SIGNED, number as u64),
-            Value::Float(number) => prost::encoding::double::encode(annotation::DOUBLE, &number, &mut self.message.0),
+            Value::Float(number) => double::encode(annotation::DOUBLE, &number, &mut self.message.0),
             Value::Array(items) if depth < MAX_NESTING => {
                 items.for_each(|item| self.annotate(annotation::ELEMENT, None, item, depth + 1))
             }
@@ -233,14 +280,26 @@ impl Encoding for Perfetto {
                 self.event(out, at, event::BEGIN, Some((name, scene)), |this| this.fields(event))
             }
             Slice::End(event) => self.event(out, at, event::END, None, |this| this.fields(event)),
-            Slice::Unended => self.event(out, at, event::END, None, |this| {
-                this.annotate(event::ANNOTATION, Some("unmatched"), Value::Bool(true), 0)
+            Slice::Marked(mark) => self.event(out, at, event::END, None, |this| {
+                this.annotate(event::ANNOTATION, Some(mark), Value::Bool(true), 0)
             }),
+            Slice::Counter(name, value) => {
+                let at = (self.counter(out, scene, at.0, name), time);
+                self.event(out, at, event::COUNTER, None, |this| {
+                    double::encode(event::VALUE, &value, &mut this.message.0)
+                });
+            }
+            Slice::Flow { name, id, is_start } => {
+                let field = if is_start { event::FLOW } else { event::ENDING_FLOW };
+                self.event(out, at, event::INSTANT, Some((name, scene)), |this| {
+                    fixed64::encode(field, &id, &mut this.message.0)
+                });
+            }
             Slice::Moment(name, event) => {
                 self.event(out, at, event::INSTANT, Some((name, scene)), |this| this.fields(Some(event)))
             }
-            Slice::Whole(name, duration, event) => {
-                self.slice(out, scene, row, time, Slice::Begin(name, Some(event)));
+            Slice::Whole { name, duration, event } => {
+                self.slice(out, scene, row, time, Slice::Begin(name, event));
                 self.slice(out, scene, row, time + Nanos::from(duration), Slice::End(None));
             }
         }
@@ -255,7 +314,11 @@ impl Encoding for Perfetto {
         });
     }
 
-    fn finish(&mut self, _: &mut Out, _: &Scene, omissions: &mut Omissions) {
+    fn finish(&mut self, out: &mut Out, scene: &Scene, omissions: &mut Omissions) {
+        // Threads are mostly named after they start.
+        for numbered in std::mem::take(&mut self.numbers.rows) {
+            self.describe(out, scene, numbered, self.rows[&numbered.row]);
+        }
         omissions.add("times before the origin or after the year 2262, drawn at the edge", self.out_of_range);
     }
 }

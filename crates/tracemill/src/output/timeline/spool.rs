@@ -22,9 +22,17 @@ struct Writer {
 
 impl Spool {
     pub fn new(path: &Path) -> Self {
-        let (file, (full, waiting), (written, empty)) = (Appender(path.into()), sync_channel::<Out>(4), channel());
-        let write =
-            move || waiting.into_iter().try_for_each(|out| file.append(out.as_bytes()).map(|()| _ = written.send(out)));
+        let file = Appender(path.into());
+        let (full, waiting) = sync_channel::<Out>(4);
+        let (written, empty) = channel();
+        let write = move || {
+            for out in waiting {
+                file.append(out.as_bytes())?;
+                // The buffer is only offered for reuse.
+                let _ = written.send(out);
+            }
+            Ok(())
+        };
         let writer = std::thread::Builder::new().spawn(write).ok().map(|thread| Writer { full, empty, thread });
         Self { file: Appender(path.into()), writer }
     }

@@ -6,6 +6,7 @@
 mod ctf;
 mod ctf_metadata;
 mod heph;
+mod machine;
 mod ovni;
 mod script;
 mod xray;
@@ -17,6 +18,7 @@ use fastrand::Rng;
 use tempfile::TempDir;
 
 use self::ctf::Ctf;
+pub use self::machine::{Machine, TrueSpan};
 pub use self::script::{Demands, Script, Times};
 use crate::observe::Fact;
 use crate::pick;

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use tracemill_core::{Batch, Catalog, Int, Layout, Member, Record, StreamInfo, TraceInfo};
+use tracemill_core::{Batch, Catalog, Int, Kind, Layout, Member, Record, StreamInfo, TraceInfo};
 
 use super::*;
 use crate::engine::select::expression::parse;
@@ -16,7 +16,7 @@ fn holds(filter: &str, ty: Type, slots: &[u64], bytes: &[u8]) -> bool {
     batch.slots = slots.into();
     batch.bytes = bytes.into();
     let record = Record { nanos: 0, cycles: 0, class, slot: 0, shared: 0 };
-    Predicate::new(&parse(filter).unwrap(), catalog.get(class)).holds(batch.event(&record))
+    Predicate::new(&parse(filter).unwrap(), catalog.get(class)).holds(batch.event(&record), &ThreadFacts::UNKNOWN)
 }
 
 /// How the field compares with `constant`, as `<`, `=` or `>`. All six operators must agree, on either side.

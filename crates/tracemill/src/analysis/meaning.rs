@@ -1,0 +1,258 @@
+//! The words in which a producer says what its events mean.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tracemill_core::{EventClass, Layout, Locator, Source};
+
+use super::kind::SpanKind;
+use super::names::{NameId, Names};
+use crate::engine::field::Access;
+use crate::engine::trace::Opened;
+
+/// A tracer, runtime or system whose event names have a meaning. Each method is asked once for each class, and the
+/// first producer that answers is right.
+pub trait Producer: Sync {
+    /// What the class's events tell of threads.
+    fn fact(&self, _class: &EventClass) -> Option<Fact> {
+        None
+    }
+
+    /// What they do to spans.
+    fn action(&self, _class: &mut Class<'_>) -> Option<Action> {
+        None
+    }
+
+    /// Whether its actions are the format's own word, which holds beside the user's rules. Conventions give way.
+    fn is_authority(&self) -> bool {
+        false
+    }
+
+    /// Whose numbers the thread ids of this source are, if it knows.
+    fn numbering(&self, _source: &Source, _declared: &Declared) -> Option<Numbering> {
+        None
+    }
+}
+
+/// Whose numbers a source's thread ids are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Numbering {
+    /// The kernel's, which are unique on the host.
+    Kernel,
+    /// The kernel's as a program sees them, perhaps from within a container.
+    Program,
+    /// The source's own, which mean nothing outside it.
+    Private,
+}
+
+/// The classes that one source declares, by name.
+#[derive(Default)]
+pub struct Declared(HashMap<String, Arc<Layout>>);
+
+/// A class that a producer is asked about.
+pub struct Class<'a> {
+    pub class: &'a EventClass,
+    /// The other classes of its source.
+    pub declared: &'a Declared,
+    pub names: &'a mut Names,
+}
+
+/// What an event tells the system model. Ids are the kernel's unless said otherwise.
+pub enum Fact {
+    /// A CPU goes to a thread.
+    Switch {
+        /// `None` where the leaving has an event of its own, or none.
+        from: Option<ThreadFields>,
+        to: ThreadFields,
+        /// [`Numbering::Kernel`] or [`Numbering::Private`].
+        numbering: Numbering,
+    },
+    /// A thread of private numbering leaves its CPU.
+    SwitchOut(ThreadFields),
+    /// A new thread, whose id may be that of an earlier one.
+    Fork { child: ThreadFields, inner: Option<InnerFields> },
+    /// A thread runs a new program, and in a threaded process takes over the leader's id.
+    Exec { tid: Locator, old_tid: Option<Locator>, file: Option<Locator> },
+    /// A thread begins to end. It may still run.
+    Exit(Locator),
+    /// A thread that has exited is gone.
+    Free(Locator),
+    /// A thread's name or process, as a state dump or a rename gives it.
+    Describe { thread: ThreadFields, inner: Option<InnerFields> },
+}
+
+/// The fields that name a thread.
+pub struct ThreadFields {
+    /// An integer; in private numbering perhaps a text.
+    pub id: Access,
+    pub pid: Option<Locator>,
+    pub name: Option<Access>,
+}
+
+/// The fields with a thread's ids in a PID namespace.
+pub struct InnerFields {
+    /// An integer, or an array of the ids in all its namespaces, outermost first.
+    pub tid: Locator,
+    pub pid: Option<Locator>,
+    pub namespace: Option<Locator>,
+    /// How deep the namespace is. The deepest counts.
+    pub level: Option<Locator>,
+}
+
+/// What an event does to spans.
+pub enum Action {
+    Open(Half),
+    /// Closes the innermost open span that matches.
+    Close(Half),
+    /// Closes whatever is open on the track, then opens the named span, if any.
+    Replace {
+        place: Place,
+        name: Option<Naming>,
+    },
+    /// Records, for the event's process, that the integer `key` stands for `name` in `table`.
+    Define {
+        table: NameId,
+        key: Locator,
+        name: Naming,
+    },
+    /// The event is a whole span, unless it has no duration and `half` says `begin` or `end`. That is how a format
+    /// with whole spans alone holds another's halves, which are then named by `half_name`.
+    Whole {
+        name: NameId,
+        duration: Locator,
+        half: Option<Locator>,
+        half_name: Naming,
+    },
+}
+
+/// One end of a span.
+#[derive(Clone)]
+pub struct Half {
+    pub place: Place,
+    pub name: Naming,
+    /// An integer that must be the same at both ends, where spans of one name overlap.
+    pub tag: Option<Locator>,
+}
+
+/// The track of a span. Spans nest within a track, and tracks are independent.
+#[derive(Clone)]
+pub enum Place {
+    /// The thread's call stack.
+    Thread,
+    /// A further track of the thread; one for each value of the integer, if there is one.
+    Aside { title: NameId, number: Option<Locator> },
+    /// A track of the CPU.
+    Cpu { title: NameId },
+    /// A track for each value of these keys, whatever the thread.
+    Keyed(Vec<Access>),
+}
+
+#[derive(Clone)]
+pub enum Naming {
+    Fixed(NameId),
+    /// The prefix, whose kind the name gets, and then a field's value.
+    Field {
+        prefix: NameId,
+        field: Locator,
+    },
+    /// What the integer `key` was defined to stand for in `table`; failing that, the table's name and the value.
+    Lookup {
+        table: NameId,
+        key: Locator,
+    },
+    /// A function of two integers, which `id` tells from other such functions.
+    Computed {
+        id: NameId,
+        fields: [Locator; 2],
+        text: Arc<dyn Fn([i64; 2]) -> String + Send + Sync>,
+    },
+    /// For an end that does not say which span it closes: the innermost of this kind.
+    Innermost(SpanKind),
+}
+
+impl Declared {
+    pub(crate) fn of(opened: &Opened, source: &Source) -> Self {
+        Self(opened.declared(source).map(|class| (class.name.clone(), class.layout.clone())).collect())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Layout> {
+        self.0.get(name).map(|layout| &**layout)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+}
+
+impl<'a> Class<'a> {
+    pub fn name(&self) -> &'a str {
+        &self.class.name
+    }
+
+    pub fn fixed(&mut self, kind: SpanKind, text: &str) -> Naming {
+        Naming::Fixed(self.names.id(kind, text))
+    }
+
+    /// `None` if the class lacks the field.
+    pub fn by_field(&mut self, kind: SpanKind, prefix: &str, field: &str) -> Option<Naming> {
+        Some(Naming::Field { field: self.class.layout.field(&[field])?, prefix: self.names.id(kind, prefix) })
+    }
+
+    pub fn by_lookup(&mut self, kind: SpanKind, table: &str, key: &str) -> Option<Naming> {
+        Some(Naming::Lookup { key: integer(self.class, &[key])?, table: self.names.id(kind, table) })
+    }
+
+    pub fn define(&mut self, kind: SpanKind, table: &str, key: &str, name: Naming) -> Option<Action> {
+        Some(Action::Define { key: integer(self.class, &[key])?, table: self.names.id(kind, table), name })
+    }
+
+    pub fn aside(&mut self, title: &str, number: Option<Locator>) -> Place {
+        Place::Aside { title: self.names.label(title), number }
+    }
+
+    pub fn interrupts(&mut self) -> Place {
+        Place::Cpu { title: self.names.label("interrupts") }
+    }
+}
+
+impl Action {
+    pub fn half(opens: bool, place: Place, name: Naming) -> Self {
+        Half { place, name, tag: None }.action(opens)
+    }
+}
+
+impl Half {
+    pub fn action(self, opens: bool) -> Action {
+        if opens { Action::Open(self) } else { Action::Close(self) }
+    }
+}
+
+impl ThreadFields {
+    /// By the first of the names that the payload has for each. `None` if it has no id.
+    pub fn find(class: &EventClass, ids: &[&str], pids: &[&str], names: &[&str]) -> Option<Self> {
+        let access = |locator| Access::Field { locator, rest: Vec::new() };
+        Some(Self {
+            id: access(integer(class, ids)?),
+            pid: integer(class, pids),
+            name: names.iter().find_map(|name| payload(class, name)).map(access),
+        })
+    }
+}
+
+/// An event's name without its provider, as in `sched:sched_switch`.
+pub fn short_name(name: &str) -> &str {
+    name.rsplit(':').next().unwrap_or(name)
+}
+
+pub fn payload(class: &EventClass, name: &str) -> Option<Locator> {
+    class.layout.locate(tracemill_core::Scope::Payload, &[name])
+}
+
+/// The first of these that is an integer of the payload.
+pub fn integer(class: &EventClass, names: &[&str]) -> Option<Locator> {
+    names.iter().find_map(|name| payload(class, name).filter(Locator::is_integer))
+}

@@ -1,0 +1,56 @@
+//! The names of spans, moments and tracks.
+
+use serde::{Deserialize, Serialize};
+
+use super::interner::Interner;
+use super::kind::SpanKind;
+
+/// Past either limit, further names are all [`FURTHER`].
+pub const MAX_NAMES: usize = 1 << 23;
+const MAX_NAME_BYTES: usize = 1 << 30;
+const FURTHER: &str = "(further names)";
+
+/// A text and a kind: a thread and a function that are both called `main` have two ids.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct NameId(pub u32);
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Names {
+    texts: Interner,
+    pub has_overflowed: bool,
+}
+
+impl NameId {
+    #[inline(always)]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl Names {
+    pub fn id(&mut self, kind: SpanKind, text: &str) -> NameId {
+        let is_full = self.texts.len() >= MAX_NAMES || self.texts.text_bytes() >= MAX_NAME_BYTES;
+        let is_further = is_full && self.texts.find(kind as u32, text).is_none();
+        self.has_overflowed |= is_further;
+        NameId(self.texts.intern(kind as u32, if is_further { FURTHER } else { text }))
+    }
+
+    /// The id of a text that names no span.
+    pub fn label(&mut self, text: &str) -> NameId {
+        self.id(SpanKind::Region, text)
+    }
+
+    pub fn text(&self, id: NameId) -> &str {
+        self.texts.text(id.0)
+    }
+
+    #[inline]
+    pub fn kind(&self, id: NameId) -> SpanKind {
+        SpanKind::ALL[self.texts.tag(id.0) as usize]
+    }
+
+    /// In the order of their ids.
+    pub fn all(&self) -> impl Iterator<Item = &str> {
+        (0..self.texts.len() as u32).map(|number| self.texts.text(number))
+    }
+}

@@ -1,0 +1,31 @@
+//! Function calls: from `-finstrument-functions` through LTTng, and from perf's return probes.
+
+use crate::analysis::kind::SpanKind::Call;
+use crate::analysis::meaning::{Action, Class, Naming, Place, Producer, short_name};
+
+pub struct Functions;
+
+const RETURN: &str = "__return";
+
+impl Producer for Functions {
+    fn action(&self, class: &mut Class<'_>) -> Option<Action> {
+        let name = class.name();
+        if let Some(function) = name.strip_suffix(RETURN).filter(|function| class.declared.has(function)) {
+            return Some(Action::half(false, Place::Thread, class.fixed(Call, function)));
+        }
+        if class.declared.has(&format!("{name}{RETURN}")) {
+            return Some(Action::half(true, Place::Thread, class.fixed(Call, name)));
+        }
+        match short_name(name) {
+            "func_entry" => Some(Action::half(true, Place::Thread, class.by_field(Call, "", "addr")?)),
+            "func_exit" => {
+                // A program's own events of these names have no address, and pair like any others.
+                let entry = class.declared.get(&name.replace("func_exit", "func_entry"))?;
+                entry.field(&["addr"])?;
+                let function = class.by_field(Call, "", "addr").unwrap_or(Naming::Innermost(Call));
+                Some(Action::half(false, Place::Thread, function))
+            }
+            _ => None,
+        }
+    }
+}

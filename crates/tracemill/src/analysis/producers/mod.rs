@@ -1,0 +1,37 @@
+//! What each tracer's or runtime's events mean. Another one is a module here, and a line in [`PRODUCERS`].
+
+mod functions;
+mod halves;
+mod linux;
+mod ovni;
+mod ros2;
+mod rtos;
+mod suffixes;
+
+use tracemill_core::{EventClass, Source};
+
+use super::meaning::{Action, Class, Declared, Fact, Numbering, Producer};
+
+/// The more particular come first.
+const PRODUCERS: &[&dyn Producer] = &[
+    &halves::Halves,
+    &ovni::Ovni,
+    &linux::Linux,
+    &ros2::Ros2,
+    &rtos::Rtos,
+    &functions::Functions,
+    &suffixes::Suffixes,
+];
+
+pub fn fact(class: &EventClass) -> Option<Fact> {
+    PRODUCERS.iter().find_map(|producer| producer.fact(class))
+}
+
+pub fn action(class: &mut Class<'_>, with_conventions: bool) -> Option<Action> {
+    let mut heard = PRODUCERS.iter().filter(|producer| with_conventions || producer.is_authority());
+    heard.find_map(|producer| producer.action(class))
+}
+
+pub fn numbering(source: &Source, declared: &Declared) -> Numbering {
+    PRODUCERS.iter().find_map(|producer| producer.numbering(source, declared)).unwrap_or(Numbering::Program)
+}

@@ -1,0 +1,228 @@
+//! Jobs that run analyses: each reads the whole trace, or starts from a checkpoint, and reports the same findings.
+
+use std::sync::Arc;
+
+use tracemill_core::{Event, Note, Result};
+
+use super::checkpoint::{Checkpoint, fingerprint, unusable};
+use super::driver::Driver;
+use super::findings::Tally;
+use super::results::{Begun, Closed, Results, Seat};
+use super::scene::Scene;
+use super::spans::{Rules, SpanOptions, Spans};
+use super::step::Analysis;
+use super::system::Setup;
+use crate::engine::outcome::Outcome;
+use crate::engine::scan::{Events, Job, Needs};
+use crate::engine::select::Criteria;
+use crate::engine::trace::Trace;
+
+/// A trace with all that its analysis needs, checked.
+pub struct Study {
+    trace: Trace,
+    setup: Arc<Setup>,
+    rules: Arc<Rules>,
+    options: SpanOptions,
+    /// What checking the user's names found.
+    notes: Vec<Note>,
+    /// Whether the selection picks results, as it should, or the events that the analysis sees.
+    picks_results: bool,
+}
+
+/// A job in the merged order, which goes on as far as it is asked to.
+pub struct Pass<A: Analysis, R> {
+    pub driver: Driver<A, R>,
+    events: Events,
+}
+
+/// What an output has been given, and what the ids in it stand for.
+pub struct Analysed<R> {
+    pub results: R,
+    pub scene: Scene,
+}
+
+/// What a job found.
+pub struct Verdict {
+    pub tally: Tally,
+    /// With the warnings on the tally.
+    pub outcome: Outcome,
+}
+
+impl Study {
+    pub fn new(trace: &Trace, options: &SpanOptions) -> Result<Self> {
+        let mut notes = Setup::check(trace)?;
+        let rules = Rules::new(trace, options, &mut notes)?;
+        Ok(Self {
+            trace: trace.clone(),
+            setup: Setup::new(trace)?,
+            rules,
+            options: options.clone(),
+            notes,
+            picks_results: true,
+        })
+    }
+
+    /// For a copy of the selected events, which has the spans of those alone.
+    pub fn of_selected_events(self) -> Self {
+        Self { picks_results: false, ..self }
+    }
+
+    pub fn trace(&self) -> &Trace {
+        &self.trace
+    }
+
+    pub fn spans(&self) -> Spans {
+        Spans::new(self.rules.clone())
+    }
+
+    /// Gives an output the spans, in the order in which they end.
+    pub fn run<R: Results>(&self, results: R) -> Result<(Analysed<R>, Verdict)> {
+        self.run_with(self.spans(), results)
+    }
+
+    pub fn run_with<A: Analysis, R: Results>(&self, analysis: A, results: R) -> Result<(Analysed<R>, Verdict)> {
+        let mut pass = self.start(analysis, results)?;
+        while pass.advance()? {}
+        let verdict = self.verdict(&pass)?;
+        Ok((Analysed { results: pass.driver.results, scene: pass.driver.scene }, verdict))
+    }
+
+    /// The same for outputs that need no order and no ids. Where the trace allows it, each thread fills one.
+    pub fn run_apart<R: Results + Send>(&self, results: impl Fn() -> R + Sync) -> Result<(Vec<Analysed<R>>, Verdict)> {
+        let options = self.trace.options();
+        let are_streams_apart = self.trace.opened.sources.iter().all(|source| source.info.stream_per_thread)
+            && options.thread_field.is_none()
+            && options.switch_rules.is_empty()
+            && self.rules.stay_in_their_stream();
+        if !are_streams_apart || self.trace.criteria.limit.is_some() || self.options.checkpoint.is_some() {
+            return self.run(results()).map(|(analysed, verdict)| (vec![analysed], verdict));
+        }
+        let start = || Driver::new(&self.setup, &self.trace.criteria, self.spans(), results());
+        let job = Job::new(&self.events_to_read(), Needs::ORDERED);
+        let (mut drivers, outcome) = job.fold(start, |driver, batch, _| driver.batch(batch))?;
+        drivers.iter_mut().try_for_each(Driver::finish)?;
+        let verdict = self.judge(&drivers.iter().collect::<Vec<_>>(), outcome)?;
+        Ok((drivers.into_iter().map(|Driver { results, scene, .. }| Analysed { results, scene }).collect(), verdict))
+    }
+
+    pub fn start<A: Analysis, R: Results>(&self, analysis: A, results: R) -> Result<Pass<A, R>> {
+        let criteria = if self.picks_results { self.trace.criteria.clone() } else { Arc::default() };
+        let mut driver = Driver::new(&self.setup, &criteria, analysis, results);
+        let mut needs = Needs::ORDERED;
+        if let Some(checkpoint) = &self.options.checkpoint {
+            self.check_fits(checkpoint)?;
+            driver.restore(&checkpoint.state)?;
+            needs.from = Some(checkpoint.bookmark.clone());
+        }
+        Ok(Pass { driver, events: Events::new(Job::new(&self.events_to_read(), needs)) })
+    }
+
+    /// For a pass that has ended.
+    pub fn verdict<A: Analysis, R: Results>(&self, pass: &Pass<A, R>) -> Result<Verdict> {
+        self.judge(&[&pass.driver], pass.outcome().clone())
+    }
+
+    /// Reads the whole trace, and saves the analysis about every `events` events.
+    pub fn checkpoints<A: Analysis>(&self, analysis: A, events: u64) -> Result<Vec<Checkpoint>> {
+        let mut driver = Driver::new(&self.setup, &Arc::default(), analysis, Nothing);
+        let mut runs =
+            Events::new(Job::new(&self.trace.whole(), Needs { bookmark_every: Some(events), ..Needs::ORDERED }));
+        let fingerprint = self.fingerprint();
+        let mut checkpoints = Vec::new();
+        while let Some(run) = runs.next_run()? {
+            driver.run(&run)?;
+            driver.note_times(&run);
+            if let Some(bookmark) = run.bookmark {
+                checkpoints.push(Checkpoint {
+                    fingerprint,
+                    bookmark,
+                    horizon: driver.horizon(),
+                    state: driver.save()?,
+                });
+            }
+        }
+        Ok(checkpoints)
+    }
+
+    fn events_to_read(&self) -> Trace {
+        let whole = Criteria { notes: self.trace.criteria.notes.clone(), ..Criteria::default() };
+        if self.picks_results { self.trace.with_criteria(whole) } else { self.trace.clone() }
+    }
+
+    fn fingerprint(&self) -> u64 {
+        fingerprint(&self.trace, &self.options.rules)
+    }
+
+    /// The spans that are open at a checkpoint have lost their beginning events, so only time can select them.
+    fn check_fits(&self, checkpoint: &Checkpoint) -> Result<()> {
+        let criteria = &self.trace.criteria;
+        if checkpoint.fingerprint != self.fingerprint() {
+            Err(unusable("it is of other traces, options or rules"))
+        } else if criteria.is_by_class() || criteria.limit.is_some() {
+            Err(unusable("the selection is by more than time"))
+        } else if criteria.ranges.iter().any(|range| range.begin <= checkpoint.horizon) {
+            Err(unusable("the time range begins before it"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn judge<A: Analysis, R: Results>(&self, drivers: &[&Driver<A, R>], mut outcome: Outcome) -> Result<Verdict> {
+        let mut tally = Tally::default();
+        for driver in drivers {
+            tally.add(&driver.scene.tables.findings, driver.scene.names());
+            tally.has_begun_any |= driver.scene.tables.spans_begun > 0;
+        }
+        if !self.picks_results {
+            return Ok(Verdict { tally, outcome });
+        }
+        outcome.events =
+            drivers.iter().map(|driver| driver.selected_events()).sum::<Option<_>>().unwrap_or(outcome.events);
+        for note in self.notes.iter().chain(&tally.notes()) {
+            outcome.record(note, self.trace.options())?;
+        }
+        Ok(Verdict { tally, outcome })
+    }
+
+    /// For an output that is nothing but spans: says why there is none.
+    pub fn explain_emptiness(&self, verdict: &mut Verdict) -> Result<()> {
+        if verdict.tally.spans > 0 {
+            return Ok(());
+        }
+        let is_narrowed = !self.trace.criteria.is_whole() || !self.options.kinds.is_empty();
+        let note = if verdict.tally.has_begun_any && is_narrowed {
+            Note::warning("".as_ref(), "no span is selected")
+                .advise("--event and --where pick the spans whose beginning event matches.")
+        } else {
+            super::spans::advise_rules(&self.trace)
+        };
+        verdict.outcome.record(&note, self.trace.options())
+    }
+}
+
+impl<A: Analysis, R: Results> Pass<A, R> {
+    /// Analyses a few thousand events. Returns whether there may be more; if not, the output has been given all.
+    pub fn advance(&mut self) -> Result<bool> {
+        let run = if self.driver.is_done() { None } else { self.events.next_run()? };
+        match run {
+            Some(run) => self.driver.run(&run).map(|()| true),
+            None => self.driver.finish().map(|()| false),
+        }
+    }
+
+    /// What reading has found so far.
+    pub fn outcome(&self) -> &Outcome {
+        self.events.outcome()
+    }
+}
+
+/// The output of a job that only saves.
+struct Nothing;
+
+impl Results for Nothing {
+    fn open(&mut self, _: &Scene, _: &Begun, _: Seat<'_>, _: Option<u64>, _: Option<Event<'_>>) -> u32 {
+        0
+    }
+
+    fn close(&mut self, _: &Scene, _: &Closed<'_>, _: Option<Event<'_>>) {}
+}

@@ -1,0 +1,378 @@
+//! What one event does to the open spans, by its actions or by changing the system.
+
+use std::fmt::Write;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use tracemill_core::{Event, Locator, Nanos, Value};
+
+use super::naming::Namer;
+use super::rules::Rules;
+use super::stacks::{Doubt, Frame, MAX_SURVIVORS, Now, Peculiar, Stacks};
+use crate::analysis::findings::Problem;
+use crate::analysis::kind::SpanKind;
+use crate::analysis::meaning::{Action, Half, Naming, Place};
+use crate::analysis::names::NameId;
+use crate::analysis::results::{Ending, Results};
+use crate::analysis::scene::Scene;
+use crate::analysis::step::Step;
+use crate::analysis::system::{CpuId, ProcessId, Role, ThreadId};
+use crate::analysis::tracks::{Track, TrackId};
+use crate::engine::field::Access;
+use crate::engine::select::Pick;
+
+/// Searching deep stacks in vain may cost so many steps for each span, which keeps the whole linear.
+const SEARCH_STEPS_PER_SPAN: u64 = 64;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct State {
+    pub stacks: Stacks,
+    namer: Namer,
+    /// By name and the keys' values, the tracks of the open spans that are paired by key.
+    keyed: HashMap<(NameId, String), TrackId>,
+    rows: HashMap<(ProcessId, NameId), Rows>,
+    vain_steps: u64,
+}
+
+/// The tracks for the keyed spans of one name.
+#[derive(Default, Serialize, Deserialize)]
+struct Rows {
+    count: u32,
+    spare: Vec<TrackId>,
+}
+
+/// Which span an end closes.
+#[derive(Clone, Copy)]
+enum Sought {
+    Name(NameId),
+    Innermost(SpanKind),
+}
+
+/// One event at work.
+pub struct Work<'a, 's, 'e> {
+    pub rules: &'a Rules,
+    pub state: &'a mut State,
+    pub step: &'a mut Step<'s>,
+    pub results: &'a mut dyn Results,
+    pub event: Event<'e>,
+    /// Whether the actions are by a rule of the user's.
+    pub is_users: bool,
+}
+
+impl State {
+    pub fn doubt(&mut self, track: TrackId, depth: usize, doubt: Doubt) {
+        if let Some(frame) = self.stacks.get_mut(track).and_then(|stack| stack.frames.get_mut(depth)) {
+            frame.traits_mut().doubt.get_or_insert(doubt);
+        }
+    }
+}
+
+impl Work<'_, '_, '_> {
+    /// Returns whether the event shows in a selected span.
+    pub fn act(&mut self, action: &Action) -> bool {
+        match action {
+            Action::Open(half) => self.open_half(half),
+            Action::Close(half) => self.close_half(half),
+            Action::Replace { place, name } => {
+                let name = name.as_ref().map(|name| self.name(name));
+                self.track(place).is_some_and(|track| self.replace(track, name))
+            }
+            Action::Define { table, key, name } => {
+                let name = self.name(name);
+                self.state.namer.define(*table, key, name, self.event);
+                false
+            }
+            Action::Whole { name, duration, half, half_name } => {
+                let duration = duration.slot(self.event);
+                let as_half = || Half { place: Place::Thread, name: half_name.clone(), tag: None };
+                match half.as_ref().filter(|_| duration == 0).map(|half| half.value(self.event)) {
+                    Some(Value::Text(b"begin")) => self.open_half(&as_half()),
+                    Some(Value::Text(b"end")) => self.close_half(&as_half()),
+                    _ => self.whole(*name, duration),
+                }
+            }
+        }
+    }
+
+    fn open_half(&mut self, half: &Half) -> bool {
+        let name = self.name(&half.name);
+        let track = match &half.place {
+            Place::Keyed(keys) => self.take_keyed_track(name, keys),
+            place => self.track(place),
+        };
+        let mut traits = Peculiar::default();
+        traits.tag = self.tag(&half.tag);
+        traits.is_users = self.is_users;
+        traits.is_system_call = self.step.scene.names().kind(name) == SpanKind::Syscall;
+        let is_peculiar = traits.tag.is_some() || traits.is_users || traits.is_system_call;
+        if let Some(track) = track {
+            let end = self.step.time + 1;
+            self.with_stacks(|stacks, now| stacks.expire(track, end, now));
+            if traits.is_system_call {
+                self.contradict_system_call(track);
+            }
+        }
+        self.open(track, name, is_peculiar.then_some(traits))
+    }
+
+    /// Whole spans come by their start, the longer first. One is the child of the innermost that contains it.
+    fn whole(&mut self, name: NameId, duration: u64) -> bool {
+        let track = self.track(&Place::Thread);
+        let end = self.step.time + Nanos::from(duration);
+        if let Some(track) = track {
+            self.with_stacks(|stacks, now| stacks.expire(track, end, now));
+        }
+        let mut traits = Peculiar::default();
+        traits.whole = Some(duration);
+        self.open(track, name, Some(traits))
+    }
+
+    fn open(&mut self, track: Option<TrackId>, name: NameId, traits: Option<Peculiar>) -> bool {
+        let is_wanted = self.rules.wants(self.step.scene.names().kind(name));
+        let mut frame = Frame::new(self.step.begin(name, is_wanted), self.event.batch().stream_id, traits);
+        frame.begun.is_picked &=
+            frame.known_end().is_none_or(|end| end >= self.step.scene.window(self.step.source).begin);
+        let Some(track) = track else {
+            self.count(Problem::OverLimit, name);
+            return false;
+        };
+        let event = self.event;
+        self.with_stacks(|stacks, now| stacks.open(track, frame, Some(event), now)) && frame.begun.is_picked
+    }
+
+    fn close_half(&mut self, half: &Half) -> bool {
+        let name = self.name(&half.name);
+        let kind = self.step.scene.names().kind(name);
+        let sought =
+            if matches!(half.name, Naming::Innermost(_)) { Sought::Innermost(kind) } else { Sought::Name(name) };
+        let track = match &half.place {
+            Place::Keyed(keys) => self.give_back_keyed_track(name, keys),
+            place => self.track(place),
+        };
+        let found = track.and_then(|track| {
+            let end = self.step.time + 1;
+            self.with_stacks(|stacks, now| stacks.expire(track, end, now));
+            Some((track, self.find(track, sought, self.tag(&half.tag))?))
+        });
+        let Some((track, depth)) = found else {
+            if let Some(track) = track.filter(|_| kind == SpanKind::Syscall) {
+                self.contradict_system_call(track);
+            }
+            self.count(Problem::Unbegun, name);
+            return false;
+        };
+        if kind == SpanKind::Call {
+            self.unwind_calls(track, depth);
+        }
+        let event = self.event;
+        self.with_stacks(|stacks, now| stacks.close(track, depth, Ending::Ended, Some(event), now))
+    }
+
+    /// The depth of the innermost span that this event can end.
+    fn find(&mut self, track: TrackId, sought: Sought, tag: Option<u64>) -> Option<usize> {
+        let names = self.step.scene.names();
+        let is_it = |frame: &Frame| {
+            let is_named = match sought {
+                Sought::Name(name) => frame.begun.name == name,
+                Sought::Innermost(kind) => names.kind(frame.begun.name) == kind,
+            };
+            let is_alike = || {
+                let traits = frame.traits();
+                traits.whole.is_none()
+                    && traits.tag == tag
+                    && (traits.is_users || frame.begun.source == self.step.source)
+            };
+            is_named && is_alike()
+        };
+        let frames = self.state.stacks.frames(track);
+        let has_credit = self.state.vain_steps <= SEARCH_STEPS_PER_SPAN * self.step.scene.tables.spans_begun;
+        let first = if has_credit { 0 } else { frames.len().saturating_sub(MAX_SURVIVORS) };
+        let found = frames[first..].iter().rposition(is_it).map(|depth| first + depth);
+        if found.is_none() && has_credit {
+            self.state.vain_steps += frames.len().saturating_sub(MAX_SURVIVORS) as u64;
+        }
+        found
+    }
+
+    /// A call returns, so the calls within it have ended too: by an exception or a long jump.
+    fn unwind_calls(&mut self, track: TrackId, caller: usize) {
+        for depth in (caller + 1..self.state.stacks.frames(track).len()).rev() {
+            let Some(Frame { begun, .. }) = self.state.stacks.frames(track).get(depth) else { continue };
+            if begun.source == self.step.source && self.step.scene.names().kind(begun.name) == SpanKind::Call {
+                self.with_stacks(|stacks, now| stacks.close(track, depth, Ending::Unwound, None, now));
+            }
+        }
+    }
+
+    /// System calls never nest, so one that is still open has ended unrecorded.
+    fn contradict_system_call(&mut self, track: TrackId) {
+        if self.state.stacks.get_mut(track).is_none_or(|stack| stack.system_calls == 0) {
+            return;
+        }
+        if let Some(depth) = self.find(track, Sought::Innermost(SpanKind::Syscall), None) {
+            self.with_stacks(|stacks, now| stacks.close(track, depth, Ending::Contradicted, None, now));
+        }
+    }
+
+    fn replace(&mut self, track: TrackId, name: Option<NameId>) -> bool {
+        let event = self.event;
+        let source = self.step.source;
+        let top = self.state.stacks.frames(track).iter().rposition(|frame| frame.begun.source == source);
+        let was_shown = top.is_some_and(|top| {
+            self.with_stacks(|stacks, now| stacks.close(track, top, Ending::Ended, Some(event), now))
+        });
+        let is_shown = name.is_some_and(|name| self.open(Some(track), name, None));
+        was_shown || is_shown
+    }
+
+    pub fn switch(&mut self, cpu: CpuId, to: Option<ThreadId>) -> bool {
+        if !self.rules.has_conventions() {
+            return false;
+        }
+        let name = to.map(|thread| self.slice_name(thread));
+        self.cpu_track(cpu).is_some_and(|track| self.replace(track, name))
+    }
+
+    fn slice_name(&mut self, id: ThreadId) -> NameId {
+        let Scene { system, tables, .. } = &mut *self.step.scene;
+        let thread = system.threads().get(id);
+        // Zephyr's are called `idle`, or `idle 00` and so on, and FreeRTOS's `IDLE`.
+        let is_called_idle =
+            |name: &str| name.trim_end_matches(|c: char| c == ' ' || c.is_ascii_digit()).eq_ignore_ascii_case("idle");
+        let is_idle = matches!(thread.role, Role::Idle(_)) || thread.name.as_deref().is_some_and(is_called_idle);
+        let kind = if is_idle { SpanKind::Idle } else { SpanKind::Cpu };
+        match &thread.name {
+            Some(name) => tables.names.id(kind, name),
+            None => tables.names.id(kind, &format!("thread {}", thread.tid.unwrap_or(0))),
+        }
+    }
+
+    /// The CPU's slice has no true end. If the thread's events record no thread, they may have been another's.
+    pub fn contradict(&mut self, cpu: CpuId, thread: ThreadId) {
+        let name = self.slice_name(thread);
+        if self.step.pick == Pick::Yes {
+            self.step.scene.tables.findings.count(Problem::WrongSwitch, name);
+        }
+        if let Some(track) = self.cpu_track(cpu) {
+            self.with_stacks(|stacks, now| stacks.close_top(track, Ending::Contradicted, now));
+        }
+        let batch = self.event.batch();
+        if self.step.scene.system.records_threads(batch.stream_id) {
+            return;
+        }
+        let track = self.step.scene.tables.tracks.of_thread(thread);
+        let frames = self.state.stacks.frames(track);
+        for depth in frames.len().saturating_sub(MAX_SURVIVORS)..frames.len() {
+            if self.state.stacks.frames(track)[depth].begun.source == batch.source_id {
+                self.state.doubt(track, depth, Doubt::WrongThread);
+            }
+        }
+    }
+
+    /// What a CPU's stand-in has open since it last changed hands is this thread's. The rest is no one's.
+    pub fn adopt(&mut self, stand_in: ThreadId, thread: ThreadId, since: Nanos) {
+        let from = self.step.scene.tables.tracks.of_thread(stand_in);
+        if self.state.stacks.frames(from).is_empty() {
+            return;
+        }
+        let Some(to) = self.step.scene.tables.tracks.id(Track::Thread(thread)) else { return };
+        self.with_stacks(|stacks, now| {
+            stacks.close_all(from, |frame| frame.begun.start < since, Ending::Unended, now);
+            let mut frames = stacks.lift(from, 0, now);
+            if frames.iter().any(|frame| frame.traits().is_system_call) {
+                stacks.close_all(to, |frame| frame.traits().is_system_call, Ending::Contradicted, now);
+            }
+            for mut frame in frames.drain(..) {
+                frame.begun.thread = thread;
+                stacks.settle(to, frame, now);
+            }
+        });
+    }
+
+    pub fn end_thread(&mut self, thread: ThreadId, is_ended: impl Fn(&Frame) -> bool) {
+        let track = self.step.scene.tables.tracks.of_thread(thread);
+        self.with_stacks(|stacks, now| stacks.close_all(track, is_ended, Ending::Unended, now));
+        self.state.stacks.release(track);
+    }
+
+    /// `None` past the limits, and for a keyed place.
+    fn track(&mut self, place: &Place) -> Option<TrackId> {
+        let thread = self.step.thread;
+        let track = match place {
+            Place::Thread => Track::Thread(thread),
+            Place::Aside { title, number } => Track::Aside { thread, title: *title, number: self.tag(number) },
+            Place::Cpu { title } => {
+                let system = &mut self.step.scene.system;
+                let cpu = system.cpu_of(self.event.batch().stream_id);
+                Track::Cpu { host: system.host_process(self.step.source), cpu, title: *title }
+            }
+            Place::Keyed(_) => return None,
+        };
+        self.step.scene.tables.tracks.id(track)
+    }
+
+    fn cpu_track(&mut self, cpu: CpuId) -> Option<TrackId> {
+        let Scene { system, tables, .. } = &mut *self.step.scene;
+        let title = tables.names.label("running");
+        tables.tracks.id(Track::Cpu { host: system.host_process(self.step.source), cpu: Some(cpu), title })
+    }
+
+    /// An empty track for a span with this event's keys. An open span that had them has no end.
+    fn take_keyed_track(&mut self, name: NameId, keys: &[Access]) -> Option<TrackId> {
+        let key = (name, self.key_text(keys));
+        if let Some(&track) = self.state.keyed.get(&key) {
+            self.with_stacks(|stacks, now| stacks.close_top(track, Ending::Unended, now));
+            return Some(track);
+        }
+        let host = self.step.scene.system.host_process(self.step.source);
+        let rows = self.state.rows.entry((host, name)).or_default();
+        let track = rows.spare.pop().or_else(|| {
+            let track = self.step.scene.tables.tracks.id(Track::Across { host, name, row: rows.count })?;
+            rows.count += 1;
+            Some(track)
+        })?;
+        self.state.keyed.insert(key, track);
+        Some(track)
+    }
+
+    /// The track of the span that has this event's keys, which is free for another from the next event on.
+    fn give_back_keyed_track(&mut self, name: NameId, keys: &[Access]) -> Option<TrackId> {
+        let track = self.state.keyed.remove(&(name, self.key_text(keys)))?;
+        self.state.rows.entry((self.step.scene.process_of(track), name)).or_default().spare.push(track);
+        Some(track)
+    }
+
+    /// The keys' values. Numbers are equal whatever their types and labels.
+    fn key_text(&self, keys: &[Access]) -> String {
+        let thread = self.step.scene.threads().facts(self.step.thread);
+        let mut text = String::new();
+        for key in keys {
+            let value = key.value(self.event, &thread).unwrap_or(Value::Null);
+            // Writing to a string cannot fail.
+            let _ = match value.as_i128() {
+                Some(number) => write!(text, "{number}\0"),
+                None => write!(text, "{value}\0"),
+            };
+        }
+        text
+    }
+
+    fn name(&mut self, naming: &Naming) -> NameId {
+        self.state.namer.name(naming, self.event, &mut self.step.scene.tables.names)
+    }
+
+    fn tag(&self, field: &Option<Locator>) -> Option<u64> {
+        field.as_ref().map(|field| field.slot(self.event))
+    }
+
+    /// Counts a problem with this event, if it is selected.
+    fn count(&mut self, problem: Problem, name: NameId) {
+        if self.step.pick == Pick::Yes && self.rules.wants(self.step.scene.names().kind(name)) {
+            self.step.scene.tables.findings.count(problem, name);
+        }
+    }
+
+    fn with_stacks<T>(&mut self, work: impl FnOnce(&mut Stacks, &mut Now<'_>) -> T) -> T {
+        work(&mut self.state.stacks, &mut Now { scene: self.step.scene, results: self.results, time: self.step.time })
+    }
+}

@@ -1,0 +1,101 @@
+//! The fields in which an event records its own thread.
+
+use tracemill_core::{Event, EventClass, Locator, Scope};
+
+use crate::analysis::meaning::{Numbering, integer};
+use crate::engine::field::{Access, FieldPath};
+
+pub struct Identity {
+    pub ids: Ids,
+    pub host: Option<Locator>,
+    pub cpu: Option<Locator>,
+    /// The thread's name.
+    pub name: Option<Locator>,
+    pub is_of_kernel: bool,
+}
+
+pub enum Ids {
+    /// It records no thread.
+    None,
+    Kernel {
+        tid: Locator,
+        pid: Option<Locator>,
+        inner: Option<InnerFields>,
+    },
+    Inner(InnerFields),
+    Private {
+        id: Access,
+        pid: Option<Locator>,
+    },
+}
+
+pub struct InnerFields {
+    pub tid: Locator,
+    pub pid: Option<Locator>,
+    pub namespace: Option<Locator>,
+}
+
+impl Identity {
+    pub fn new(class: &EventClass, numbering: Numbering, thread_field: Option<&FieldPath>) -> Self {
+        let layout = &class.layout;
+        Self {
+            ids: Ids::new(class, numbering, thread_field),
+            is_of_kernel: numbering == Numbering::Kernel,
+            host: layout.keys.host.clone(),
+            cpu: layout.keys.cpu.clone().or_else(|| integer(class, &["perf_cpu"])),
+            name: layout.context(&["procname"]).or_else(|| layout.locate(Scope::Shared, &["thread_name"])),
+        }
+    }
+
+    /// Whether a run of a stream's events shares its thread, so that the stream is one thread's and not a CPU's.
+    pub fn is_shared(&self) -> bool {
+        match &self.ids {
+            Ids::Inner(InnerFields { tid, .. }) | Ids::Private { id: Access::Field { locator: tid, .. }, .. } => {
+                tid.shared
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Ids {
+    fn new(class: &EventClass, numbering: Numbering, thread_field: Option<&FieldPath>) -> Self {
+        let layout = &class.layout;
+        let context = |name: &str| layout.context(&[name]).filter(Locator::is_integer);
+        let private =
+            |locator| Self::Private { id: Access::Field { locator, rest: Vec::new() }, pid: layout.keys.pid.clone() };
+        if let Some(id) = thread_field.and_then(|path| Access::new(path, class)) {
+            return Self::Private { id, pid: layout.keys.pid.clone() };
+        }
+        if let Some(tid) = integer(class, &["perf_tid"]) {
+            return Self::Kernel { tid, pid: integer(class, &["perf_pid"]), inner: None };
+        }
+        let inner = |tid| InnerFields { tid, pid: layout.keys.pid.clone(), namespace: context("pid_ns") };
+        match (context("tid"), context("vtid")) {
+            (Some(tid), Some(vtid)) => {
+                let inner = InnerFields { pid: context("vpid"), ..inner(vtid) };
+                Self::Kernel { tid, pid: context("pid"), inner: Some(inner) }
+            }
+            (Some(tid), None) if numbering == Numbering::Kernel => {
+                Self::Kernel { tid, pid: context("pid"), inner: None }
+            }
+            (Some(tid), None) | (None, Some(tid)) if numbering == Numbering::Private => private(tid),
+            (Some(tid), None) | (None, Some(tid)) => Self::Inner(inner(tid)),
+            // The first is ROCm's, and is the kernel's id. The second is an address.
+            (None, None) => match (context("thread_id"), context("pthread_id")) {
+                (Some(tid), _) => Self::Inner(inner(tid)),
+                (None, Some(address)) => private(address),
+                (None, None) => Self::None,
+            },
+        }
+    }
+}
+
+/// An id of the kernel's. perf has -1 for a task that has already lost its own.
+pub fn kernel_id(field: &Locator, event: Event<'_>) -> Option<u64> {
+    Some(field.slot(event)).filter(|&id| id as u32 != u32::MAX)
+}
+
+pub fn number(field: &Option<Locator>, event: Event<'_>) -> Option<u64> {
+    field.as_ref().map(|field| field.slot(event))
+}

@@ -1,0 +1,213 @@
+//! Tells the thread of each event.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tracemill_core::{Event, PerClass, SourceId, StreamId, Value};
+
+use super::cpus::{CpuId, CpuKey, Cpus, Running};
+use super::facts::{Change, Site};
+use super::identity::{Identity, Ids, InnerFields, kernel_id, number};
+use super::setup::Setup;
+use super::threads::{HostId, InnerIds, ProcessId, Stage, ThreadId, Threads};
+use crate::analysis::meaning::Fact;
+
+pub struct System {
+    pub setup: Arc<Setup>,
+    plans: PerClass<Plan>,
+    state: State,
+    /// What the last event changed, for the analyses. Whoever drives them empties it.
+    pub changes: Vec<Change>,
+}
+
+/// All that events have taught it.
+#[derive(Serialize, Deserialize)]
+pub struct State {
+    threads: Threads,
+    cpus: Cpus,
+    /// By [`SourceId`].
+    hosts: Vec<HostId>,
+    /// By [`SourceId`], how many of its streams have not ended.
+    living: Vec<usize>,
+    /// By [`StreamId`].
+    streams: Vec<StreamState>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct StreamState {
+    /// The thread of all its events, in a format that has a stream for each.
+    sole_thread: Option<ThreadId>,
+    /// Whether its last event showed it to be a thread's, and not a CPU's.
+    is_of_one_thread: bool,
+    /// Whether its last event recorded its thread.
+    records_threads: bool,
+    /// The CPU of its last event, in the source of the switches.
+    cpu: Option<(CpuKey, CpuId)>,
+}
+
+struct Plan {
+    identity: Identity,
+    fact: Option<Fact>,
+    /// Whether switches would be in the same stream.
+    is_beside_switches: bool,
+}
+
+impl System {
+    pub fn new(setup: Arc<Setup>) -> Self {
+        let opened = &setup.opened;
+        let mut threads = Threads::new();
+        let own_host = |(source, index): (&tracemill_core::Source, u32)| match setup.host_name(SourceId(index)) {
+            Some(name) => threads.named_host(name),
+            None => threads.nameless_host(&source.info.path.file_name().unwrap_or_default().to_string_lossy()),
+        };
+        let own_hosts: Vec<_> = opened.sources.iter().zip(0..).map(own_host).collect();
+        let hosts = setup.sources.iter().map(|source| own_hosts[source.host_source.index()]).collect();
+        let streams = vec![StreamState::default(); opened.streams.len()];
+        let living = opened.sources.iter().map(|source| source.streams.len()).collect();
+        let state = State { threads, cpus: Cpus::default(), hosts, living, streams };
+        Self { setup, plans: PerClass::default(), state, changes: Vec::new() }
+    }
+
+    pub fn threads(&self) -> &Threads {
+        &self.state.threads
+    }
+
+    /// The thread that an event ran in. Events must come in order, at least within each host.
+    #[inline(always)]
+    pub fn observe(&mut self, event: Event<'_>) -> ThreadId {
+        self.sole_thread(event.batch().stream_id).unwrap_or_else(|| self.look_at(event))
+    }
+
+    /// The thread of all further events of a stream, if that is certain.
+    #[inline(always)]
+    pub fn sole_thread(&self, stream: StreamId) -> Option<ThreadId> {
+        self.state.streams[stream.index()].sole_thread
+    }
+
+    /// Whether what a stream lost can only have been of the thread that it had last.
+    pub fn is_of_one_thread(&self, stream: StreamId) -> bool {
+        self.state.streams[stream.index()].is_of_one_thread
+    }
+
+    /// Whether a stream's events say which thread they ran in, so that nothing is inferred.
+    pub fn records_threads(&self, stream: StreamId) -> bool {
+        self.state.streams[stream.index()].records_threads
+    }
+
+    /// The CPU of a stream's last event.
+    pub fn cpu_of(&self, stream: StreamId) -> Option<CpuId> {
+        self.state.streams[stream.index()].cpu.map(|(_, cpu)| cpu)
+    }
+
+    pub fn cpu_number(&self, cpu: CpuId) -> Option<u64> {
+        self.state.cpus.get(cpu).number
+    }
+
+    /// The process that stands for a source's host.
+    pub fn host_process(&mut self, source: SourceId) -> ProcessId {
+        self.state.threads.process_of(self.state.hosts[source.index()], None)
+    }
+
+    /// A stream has a gap here. If it had a CPU's switches, they are not recorded for now.
+    pub fn interrupt(&mut self, id: StreamId) {
+        let stream = self.setup.opened.stream(id);
+        if self.setup.sources[stream.source.index()].switch_groups.contains(&stream.info().group)
+            && let Some(cpu) = self.cpu_of(id)
+        {
+            self.state.cpus.set(cpu, Running::Unrecorded);
+        }
+    }
+
+    /// A stream has no further event. Gives its source if that has ended with it, whose switches then tell no more.
+    pub fn end_stream(&mut self, stream: StreamId) -> Option<SourceId> {
+        let source = self.setup.opened.stream(stream).source;
+        self.state.living[source.index()] -= 1;
+        if self.state.living[source.index()] > 0 {
+            return None;
+        }
+        self.state.cpus.forget(source);
+        Some(source)
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn restore(&mut self, state: State) {
+        self.state = state;
+    }
+
+    #[inline(never)]
+    fn look_at(&mut self, event: Event<'_>) -> ThreadId {
+        let batch = event.batch();
+        let source = &self.setup.sources[batch.source_id.index()];
+        let plan = self.plans.get(event, |class| Plan {
+            identity: Identity::new(class, source.numbering, self.setup.thread_field.as_ref()),
+            fact: self.setup.fact(class),
+            is_beside_switches: source.switch_groups.contains(&class.group),
+        });
+        let State { threads, cpus, hosts, streams, .. } = &mut self.state;
+        let stream = &mut streams[batch.stream_id.index()];
+
+        let cpu_key = match number(&plan.identity.cpu, event) {
+            Some(cpu) => Some(CpuKey::Numbered(source.scheduler, cpu)),
+            None if plan.is_beside_switches || plan.fact.is_some() => {
+                Some(CpuKey::OfStream(batch.source_id, batch.stream_id))
+            }
+            None => source.sole_core.map(|core| CpuKey::OfStream(batch.source_id, core)),
+        };
+        if stream.cpu.map(|(key, _)| key) != cpu_key {
+            stream.cpu = cpu_key.and_then(|key| Some((key, cpus.by_key(key)?)));
+        }
+        let cpu = stream.cpu.map(|(_, cpu)| cpu);
+        if let Some(cpu) = cpu.filter(|&cpu| plan.is_beside_switches && cpus.get(cpu).running == Running::Unrecorded) {
+            cpus.set(cpu, Running::Unknown { since: event.time() });
+        }
+
+        let recorded_host = plan.identity.host.as_ref().and_then(|host| host.value(event).as_str());
+        let host = recorded_host.map_or(hosts[batch.source_id.index()], |name| threads.named_host(name));
+        let mut site = Site { threads, cpus, changes: &mut self.changes, event, host, cpu };
+        let recorded = recorded_thread(&mut site, &plan.identity);
+        let told = plan.fact.as_ref().and_then(|fact| site.apply(fact, recorded));
+        let thread = recorded.or(told).unwrap_or_else(|| site.running_thread());
+        threads.advance(thread, Stage::Running);
+        self.changes.extend(threads.ended.drain(..).map(Change::Ended));
+
+        let is_shared = recorded.is_some() && plan.identity.is_shared();
+        stream.records_threads = recorded.is_some();
+        stream.is_of_one_thread = is_shared || (recorded.is_none() && cpu.is_none());
+        let has_stream_for_each = batch.stream.trace.stream_per_thread || batch.stream.trace.has_kinds;
+        if is_shared && has_stream_for_each && self.setup.thread_field.is_none() && self.setup.switches.is_empty() {
+            stream.sole_thread = Some(thread);
+        }
+        thread
+    }
+}
+
+fn recorded_thread(site: &mut Site<'_, '_>, identity: &Identity) -> Option<ThreadId> {
+    let event = site.event;
+    let inner_ids = |fields: &InnerFields| InnerIds {
+        tid: fields.tid.slot(event),
+        // LTTng's buffers of one process name it in the environment.
+        pid: number(&fields.pid, event).or_else(|| event.class().trace.env_int("vpid")?.try_into().ok()),
+        namespace: number(&fields.namespace, event),
+    };
+    let thread = match &identity.ids {
+        Ids::None => return None,
+        Ids::Kernel { tid, pid, inner } => {
+            let thread = site.kernel_thread(kernel_id(tid, event)?, pid.as_ref().and_then(|pid| kernel_id(pid, event)));
+            // A task that is ending has 0 for these.
+            if let Some(ids) = inner.as_ref().map(inner_ids).filter(|ids| ids.tid != 0) {
+                site.threads.set_inner_ids(thread, ids);
+            }
+            thread
+        }
+        Ids::Inner(fields) if identity.is_of_kernel && fields.tid.slot(event) == 0 => return site.idle_or_ending(),
+        Ids::Inner(fields) => site.program_thread(inner_ids(fields), identity.is_of_kernel),
+        Ids::Private { id, pid } => site.private_thread(id, number(pid, event))?,
+    };
+    if let Some(Value::Text(name)) = identity.name.as_ref().map(|name| name.value(event)) {
+        site.threads.rename(thread, name, identity.is_of_kernel);
+    }
+    Some(thread)
+}

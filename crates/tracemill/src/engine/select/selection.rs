@@ -1,0 +1,61 @@
+//! A selection as the user words it.
+
+/// A choice of events, for [`Trace::select`](crate::Trace::select). An event must meet every part of it.
+///
+/// For jobs that give spans it picks results and changes none: the spans whose beginning event is chosen, and those
+/// that began earlier and reach into the time range.
+#[derive(Debug, Clone, Default)]
+pub struct Selection {
+    pub(super) begin: Option<String>,
+    pub(super) end: Option<String>,
+    pub(super) utc: bool,
+    pub(super) events: Vec<String>,
+    pub(super) filters: Vec<String>,
+    pub(crate) limit: Option<u64>,
+    pub(super) intersection: bool,
+}
+
+impl Selection {
+    /// All events.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Events at or after this time: `SECONDS[.NANOS]` from the clock's origin, `hh:mm[:ss[.NANOS]]` on the trace's
+    /// first day, `YYYY-MM-DD hh:mm[:ss[.NANOS]]`, or `+DURATION` from the first event.
+    pub fn begin(self, time: impl Into<String>) -> Self {
+        Self { begin: Some(time.into()), ..self }
+    }
+
+    /// Events at or before this time, written as for [`begin`](Self::begin).
+    pub fn end(self, time: impl Into<String>) -> Self {
+        Self { end: Some(time.into()), ..self }
+    }
+
+    /// Reads times of day as UTC, not in the local time zone.
+    pub fn utc(self, utc: bool) -> Self {
+        Self { utc, ..self }
+    }
+
+    /// Events whose name matches this pattern, or any other that is given. `*` and `?` are wildcards.
+    pub fn event(mut self, pattern: impl Into<String>) -> Self {
+        self.events.push(pattern.into());
+        self
+    }
+
+    /// Events for which this holds, such as `status >= 500 && procname == "worker*"`.
+    pub fn filter(mut self, expression: impl Into<String>) -> Self {
+        self.filters.push(expression.into());
+        self
+    }
+
+    /// The first `count` events that meet the rest.
+    pub fn limit(self, count: u64) -> Self {
+        Self { limit: Some(count), ..self }
+    }
+
+    /// Of each trace, only the time during which all its streams were recording.
+    pub fn stream_intersection(self, intersection: bool) -> Self {
+        Self { intersection, ..self }
+    }
+}

@@ -1,0 +1,10 @@
+//! What joins the layers: the list of formats, and the calls that choose among them.
+
+pub mod convert;
+mod follow;
+pub mod formats;
+pub mod internal;
+pub mod schema;
+mod select;
+mod send;
+pub mod writer;
