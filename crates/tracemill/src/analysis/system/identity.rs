@@ -1,6 +1,6 @@
 //! The fields in which an event records its own thread.
 
-use tracemill_core::{Event, EventClass, Locator, Scope};
+use tracemill_core::{Event, EventClass, Locator};
 
 use crate::analysis::meaning::{Numbering, integer};
 use crate::engine::field::{Access, FieldPath};
@@ -43,7 +43,7 @@ impl Identity {
             is_of_kernel: numbering == Numbering::Kernel,
             host: layout.keys.host.clone(),
             cpu: layout.keys.cpu.clone().or_else(|| integer(class, &["perf_cpu"])),
-            name: layout.context(&["procname"]).or_else(|| layout.locate(Scope::Shared, &["thread_name"])),
+            name: layout.context(&["procname"]),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::grouping::{Groupings, SEPARATOR};
 use super::ledger::Ledger;
@@ -19,7 +19,7 @@ use crate::analysis::tracks::TrackId;
 pub struct Summary {
     names: Names,
     /// The labels of the slowest spans' tracks.
-    labels: Interner,
+    labels: Vec<String>,
     /// By name, or when grouping by the number in `groups`.
     tallies: Vec<Tally>,
     groups: Interner,
@@ -30,10 +30,10 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn new(ledgers: Vec<(Ledger, Scene)>, groupings: Option<&Groupings>, options: &AccountOptions) -> Self {
+    pub fn new(mut ledgers: Vec<(Ledger, Scene)>, groupings: Option<&Groupings>, options: &AccountOptions) -> Self {
         let mut summary = Self { is_grouped: groupings.is_some(), slowest: options.slowest, ..Self::default() };
-        for (index, (mut ledger, scene)) in ledgers.into_iter().enumerate() {
-            summary.name_tracks(&mut ledger, &scene);
+        summary.number_tracks(&mut ledgers.iter_mut().map(|(ledger, scene)| (ledger, &*scene)).collect::<Vec<_>>());
+        for (index, (ledger, scene)) in ledgers.into_iter().enumerate() {
             let groupings = groupings.filter(|groupings| groupings.has_threads());
             if index == 0 && groupings.is_none() {
                 // Taken as it is, since a copy would double the memory.
@@ -51,7 +51,7 @@ impl Summary {
     /// Of a ledger with no groups, whose scene is still needed.
     pub fn beside(mut ledger: Ledger, scene: &Scene, options: &AccountOptions) -> Self {
         let mut summary = Self { slowest: options.slowest, ..Self::default() };
-        summary.name_tracks(&mut ledger, scene);
+        summary.number_tracks(&mut [(&mut ledger, scene)]);
         summary.merge(ledger, scene, None);
         summary.sort(options.sort);
         summary
@@ -67,12 +67,28 @@ impl Summary {
         self.order.iter().filter(is_wanted).map(|&index| self.row(index))
     }
 
-    fn name_tracks(&mut self, ledger: &mut Ledger, scene: &Scene) {
+    /// Numbers the tracks of the slowest spans across all ledgers. Of spans that are equally slow the lowest number is
+    /// kept, so the numbers rise as each ledger's own do, however the streams were dealt out.
+    fn number_tracks(&mut self, ledgers: &mut [(&mut Ledger, &Scene)]) {
+        let mut used = Vec::new();
+        for (index, (ledger, scene)) in ledgers.iter_mut().enumerate() {
+            let mut seen = HashSet::default();
+            for track in ledger.tallies.iter_mut().flat_map(Tally::tracks_mut).filter(|track| seen.insert(**track)) {
+                let process = scene.threads().process(scene.process_of(TrackId(*track)));
+                let tid = scene.track(TrackId(*track)).thread().and_then(|thread| scene.threads().get(thread).tid);
+                used.push(((process.host.0, process.pid, tid), index, *track));
+            }
+        }
+        used.sort_unstable();
         let mut numbers = HashMap::default();
-        for tally in &mut ledger.tallies {
-            tally.renumber_tracks(|track| {
-                *numbers.entry(track).or_insert_with(|| self.labels.intern(0, &scene.track_label(TrackId(track))))
-            });
+        for (_, index, track) in used {
+            numbers.insert((index, track), self.labels.len() as u32);
+            self.labels.push(ledgers[index].1.track_label(TrackId(track)));
+        }
+        for (index, (ledger, _)) in ledgers.iter_mut().enumerate() {
+            for track in ledger.tallies.iter_mut().flat_map(Tally::tracks_mut) {
+                *track = numbers[&(index, *track)];
+            }
         }
     }
 
@@ -133,7 +149,7 @@ impl Summary {
         let mut slowest: Vec<(_, _, String)> = sums
             .slowest
             .iter()
-            .map(|slow| (slow.duration.0, slow.start, self.labels.text(slow.track).into()))
+            .map(|slow| (slow.duration.0, slow.start, self.labels[slow.track as usize].clone()))
             .collect();
         slowest.sort_by(|a, b| (b.0, a.1, &a.2).cmp(&(a.0, b.1, &b.2)));
         let several = self.group(index).filter(|group| group.contains(SEPARATOR));

@@ -83,12 +83,14 @@ impl Tally {
         }
     }
 
-    pub fn renumber_tracks(&mut self, mut number: impl FnMut(u32) -> u32) {
-        match self {
-            Self::Empty => {}
-            Self::One(sample) => sample.track = number(sample.track),
-            Self::Many(sums) => sums.slowest.iter_mut().for_each(|slow| slow.track = number(slow.track)),
-        }
+    /// The tracks of the spans that it keeps.
+    pub fn tracks_mut(&mut self) -> impl Iterator<Item = &mut u32> {
+        let (one, many) = match self {
+            Self::Empty => (None, &mut [][..]),
+            Self::One(sample) => (Some(&mut sample.track), &mut [][..]),
+            Self::Many(sums) => (None, &mut sums.slowest[..]),
+        };
+        one.into_iter().chain(many.iter_mut().map(|slow| &mut slow.track))
     }
 
     pub fn to_sums(&self, slowest: usize) -> Sums {
