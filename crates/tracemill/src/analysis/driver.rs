@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tracemill_core::{Batch, Event, Nanos, Note, PerClass, Result, StreamId};
+use tracemill_core::{Batch, Event, Nanos, Note, PerClass, Record, Result, StreamId};
 
 use super::checkpoint::{decode, encode};
 use super::names::NameId;
@@ -104,12 +104,13 @@ impl<A: Analysis, R: Results> Driver<A, R> {
         for note in &batch.before {
             self.note(batch.stream_id, note);
         }
-        if let Some(first) = batch.records.first() {
+        if let Some((first, rest)) = batch.records.split_first() {
             self.end_gap(batch.event(first));
-        }
-        match self.scene.system.sole_thread(batch.stream_id) {
-            Some(thread) if self.picker.is_none() => self.plain_events(batch, thread),
-            _ => batch.records.iter().for_each(|record| self.event(batch.event(record))),
+            self.event(batch.event(first));
+            match self.scene.system.sole_thread(batch.stream_id) {
+                Some(thread) if self.picker.is_none() => self.plain_events(batch, rest, thread),
+                _ => rest.iter().for_each(|record| self.event(batch.event(record))),
+            }
         }
         for note in &batch.after {
             self.note(batch.stream_id, note);
@@ -159,8 +160,8 @@ impl<A: Analysis, R: Results> Driver<A, R> {
 
     /// The hot loop: one thread's events, all selected.
     #[inline(never)]
-    fn plain_events(&mut self, batch: &Batch, thread: ThreadId) {
-        for record in &batch.records {
+    fn plain_events(&mut self, batch: &Batch, records: &[Record], thread: ThreadId) {
+        for record in records {
             self.analyse(batch.event(record), thread, Pick::Yes, false);
         }
     }

@@ -39,6 +39,7 @@ impl Scene {
         &self.tables.names
     }
 
+    #[inline]
     pub fn track(&self, id: TrackId) -> Track {
         self.tables.tracks.get(id)
     }
@@ -52,12 +53,17 @@ impl Scene {
         !self.windows.is_empty()
     }
 
+    #[inline]
     pub fn window(&self, source: SourceId) -> TimeRange {
         self.windows.get(source.index()).copied().unwrap_or(TimeRange::ALL)
     }
 
     /// How much of the time from `start` to `end` is selected.
+    #[inline]
     pub fn inside(&self, source: SourceId, start: Nanos, end: Nanos) -> u64 {
+        if !self.has_window() {
+            return (end - start).max(0) as u64;
+        }
         let window = self.window(source);
         (end.min(window.end) - start.max(window.begin)).max(0) as u64
     }

@@ -84,6 +84,7 @@ impl Tracks {
         self.of_threads.get(thread.index()).copied().unwrap_or(TrackId::NONE)
     }
 
+    #[inline]
     pub fn get(&self, id: TrackId) -> Track {
         self.all[id.index()]
     }

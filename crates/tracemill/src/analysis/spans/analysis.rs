@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tracemill_core::{Event, Nanos, Result, StreamId};
 
-use super::rules::{PlainHalf, Plan, Rules};
-use super::stacks::{Doubt, Frame, Now};
+use super::rules::{PlainHalf, PlainWhole, Plan, Rules};
+use super::stacks::{Doubt, Frame, Now, Peculiar};
 use super::work::{State, Work};
 use crate::analysis::checkpoint::{decode, encode};
 use crate::analysis::results::{Begun, Ending, Results};
@@ -28,6 +28,18 @@ impl Spans {
 
     #[inline(never)]
     fn act(&mut self, step: &mut Step<'_>, plan: &Plan, event: Event<'_>, results: &mut dyn Results) -> bool {
+        let track = step.scene.tables.tracks.of_thread(step.thread);
+        if let Some(PlainWhole { name, duration, is_wanted }) = &plan.whole
+            && track != TrackId::NONE
+            && !step.scene.has_window()
+        {
+            let duration = duration.slot(event);
+            let begun = step.begin(*name, *is_wanted);
+            let frame = Frame::new(begun, event.batch().stream_id, Some(Peculiar::lasting(duration)));
+            let mut now = Now { scene: step.scene, results, time: step.time };
+            self.state.stacks.expire(track, step.time + Nanos::from(duration), &mut now);
+            return self.state.stacks.open(track, frame, Some(event), &mut now) && begun.is_picked;
+        }
         let mut work =
             Work { rules: &self.rules, state: &mut self.state, step, results, event, is_users: plan.is_users };
         let mut is_shown = false;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tracemill_core::{EventClass, Note, Result, Scope, SourceId};
+use tracemill_core::{EventClass, Locator, Note, Result, Scope, SourceId};
 
 use super::options::{PairRule, SpanOptions};
 use crate::analysis::kind::SpanKind;
@@ -37,6 +37,8 @@ struct End {
 pub struct Plan {
     /// The usual case, which has a path of its own.
     pub plain: Option<PlainHalf>,
+    /// So has a class of whole spans.
+    pub whole: Option<PlainWhole>,
     pub actions: Vec<Action>,
     /// Whether they are the user's, whose halves may be in different sources.
     pub is_users: bool,
@@ -47,6 +49,12 @@ pub struct Plan {
 pub struct PlainHalf {
     pub name: NameId,
     pub opens: bool,
+    pub is_wanted: bool,
+}
+
+pub struct PlainWhole {
+    pub name: NameId,
+    pub duration: Locator,
     pub is_wanted: bool,
 }
 
@@ -95,7 +103,7 @@ impl Rules {
         let mut actions: Vec<_> = closes.collect();
         actions.extend(self.pairs.iter().filter_map(|pair| pair.half(&pair.begin, class, names)).map(Action::Open));
         if !actions.is_empty() {
-            return Some(Plan { plain: None, actions, is_users: true });
+            return Some(Plan { plain: None, whole: None, actions, is_users: true });
         }
         // A switch's spans come from the system model.
         let with_conventions = self.has_conventions() && setup.fact(class).is_none();
@@ -113,7 +121,13 @@ impl Rules {
             },
             _ => None,
         };
-        Some(Plan { plain, actions: vec![action], is_users: false })
+        let whole = match action {
+            Action::Whole { name, ref duration, half: None, .. } => {
+                Some(PlainWhole { name, duration: duration.clone(), is_wanted: self.wants(names.kind(name)) })
+            }
+            _ => None,
+        };
+        Some(Plan { plain, whole, actions: vec![action], is_users: false })
     }
 }
 

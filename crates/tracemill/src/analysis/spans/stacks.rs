@@ -57,7 +57,7 @@ pub struct Frame {
     pub peculiar: Option<Peculiar>,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Peculiar {
     /// The duration of a whole span.
     pub whole: Option<u64>,
@@ -88,23 +88,48 @@ pub struct Now<'a> {
     pub time: Nanos,
 }
 
+impl Peculiar {
+    pub const NONE: Self = Self {
+        whole: None,
+        reach: 0,
+        tag: None,
+        credited: 0,
+        passed: 0,
+        is_users: false,
+        is_system_call: false,
+        doubt: None,
+    };
+
+    /// Of a whole span.
+    pub fn lasting(duration: u64) -> Self {
+        Self { whole: Some(duration), ..Self::NONE }
+    }
+
+    /// Of a span that a later event ends, unless it is a plain one.
+    pub fn of_half(tag: Option<u64>, is_users: bool, is_system_call: bool) -> Option<Self> {
+        (tag.is_some() || is_users || is_system_call).then_some(Self { tag, is_users, is_system_call, ..Self::NONE })
+    }
+}
+
 impl Frame {
     #[inline(always)]
     pub fn new(begun: Begun, stream: StreamId, peculiar: Option<Peculiar>) -> Self {
         Self { begun, stream, covered: 0, peculiar }
     }
 
-    pub fn traits(&self) -> Peculiar {
-        self.peculiar.unwrap_or_default()
+    #[inline]
+    pub fn traits(&self) -> &Peculiar {
+        self.peculiar.as_ref().unwrap_or(&Peculiar::NONE)
     }
 
     pub fn traits_mut(&mut self) -> &mut Peculiar {
-        self.peculiar.get_or_insert_default()
+        self.peculiar.get_or_insert(Peculiar::NONE)
     }
 
     /// Of a whole span.
+    #[inline]
     pub fn known_end(&self) -> Option<Nanos> {
-        Some(self.begun.start + Nanos::from(self.peculiar?.whole?))
+        Some(self.begun.start + Nanos::from(self.peculiar.as_ref()?.whole?))
     }
 }
 
@@ -112,6 +137,16 @@ impl Stack {
     #[inline(always)]
     pub fn takes_plain(&self) -> bool {
         self.frames.len() < self.plain_room
+    }
+
+    /// Whether pushing the frame would change nothing else.
+    #[inline(always)]
+    fn is_ready_for(&self, frame: &Frame) -> bool {
+        let is_usual = frame
+            .peculiar
+            .as_ref()
+            .is_none_or(|traits| !traits.is_system_call && (traits.whole.is_none() || self.has_had_whole));
+        self.is_busy && self.frames.len() < self.room && is_usual
     }
 
     /// For a frame that it has room for.
@@ -194,8 +229,10 @@ impl Stacks {
     }
 
     /// Opens a span within those that are open. Returns whether there was room.
+    #[inline(always)]
     pub fn open(&mut self, track: TrackId, frame: Frame, event: Option<Event<'_>>, now: &mut Now<'_>) -> bool {
-        if !self.prepare(track, &frame, now) {
+        let is_ready = self.all.get(track.index()).is_some_and(|stack| stack.is_ready_for(&frame));
+        if !is_ready && !self.prepare(track, &frame, now) {
             if frame.begun.is_picked {
                 now.scene.tables.findings.count(Problem::OverLimit, frame.begun.name);
             }
@@ -206,11 +243,13 @@ impl Stacks {
     }
 
     /// Closes the whole spans on top that cannot hold something from now until `end`.
+    #[inline]
     pub fn expire(&mut self, track: TrackId, end: Nanos, now: &mut Now<'_>) {
-        while let Some(top) = self.frames(track).last()
-            && top.known_end().is_some_and(|own_end| own_end < end || now.time < top.begun.start)
-        {
-            self.close(track, self.frames(track).len() - 1, Ending::Ended, None, now);
+        let time = now.time;
+        let has_expired =
+            |top: &mut Frame| top.known_end().is_some_and(|own_end| own_end < end || time < top.begun.start);
+        while let Some(top) = self.get_mut(track).and_then(|stack| stack.frames.pop_if(has_expired)) {
+            self.report(track, &top, Ending::Ended, None, now);
         }
     }
 
@@ -311,6 +350,7 @@ impl Stacks {
     }
 
     /// Makes room for a frame, if there can be any.
+    #[inline(never)]
     fn prepare(&mut self, track: TrackId, frame: &Frame, now: &mut Now<'_>) -> bool {
         let depth = self.frames(track).len();
         let room = self.all.get(track.index()).map_or(0, |stack| stack.room);

@@ -100,19 +100,16 @@ impl Work<'_, '_, '_> {
             Place::Keyed(keys) => self.take_keyed_track(name, keys),
             place => self.track(place),
         };
-        let mut traits = Peculiar::default();
-        traits.tag = self.tag(&half.tag);
-        traits.is_users = self.is_users;
-        traits.is_system_call = self.step.scene.names().kind(name) == SpanKind::Syscall;
-        let is_peculiar = traits.tag.is_some() || traits.is_users || traits.is_system_call;
+        let is_system_call = self.step.scene.names().kind(name) == SpanKind::Syscall;
+        let traits = Peculiar::of_half(self.tag(&half.tag), self.is_users, is_system_call);
         if let Some(track) = track {
             let end = self.step.time + 1;
             self.with_stacks(|stacks, now| stacks.expire(track, end, now));
-            if traits.is_system_call {
+            if is_system_call {
                 self.contradict_system_call(track);
             }
         }
-        self.open(track, name, is_peculiar.then_some(traits))
+        self.open(track, name, traits)
     }
 
     /// Whole spans come by their start, the longer first. One is the child of the innermost that contains it.
@@ -122,9 +119,7 @@ impl Work<'_, '_, '_> {
         if let Some(track) = track {
             self.with_stacks(|stacks, now| stacks.expire(track, end, now));
         }
-        let mut traits = Peculiar::default();
-        traits.whole = Some(duration);
-        self.open(track, name, Some(traits))
+        self.open(track, name, Some(Peculiar::lasting(duration)))
     }
 
     fn open(&mut self, track: Option<TrackId>, name: NameId, traits: Option<Peculiar>) -> bool {

@@ -96,6 +96,7 @@ pub fn kernel_id(field: &Locator, event: Event<'_>) -> Option<u64> {
     Some(field.slot(event)).filter(|&id| id as u32 != u32::MAX)
 }
 
+#[inline(always)]
 pub fn number(field: &Option<Locator>, event: Event<'_>) -> Option<u64> {
     field.as_ref().map(|field| field.slot(event))
 }

@@ -9,6 +9,7 @@ mod cpus;
 mod facts;
 mod identity;
 mod model;
+mod recent;
 mod setup;
 #[cfg(test)]
 mod tests;

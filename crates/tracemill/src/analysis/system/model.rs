@@ -8,6 +8,7 @@ use tracemill_core::{Event, PerClass, SourceId, StreamId, Value};
 use super::cpus::{CpuId, CpuKey, Cpus, Running};
 use super::facts::{Change, Site};
 use super::identity::{Identity, Ids, InnerFields, kernel_id, number};
+use super::recent::{Recent, SightingFields};
 use super::setup::Setup;
 use super::threads::{HostId, InnerIds, ProcessId, Stage, ThreadId, Threads};
 use crate::analysis::meaning::Fact;
@@ -15,6 +16,7 @@ use crate::analysis::meaning::Fact;
 pub struct System {
     pub setup: Arc<Setup>,
     plans: PerClass<Plan>,
+    recent: Recent,
     state: State,
     /// What the last event changed, for the analyses. Whoever drives them empties it.
     pub changes: Vec<Change>,
@@ -50,6 +52,8 @@ struct Plan {
     fact: Option<Fact>,
     /// Whether switches would be in the same stream.
     is_beside_switches: bool,
+    /// If [`Recent`] can tell the thread of its events.
+    sighting: Option<SightingFields>,
 }
 
 impl System {
@@ -65,7 +69,7 @@ impl System {
         let streams = vec![StreamState::default(); opened.streams.len()];
         let living = opened.sources.iter().map(|source| source.streams.len()).collect();
         let state = State { threads, cpus: Cpus::default(), hosts, living, streams };
-        Self { setup, plans: PerClass::default(), state, changes: Vec::new() }
+        Self { setup, plans: PerClass::default(), recent: Recent::default(), state, changes: Vec::new() }
     }
 
     pub fn threads(&self) -> &Threads {
@@ -75,7 +79,7 @@ impl System {
     /// The thread that an event ran in. Events must come in order, at least within each host.
     #[inline(always)]
     pub fn observe(&mut self, event: Event<'_>) -> ThreadId {
-        self.sole_thread(event.batch().stream_id).unwrap_or_else(|| self.look_at(event))
+        self.sole_thread(event.batch().stream_id).or_else(|| self.recall(event)).unwrap_or_else(|| self.look_at(event))
     }
 
     /// The thread of all further events of a stream, if that is certain.
@@ -137,14 +141,37 @@ impl System {
         self.state = state;
     }
 
+    /// The thread of an event that teaches nothing new, if it was met lately.
+    #[inline(never)]
+    fn recall(&mut self, event: Event<'_>) -> Option<ThreadId> {
+        let Plan { sighting, identity, .. } = self.plans.known(event)?;
+        let thread = self.recent.get(sighting.as_ref()?.read(event))?;
+        let stream = &self.state.streams[event.batch().stream_id.index()];
+        let is_on_same_cpu = match stream.cpu {
+            Some((CpuKey::Numbered(_, last), _)) => number(&identity.cpu, event) == Some(last),
+            _ => identity.cpu.is_none(),
+        };
+        let known_name = self.state.threads.get(thread).name.as_deref().map(str::as_bytes);
+        let has_same_name = identity
+            .name
+            .as_ref()
+            .is_none_or(|name| matches!(name.value(event), Value::Text(name) if Some(name) == known_name));
+        (stream.records_threads && is_on_same_cpu && has_same_name).then_some(thread)
+    }
+
     #[inline(never)]
     fn look_at(&mut self, event: Event<'_>) -> ThreadId {
         let batch = event.batch();
         let source = &self.setup.sources[batch.source_id.index()];
-        let plan = self.plans.get(event, |class| Plan {
-            identity: Identity::new(class, source.numbering, self.setup.thread_field.as_ref()),
-            fact: self.setup.fact(class),
-            is_beside_switches: source.switch_groups.contains(&class.group),
+        let plan = self.plans.get(event, |class| {
+            let identity = Identity::new(class, source.numbering, self.setup.thread_field.as_ref());
+            let fact = self.setup.fact(class);
+            Plan {
+                sighting: SightingFields::of(&identity).filter(|_| self.setup.are_ids_fixed && fact.is_none()),
+                is_beside_switches: source.switch_groups.contains(&class.group),
+                identity,
+                fact,
+            }
         });
         let State { threads, cpus, hosts, streams, .. } = &mut self.state;
         let stream = &mut streams[batch.stream_id.index()];
@@ -172,6 +199,10 @@ impl System {
         let thread = recorded.or(told).unwrap_or_else(|| site.running_thread());
         threads.advance(thread, Stage::Running);
         self.changes.extend(threads.ended.drain(..).map(Change::Ended));
+
+        if let Some(fields) = &plan.sighting {
+            self.recent.put(fields.read(event), thread);
+        }
 
         let is_shared = recorded.is_some() && plan.identity.is_shared();
         stream.records_threads = recorded.is_some();

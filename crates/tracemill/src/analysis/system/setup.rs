@@ -18,6 +18,8 @@ pub struct Setup {
     pub(super) switches: Vec<SwitchRule>,
     /// By [`SourceId`].
     pub(super) sources: Vec<SourceSetup>,
+    /// Whether recorded ids always mean the same thread, there being no kernel's trace and no switches.
+    pub(super) are_ids_fixed: bool,
 }
 
 pub(super) struct SourceSetup {
@@ -65,6 +67,9 @@ impl Setup {
             source.sole_core = cores.next().filter(|_| cores.next().is_none()).map(|stream| stream.id);
         }
         setup.join_programs_to_kernels();
+        let is_plain = |source: &SourceSetup| source.numbering != Numbering::Kernel && source.switch_groups.is_empty();
+        setup.are_ids_fixed =
+            setup.switches.is_empty() && setup.thread_field.is_none() && setup.sources.iter().all(is_plain);
         Ok(Arc::new(setup))
     }
 
@@ -106,6 +111,7 @@ impl Setup {
             thread_field: options.thread_field.as_deref().map(|field| FieldPath::new(field).preferring_field()),
             switches: options.switch_rules.iter().map(|rule| SwitchRule::parse(rule)).collect::<Result<_>>()?,
             sources: Vec::new(),
+            are_ids_fixed: false,
         })
     }
 

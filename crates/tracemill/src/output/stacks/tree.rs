@@ -5,7 +5,7 @@ use tracemill_core::{Event, Nanos};
 
 use crate::analysis::results::{Begun, Closed, Results, Seat};
 use crate::analysis::scene::Scene;
-use crate::analysis::tracks::TrackId;
+use crate::analysis::tracks::{Track, TrackId};
 
 /// Deeper frames are counted in their ancestor at this depth: a folded stack repeats all its callers.
 const MAX_DEPTH: usize = 1000;
@@ -60,7 +60,11 @@ impl Tree {
 
     #[inline(always)]
     fn node_of(&mut self, scene: &Scene, begun: &Begun, seat: Seat<'_>) -> u32 {
-        let parent = seat.parent.map(|parent| parent.token).unwrap_or_else(|| self.root_of(scene, seat.track));
+        let parent = match seat.parent {
+            Some(parent) => parent.token,
+            None if matches!(scene.track(seat.track), Track::Thread(_)) => 0,
+            None => self.root_of(scene, seat.track),
+        };
         if seat.depth >= MAX_DEPTH {
             self.is_cut = true;
             return parent;
