@@ -22,6 +22,11 @@ pub trait Sink: Send {
         false
     }
 
+    /// Whether its readers take every span for a call, whose end also ends the spans within it.
+    fn has_calls_only(&self) -> bool {
+        false
+    }
+
     /// An event, with what the analysis knows of it.
     fn placed(&mut self, event: Event<'_>, _placement: &Placement<'_>) -> Result<()> {
         self.event(event)
@@ -78,7 +83,10 @@ pub struct ThreadIds {
 
 #[derive(PartialEq, Eq, Hash)]
 enum ThreadKey {
-    Track(u32),
+    Track {
+        track: u32,
+        process: u64,
+    },
     Recorded {
         source: SourceId,
         pid: Option<u64>,
@@ -101,7 +109,7 @@ impl ThreadIds {
         let batch = event.batch();
         let tid = placement.map_or_else(|| event.tid(), |placement| placement.tid);
         let key = match placement {
-            Some(placement) => ThreadKey::Track(placement.track),
+            Some(placement) => ThreadKey::Track { track: placement.track, process },
             None => {
                 let is_own_thread =
                     tid.is_none() || batch.stream.trace.stream_per_thread || event.class().layout.keys.host.is_some();

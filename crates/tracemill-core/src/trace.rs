@@ -58,6 +58,8 @@ pub struct TraceInfo {
     pub has_kinds: bool,
     /// Whether each stream is one thread whose spans owe nothing to other streams.
     pub stream_per_thread: bool,
+    /// Whether its process and thread ids are numbers of its own, which say nothing of a system's threads.
+    pub has_private_ids: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]

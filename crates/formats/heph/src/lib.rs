@@ -88,6 +88,7 @@ fn open_input(input: Arc<Input>) -> Source {
         format: "heph",
         version: "0.1.0".into(),
         has_kinds: true,
+        has_private_ids: true,
         ..TraceInfo::default()
     });
     let name = path.file_name().unwrap_or_default().to_string_lossy().into();

@@ -311,6 +311,10 @@ impl Sink for Writer {
         self.needs_placements
     }
 
+    fn has_calls_only(&self) -> bool {
+        true
+    }
+
     fn placed(&mut self, event: Event<'_>, placement: &Placement<'_>) -> Result<()> {
         self.write(event, Some(placement), placement.half.or_else(|| own_half(event)))
     }

@@ -65,7 +65,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     postcard::from_bytes(bytes).map_err(unusable)
 }
 
-pub(super) fn unusable(cause: impl std::fmt::Display) -> Error {
+pub fn unusable(cause: impl std::fmt::Display) -> Error {
     Error::usage(format_args!("the checkpoint cannot be used: {cause}"))
 }
 

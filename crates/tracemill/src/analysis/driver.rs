@@ -179,10 +179,10 @@ impl<A: Analysis, R: Results> Driver<A, R> {
 
     #[inline(always)]
     fn analyse(&mut self, event: Event<'_>, thread: ThreadId, pick: Pick, mut is_shown: bool) {
-        let planned = self.plans.get(event, |class| Planned {
-            plan: self.analysis.plan(&mut self.scene, event),
-            name: self.results.wants_moments().then(|| self.scene.tables.names.label(&class.name)),
-        });
+        let planned = match self.plans.known(event) {
+            Some(known) => known,
+            None => Self::plan(&mut self.plans, &mut self.analysis, &mut self.scene, &self.results, event),
+        };
         if let Some(plan) = &planned.plan {
             let mut step =
                 Step { scene: &mut self.scene, source: event.batch().source_id, thread, time: event.time(), pick };
@@ -197,6 +197,21 @@ impl<A: Analysis, R: Results> Driver<A, R> {
             self.results.moment(&self.scene, track, name, event);
         }
         self.results.after_event(&mut self.scene, thread, event);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn plan<'p>(
+        plans: &'p mut PerClass<Planned<A::Plan>>,
+        analysis: &mut A,
+        scene: &mut Scene,
+        results: &R,
+        event: Event<'_>,
+    ) -> &'p mut Planned<A::Plan> {
+        plans.get(event, |class| Planned {
+            plan: analysis.plan(scene, event),
+            name: results.wants_moments().then(|| scene.tables.names.label(&class.name)),
+        })
     }
 
     #[inline(never)]

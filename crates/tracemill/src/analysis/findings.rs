@@ -37,7 +37,7 @@ pub struct Findings {
 
 /// The findings of all drivers of a job.
 #[derive(Debug, Clone, Default)]
-pub struct Tally {
+pub struct Census {
     pub spans: u64,
     /// Whether there was any span, selected or not.
     pub has_begun_any: bool,
@@ -51,7 +51,7 @@ impl Findings {
     }
 }
 
-impl Tally {
+impl Census {
     pub fn add(&mut self, findings: &Findings, names: &Names) {
         self.spans += findings.spans;
         self.has_too_many_names |= names.has_overflowed;

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use tracemill_core::{Event, PerClass, Result};
+use foldhash::HashMap;
+use tracemill_core::text::grouped;
+use tracemill_core::{Event, EventClass, Nanos, Note, PerClass, Result, StreamId, TimeRange};
 
 use super::meaning::{Action, Class, Fact};
 use super::names::Names;
 use super::producers;
-use super::system::{Setup, System};
+use super::system::{MAX_THREADS, Setup, System};
 use crate::engine::scan::gate::{Gate, GateMaker};
-use crate::engine::scan::{Passage, Run};
+use crate::engine::scan::{Job, Needs, Passage, Run};
 use crate::engine::select::{Criteria, Pick, Picker};
 use crate::engine::trace::Trace;
 
@@ -19,7 +21,12 @@ struct ThreadGate {
     criteria: Arc<Criteria>,
     /// `None` unless the events that give others their names and threads pass too.
     context: Option<PerClass<Context>>,
+    last_switches: Arc<LastSwitches>,
+    has_warned: bool,
 }
+
+/// By stream and CPU, the time of the last switch before the time range.
+type LastSwitches = HashMap<(StreamId, Option<u64>), Nanos>;
 
 /// For how long an event matters to later ones.
 #[derive(Clone, Copy)]
@@ -30,20 +37,47 @@ enum Context {
 }
 
 /// The same trace and selection, with a gate. With `keeps_context` it gives further events, so that a copy of the
-/// selection has the same names and threads: all that define or describe something, and the switches in the range.
+/// selection has the same names and threads: all that define or describe something, and the switches from each
+/// CPU's last before the range.
 pub fn gated(trace: &Trace, keeps_context: bool) -> Result<Trace> {
     Setup::check(trace)?;
     let setup = Setup::new(trace)?;
     let criteria = trace.criteria.clone();
+    let last_switches = Arc::new(if keeps_context { last_switches(trace, &setup)? } else { LastSwitches::default() });
     let make: GateMaker = Arc::new(move || {
         Box::new(ThreadGate {
             system: System::new(setup.clone()),
             picker: Picker::new(&criteria),
             criteria: criteria.clone(),
             context: keeps_context.then(PerClass::default),
+            last_switches: last_switches.clone(),
+            has_warned: false,
         })
     });
     Ok(trace.with_criteria(Criteria { gate: Some(make), ..Criteria::clone(&trace.criteria) }))
+}
+
+fn last_switches(trace: &Trace, setup: &Setup) -> Result<LastSwitches> {
+    if trace.criteria.ranges.iter().all(|range| range.begin == TimeRange::ALL.begin) {
+        return Ok(LastSwitches::default());
+    }
+    let is_switch = |class: &&EventClass| matches!(setup.fact(class), Some(Fact::Switch { .. } | Fact::SwitchOut(_)));
+    let declared = trace.opened.sources.iter().flat_map(|source| trace.opened.declared(source));
+    let before = |range: &TimeRange| TimeRange { end: range.begin.saturating_sub(1), ..TimeRange::ALL };
+    let earlier_switches = Criteria {
+        ranges: trace.criteria.ranges.iter().map(before).collect(),
+        only: Some(declared.filter(is_switch).map(|class| class.name.clone()).collect()),
+        ..Criteria::default()
+    };
+    let job = Job::new(&trace.with_criteria(earlier_switches).with_options(trace.options().quiet()), Needs::ORDERED);
+    // One thread gets all of a stream, in order.
+    let (found, _) = job.fold(LastSwitches::default, |found, batch, records| {
+        for event in records.iter().map(|record| batch.event(record)) {
+            found.insert((batch.stream_id, event.cpu()), event.time());
+        }
+        Ok(())
+    })?;
+    Ok(found.into_iter().flatten().collect())
 }
 
 impl Gate for ThreadGate {
@@ -63,6 +97,15 @@ impl Gate for ThreadGate {
     fn is_shut(&self) -> bool {
         self.picker.is_exhausted()
     }
+
+    fn take_warning(&mut self) -> Option<Note> {
+        if self.has_warned || !self.system.threads().has_overflowed {
+            return None;
+        }
+        self.has_warned = true;
+        let reason = format!("threads past the first {} match no `thread.` key", grouped(MAX_THREADS as u64));
+        Some(Note::warning("".as_ref(), reason).advise("Select by the ids that the events record, such as `tid`."))
+    }
 }
 
 impl ThreadGate {
@@ -77,7 +120,10 @@ impl ThreadGate {
         let range = self.criteria.range(event.batch().source_id);
         match contexts.get(event, |_| Context::of(event, &self.system.setup)) {
             Context::None => false,
-            Context::UntilNextSwitch => range.contains(event.time()),
+            Context::UntilNextSwitch => {
+                let last = self.last_switches.get(&(event.batch().stream_id, event.cpu()));
+                (*last.unwrap_or(&range.begin)..=range.end).contains(&event.time())
+            }
             Context::Lasting => event.time() <= range.end,
         }
     }

@@ -3,7 +3,7 @@
 //! The [`Driver`](driver::Driver) gives each event to the [`system`] model, which tells the thread that it ran in, and
 //! then to an [`Analysis`](step::Analysis), such as [`spans`]. That gives spans, states, counters and flows on
 //! [`tracks`] to some [`Results`](results::Results), which is an output. What a tracer's event names stand for is in
-//! [`producers`], and nowhere else.
+//! [`producers`]; the contexts in which tracers record a thread are the system model's.
 
 pub mod checkpoint;
 pub mod driver;

@@ -34,7 +34,7 @@ pub struct Begun {
     pub start: Nanos,
     pub id: u64,
     pub name: NameId,
-    /// The thread that began it; for a CPU's slice, the thread that runs.
+    /// The thread that began it, as far as was known then; for a CPU's slice, the thread that runs.
     pub thread: ThreadId,
     pub source: SourceId,
     /// The output's own note on it.

@@ -6,7 +6,7 @@ use tracemill_core::{Event, Note, Result};
 
 use super::checkpoint::{Checkpoint, fingerprint, unusable};
 use super::driver::Driver;
-use super::findings::Tally;
+use super::findings::Census;
 use super::results::{Begun, Closed, Results, Seat};
 use super::scene::Scene;
 use super::spans::{Rules, SpanOptions, Spans};
@@ -43,8 +43,8 @@ pub struct Analysed<R> {
 
 /// What a job found.
 pub struct Verdict {
-    pub tally: Tally,
-    /// With the warnings on the tally.
+    pub census: Census,
+    /// With the warnings on the census.
     pub outcome: Outcome,
 }
 
@@ -168,31 +168,38 @@ impl Study {
     }
 
     fn judge<A: Analysis, R: Results>(&self, drivers: &[&Driver<A, R>], mut outcome: Outcome) -> Result<Verdict> {
-        let mut tally = Tally::default();
+        let mut census = Census::default();
         for driver in drivers {
-            tally.add(&driver.scene.tables.findings, driver.scene.names());
-            tally.has_begun_any |= driver.scene.tables.spans_begun > 0;
+            census.add(&driver.scene.tables.findings, driver.scene.names());
+            census.has_begun_any |= driver.scene.tables.spans_begun > 0;
         }
         if !self.picks_results {
-            return Ok(Verdict { tally, outcome });
+            return Ok(Verdict { census, outcome });
         }
         outcome.events =
             drivers.iter().map(|driver| driver.selected_events()).sum::<Option<_>>().unwrap_or(outcome.events);
-        for note in self.notes.iter().chain(&tally.notes()) {
+        for note in self.notes.iter().chain(&census.notes()) {
             outcome.record(note, self.trace.options())?;
         }
-        Ok(Verdict { tally, outcome })
+        Ok(Verdict { census, outcome })
     }
 
     /// For an output that is nothing but spans: says why there is none.
     pub fn explain_emptiness(&self, verdict: &mut Verdict) -> Result<()> {
-        if verdict.tally.spans > 0 {
+        if verdict.census.spans > 0 {
             return Ok(());
         }
-        let is_narrowed = !self.trace.criteria.is_whole() || !self.options.kinds.is_empty();
-        let note = if verdict.tally.has_begun_any && is_narrowed {
-            Note::warning("".as_ref(), "no span is selected")
-                .advise("--event and --where pick the spans whose beginning event matches.")
+        let warning = |reason| Note::warning("".as_ref(), reason);
+        let criteria = &self.trace.criteria;
+        let note = if verdict.census.has_begun_any && !self.options.kinds.is_empty() && criteria.is_whole() {
+            warning("no span is selected").advise("Without --kind, `account` has a table for each kind that there is.")
+        } else if verdict.census.has_begun_any && criteria.is_by_class() {
+            warning("no span is selected").advise("--event and --where pick the spans whose beginning event matches.")
+        } else if verdict.census.has_begun_any && !criteria.is_whole() {
+            warning("no span is selected")
+        } else if !self.options.rules.is_empty() {
+            warning("the trace has no spans")
+                .advise("--span pairs events of one thread, or with keys those of any thread whose keys are equal.")
         } else {
             super::spans::advise_rules(&self.trace)
         };

@@ -16,6 +16,11 @@ impl<T> Default for Slab<T> {
 }
 
 impl<T> Slab<T> {
+    /// How many items are taken.
+    pub fn len(&self) -> usize {
+        self.items.len() - self.free.len()
+    }
+
     /// A token, and its item: one that was given back, or a new one.
     pub fn take(&mut self, make: impl FnOnce() -> T) -> (u32, &mut T) {
         let token = self.free.pop().unwrap_or_else(|| {

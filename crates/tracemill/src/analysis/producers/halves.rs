@@ -26,8 +26,7 @@ impl Producer for Halves {
         true
     }
 
-    /// Heph's numbers are those of its streams and actors.
     fn numbering(&self, source: &Source, _: &Declared) -> Option<Numbering> {
-        (source.info.format == "heph").then_some(Numbering::Private)
+        source.info.has_private_ids.then_some(Numbering::Private)
     }
 }

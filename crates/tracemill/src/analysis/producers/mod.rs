@@ -10,6 +10,7 @@ mod suffixes;
 
 use tracemill_core::{EventClass, Source};
 
+pub use self::rtos::is_idle_thread;
 use super::meaning::{Action, Class, Declared, Fact, Numbering, Producer};
 
 /// The more particular come first.
@@ -24,6 +25,10 @@ const PRODUCERS: &[&dyn Producer] = &[
 ];
 
 pub fn fact(class: &EventClass) -> Option<Fact> {
+    // A copy of a kernel's trace may have its events' names, but not its threads' ids.
+    if class.trace.has_private_ids {
+        return None;
+    }
     PRODUCERS.iter().find_map(|producer| producer.fact(class))
 }
 

@@ -1,27 +1,28 @@
-//! The spans as an [`Analysis`]: the quick path for plain halves, and what gaps and ends do to open spans.
+//! The spans as an [`Analysis`]: the quick path for plain halves, and what the end of a trace does to open spans.
 
 use std::sync::Arc;
 
-use tracemill_core::{Event, Nanos, Result, StreamId};
+use tracemill_core::{Event, Nanos, Result};
 
+use super::frame::{Frame, Traits};
 use super::rules::{PlainHalf, PlainWhole, Plan, Rules};
-use super::stacks::{Doubt, Frame, Now, Peculiar};
-use super::work::{State, Work};
+use super::stacks::Now;
+use super::work::{Pairing, Work};
 use crate::analysis::checkpoint::{decode, encode};
 use crate::analysis::results::{Begun, Ending, Results};
 use crate::analysis::scene::Scene;
 use crate::analysis::step::{Analysis, Boundary, Step};
 use crate::analysis::system::Change;
-use crate::analysis::tracks::{Track, TrackId};
+use crate::analysis::tracks::TrackId;
 
 pub struct Spans {
     rules: Arc<Rules>,
-    state: State,
+    state: Pairing,
 }
 
 impl Spans {
     pub fn new(rules: Arc<Rules>) -> Self {
-        let mut state = State::default();
+        let mut state = Pairing::default();
         state.stacks.horizon = Nanos::MIN;
         Self { rules, state }
     }
@@ -35,7 +36,7 @@ impl Spans {
         {
             let duration = duration.slot(event);
             let begun = step.begin(*name, *is_wanted);
-            let frame = Frame::new(begun, event.batch().stream_id, Some(Peculiar::lasting(duration)));
+            let frame = Frame::new(begun, event.batch().stream_id, Some(Traits::lasting(duration)));
             let mut now = Now { scene: step.scene, results, time: step.time };
             self.state.stacks.expire(track, step.time + Nanos::from(duration), &mut now);
             return self.state.stacks.open(track, frame, Some(event), &mut now) && begun.is_picked;
@@ -47,23 +48,6 @@ impl Spans {
             is_shown |= work.act(action);
         }
         is_shown
-    }
-
-    /// Whether a gap in a stream may hide the end of a span, and the beginning of another like it.
-    fn is_exposed(&self, frame: &Frame, track: TrackId, gap: StreamId, scene: &Scene) -> bool {
-        let opened = &scene.system.setup.opened;
-        let is_of_one_thread = scene.system.is_of_one_thread(gap);
-        // A thread's events go to the stream of whichever CPU it is on.
-        let is_same_channel = frame.begun.source == opened.stream(gap).source
-            && opened.stream(frame.stream).info().group == opened.stream(gap).info().group;
-        let may_end_there = is_same_channel || (frame.traits().is_users && self.rules.may_hold_pairs(gap));
-        match scene.track(track) {
-            _ if frame.known_end().is_some() => false,
-            _ if frame.stream == gap => true,
-            Track::Cpu { .. } => false,
-            Track::Across { .. } => may_end_there,
-            Track::Thread(_) | Track::Aside { .. } => may_end_there && !is_of_one_thread,
-        }
     }
 }
 
@@ -100,7 +84,7 @@ impl Analysis for Spans {
         let mut work = Work { rules: &self.rules, state: &mut self.state, step, results, event, is_users: false };
         match change {
             Change::Switched { cpu, to } => return work.switch(cpu, to),
-            Change::Contradicted { cpu, thread } => work.contradict(cpu, thread),
+            Change::Contradicted { cpu, thread, leaving } => work.contradict(cpu, thread, leaving),
             Change::Identified { stand_in, thread, since } => work.adopt(stand_in, thread, since),
             Change::Executed(thread) => work.end_thread(thread, |frame| !frame.traits().is_system_call),
             Change::Ended(thread) => work.end_thread(thread, |_| true),
@@ -110,32 +94,22 @@ impl Analysis for Spans {
 
     fn boundary(&mut self, scene: &mut Scene, boundary: Boundary, time: Nanos, results: &mut dyn Results) {
         let mut now = Now { scene, results, time };
-        for track in self.state.stacks.busy_tracks() {
-            for depth in (0..self.state.stacks.frames(track).len()).rev() {
-                let Some(frame) = self.state.stacks.frames(track).get(depth) else { continue };
-                // Until the stream goes on, a span across its gap may turn out to be open where the trace ends.
-                let ending = match boundary {
-                    Boundary::GapBegins(gap) => {
-                        if self.is_exposed(frame, track, gap, now.scene) {
-                            self.state.doubt(track, depth, Doubt::Gap);
-                        }
-                        None
-                    }
-                    Boundary::GapEnds(gap) => {
-                        self.is_exposed(frame, track, gap, now.scene).then_some(Ending::AcrossGap)
-                    }
-                    Boundary::SourceEnds(source) => {
-                        let may_end_elsewhere = frame.traits().is_users;
-                        (frame.begun.source == source && !may_end_elsewhere).then_some(Ending::Open)
-                    }
-                    Boundary::End => Some(Ending::Open),
-                };
-                if let Some(ending) = ending {
-                    self.state.stacks.close(track, depth, ending, None, &mut now);
+        let Pairing { stacks, gaps, .. } = &mut self.state;
+        match boundary {
+            Boundary::GapBegins(stream) => gaps.begin(stream, stacks, &self.rules, now.scene),
+            Boundary::GapEnds(stream) => gaps.end(stream, stacks, &self.rules, &mut now),
+            Boundary::SourceEnds(source) => {
+                // A span of the user's may end in another source.
+                let is_over = |frame: &Frame| frame.begun.source == source && !frame.traits().is_users;
+                for track in stacks.busy_tracks() {
+                    stacks.close_all(track, is_over, Ending::Open, &mut now);
+                    stacks.release(track);
                 }
             }
-            if matches!(boundary, Boundary::SourceEnds(_)) {
-                self.state.stacks.release(track);
+            Boundary::End => {
+                for track in stacks.busy_tracks() {
+                    stacks.close_all(track, |_| true, Ending::Open, &mut now);
+                }
             }
         }
     }

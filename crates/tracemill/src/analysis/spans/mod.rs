@@ -4,6 +4,8 @@
 //! open spans for each track. A half that has no other is counted, never guessed at.
 
 mod analysis;
+mod frame;
+mod gaps;
 mod naming;
 mod options;
 mod rules;

@@ -3,12 +3,11 @@
 //! A span's parent is the innermost one that is open both when it begins and when it ends. So one that outlives the
 //! span it began in is no child of that: it moves down the stack, and takes nothing from that one's self time. A span
 //! that is never measured takes nothing either, and what its children covered counts for its parent.
-//!
-//! All of `covered`, `credited` and `passed` is time within the selected range.
 
 use serde::{Deserialize, Serialize};
-use tracemill_core::{Event, Nanos, StreamId};
+use tracemill_core::{Event, Nanos};
 
+use super::frame::{Doubt, Frame, Traits};
 use crate::analysis::findings::Problem;
 use crate::analysis::results::{Begun, Closed, Ending, Point, Results, Seat};
 use crate::analysis::scene::Scene;
@@ -17,8 +16,9 @@ use crate::analysis::tracks::TrackId;
 /// When a stack cannot grow, its outer half is given up.
 const MAX_DEPTH: usize = 1 << 21;
 const MAX_ROOM: usize = 1 << 23;
-/// So many spans may outlive one that they began in. Any further ones are taken to have no end.
+/// So many spans may always outlive one that they began in. Each is moved, so a stack has a budget for further ones.
 pub const MAX_SURVIVORS: usize = 256;
+const MAX_FURTHER_SURVIVORS: usize = 1 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Stacks {
@@ -26,6 +26,8 @@ pub struct Stacks {
     all: Vec<Stack>,
     /// The tracks that may have open spans.
     busy: Vec<TrackId>,
+    /// Those of them that may have frames that are not filed for gaps.
+    fresh: Vec<TrackId>,
     /// The sum of all stacks' `room`.
     room: usize,
     /// No span that has closed ends later, unless an event does.
@@ -38,47 +40,15 @@ pub struct Stack {
     pub frames: Vec<Frame>,
     /// How many frames it has been granted.
     room: usize,
-    /// Below this many frames, a plain one can be pushed with no more ado. It is `room` if the stack is in `busy` and
+    /// Below this many frames, a plain one can be pushed with no more ado. It is `room` if the stack is in `fresh` and
     /// has never had a whole span, and otherwise zero.
     plain_room: usize,
     is_busy: bool,
+    is_fresh: bool,
+    further_survivors: usize,
     has_had_whole: bool,
     /// How many of the frames are system calls; at most one for each source.
     pub system_calls: u32,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Frame {
-    pub begun: Begun,
-    pub stream: StreamId,
-    /// The time that measured spans within it cover.
-    covered: u64,
-    /// `None` for one that can take the quick path.
-    pub peculiar: Option<Peculiar>,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Peculiar {
-    /// The duration of a whole span.
-    pub whole: Option<u64>,
-    /// Of a whole span: how far into it its children reach. They may overlap each other, and cover it only once.
-    reach: u64,
-    /// What its end must have too.
-    pub tag: Option<u64>,
-    /// Of one that has outlived a span: how much of its own time and of `covered` its new parent has counted.
-    credited: u64,
-    passed: u64,
-    /// It is by a rule of the user's, and its end may be in any source.
-    pub is_users: bool,
-    pub is_system_call: bool,
-    /// If it ends, it is not measured, for this reason.
-    pub doubt: Option<Doubt>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Doubt {
-    Gap,
-    WrongThread,
 }
 
 /// The moment at which stacks change, and who is told.
@@ -86,51 +56,6 @@ pub struct Now<'a> {
     pub scene: &'a mut Scene,
     pub results: &'a mut dyn Results,
     pub time: Nanos,
-}
-
-impl Peculiar {
-    pub const NONE: Self = Self {
-        whole: None,
-        reach: 0,
-        tag: None,
-        credited: 0,
-        passed: 0,
-        is_users: false,
-        is_system_call: false,
-        doubt: None,
-    };
-
-    /// Of a whole span.
-    pub fn lasting(duration: u64) -> Self {
-        Self { whole: Some(duration), ..Self::NONE }
-    }
-
-    /// Of a span that a later event ends, unless it is a plain one.
-    pub fn of_half(tag: Option<u64>, is_users: bool, is_system_call: bool) -> Option<Self> {
-        (tag.is_some() || is_users || is_system_call).then_some(Self { tag, is_users, is_system_call, ..Self::NONE })
-    }
-}
-
-impl Frame {
-    #[inline(always)]
-    pub fn new(begun: Begun, stream: StreamId, peculiar: Option<Peculiar>) -> Self {
-        Self { begun, stream, covered: 0, peculiar }
-    }
-
-    #[inline]
-    pub fn traits(&self) -> &Peculiar {
-        self.peculiar.as_ref().unwrap_or(&Peculiar::NONE)
-    }
-
-    pub fn traits_mut(&mut self) -> &mut Peculiar {
-        self.peculiar.get_or_insert(Peculiar::NONE)
-    }
-
-    /// Of a whole span.
-    #[inline]
-    pub fn known_end(&self) -> Option<Nanos> {
-        Some(self.begun.start + Nanos::from(self.peculiar.as_ref()?.whole?))
-    }
 }
 
 impl Stack {
@@ -143,10 +68,10 @@ impl Stack {
     #[inline(always)]
     fn is_ready_for(&self, frame: &Frame) -> bool {
         let is_usual = frame
-            .peculiar
+            .traits
             .as_ref()
             .is_none_or(|traits| !traits.is_system_call && (traits.whole.is_none() || self.has_had_whole));
-        self.is_busy && self.frames.len() < self.room && is_usual
+        self.is_fresh && self.frames.len() < self.room && is_usual
     }
 
     /// For a frame that it has room for.
@@ -159,7 +84,7 @@ impl Stack {
         event: Option<Event<'_>>,
         results: &mut (impl Results + ?Sized),
     ) {
-        let duration = frame.peculiar.and_then(|traits| traits.whole);
+        let duration = frame.traits.and_then(|traits| traits.whole);
         frame.begun.token = results.open(scene, &frame.begun, seat(track, &self.frames), duration, event);
         self.frames.push(frame);
     }
@@ -176,7 +101,7 @@ impl Stack {
         results: &mut impl Results,
     ) -> Option<bool> {
         let (frame, outer) = self.frames.split_last_mut()?;
-        if !is_it(&frame.begun) || frame.peculiar.is_some() || self.has_had_whole || scene.has_window() {
+        if !is_it(&frame.begun) || frame.traits.is_some() || self.has_had_whole || scene.has_window() {
             return None;
         }
         let duration = (event.time() - frame.begun.start).max(0) as u64;
@@ -220,12 +145,33 @@ impl Stacks {
             let stack = &mut self.all[track.index()];
             if stack.frames.is_empty() {
                 stack.is_busy = false;
+                stack.is_fresh = false;
                 stack.plain_room = 0;
             }
             stack.is_busy
         });
+        self.fresh.retain(|track| self.all[track.index()].is_fresh);
         self.busy.sort_unstable();
         self.busy.clone()
+    }
+
+    /// Gives `file` each frame, with its track and depth, that it has not been given at that seat.
+    pub fn file_new_frames(&mut self, mut file: impl FnMut(TrackId, usize, &Frame)) {
+        for track in self.fresh.drain(..) {
+            let stack = &mut self.all[track.index()];
+            stack.is_fresh = false;
+            stack.plain_room = 0;
+            let inward = stack.frames.iter_mut().enumerate();
+            for (depth, frame) in inward.rev().take_while(|(_, frame)| !frame.traits().is_filed) {
+                frame.traits_mut().is_filed = true;
+                file(track, depth, frame);
+            }
+        }
+    }
+
+    /// If the span at this depth ends, it is not measured.
+    pub fn doubt(&mut self, track: TrackId, depth: usize, doubt: Doubt) {
+        self.all[track.index()].frames[depth].traits_mut().doubt.get_or_insert(doubt);
     }
 
     /// Opens a span within those that are open. Returns whether there was room.
@@ -262,8 +208,8 @@ impl Stacks {
         event: Option<Event<'_>>,
         now: &mut Now<'_>,
     ) -> bool {
-        while self.frames(track).len() > depth + 1 + MAX_SURVIVORS {
-            self.close_top(track, Ending::Unended, now);
+        if self.frames(track).len() > depth + 1 + MAX_SURVIVORS {
+            self.limit_survivors(track, depth, now);
         }
         let mut survivors = self.lift(track, depth + 1, now);
         let stack = &mut self.all[track.index()];
@@ -314,6 +260,9 @@ impl Stacks {
     /// Puts a lifted span on a stack, whatever the limits.
     pub fn settle(&mut self, track: TrackId, mut frame: Frame, now: &mut Now<'_>) {
         let stack = self.enlist(track, &frame);
+        if let Some(traits) = &mut frame.traits {
+            traits.is_filed = false;
+        }
         frame.begun.token = now.results.settle(now.scene, &frame.begun, seat(track, &stack.frames), now.time);
         stack.frames.push(frame);
     }
@@ -339,13 +288,25 @@ impl Stacks {
                 // The range begins after all that has been covered.
                 if scene.has_window() {
                     frame.covered = 0;
-                    if let Some(traits) = &mut frame.peculiar {
+                    if let Some(traits) = &mut frame.traits {
                         traits.credited = 0;
                         traits.passed = 0;
                     }
                 }
                 stack.push(track, frame, scene, None, results);
             }
+        }
+    }
+
+    /// Gives up the innermost spans, if more than the budget allows would outlive the one at this depth.
+    #[cold]
+    fn limit_survivors(&mut self, track: TrackId, depth: usize, now: &mut Now<'_>) {
+        let stack = &mut self.all[track.index()];
+        let always_kept = depth + 1 + MAX_SURVIVORS;
+        let further = (stack.frames.len() - always_kept).min(MAX_FURTHER_SURVIVORS - stack.further_survivors);
+        stack.further_survivors += further;
+        while self.frames(track).len() > always_kept + further {
+            self.close_top(track, Ending::OverLimit, now);
         }
     }
 
@@ -387,7 +348,11 @@ impl Stacks {
             stack.is_busy = true;
             self.busy.push(track);
         }
-        if let Some(traits) = &frame.peculiar {
+        if !stack.is_fresh {
+            stack.is_fresh = true;
+            self.fresh.push(track);
+        }
+        if let Some(traits) = &frame.traits {
             stack.system_calls += u32::from(traits.is_system_call);
             stack.has_had_whole |= traits.whole.is_some();
         }
@@ -412,9 +377,9 @@ impl Stacks {
         }
         let outer = &mut self.all[track.index()].frames;
         if let Some(parent) = outer.last_mut() {
-            let share = match &mut parent.peculiar {
+            let share = match &mut parent.traits {
                 _ if !ending.is_measured() => frame.covered.saturating_sub(traits.passed),
-                Some(Peculiar { whole: Some(_), reach, .. }) => {
+                Some(Traits { whole: Some(_), reach, .. }) => {
                     let from = start.max(parent.begun.start + Nanos::from(*reach));
                     *reach = (*reach).max((end - parent.begun.start).max(0) as u64);
                     now.scene.inside(source, from, end)

@@ -200,6 +200,8 @@ fn an_account_splits_by_several_fields_and_keeps_kinds_apart() {
         rows,
         [(SpanKind::Cpu, "(none), (none), 1", 20), (SpanKind::Region, "4, w, 1", 5), (SpanKind::Region, "4, r, 1", 2)]
     );
+    let csv = account.text(crate::AccountFormat::Csv, None).to_string();
+    assert!(csv.contains(",group_1,group_2,group_3\n") && csv.ends_with(",region,0,4,r,1\n"), "{csv}");
     let text = account.to_string();
     assert!(
         text.starts_with("Regions (--kind region)\n") && text.contains("\n\nTime on a CPU (--kind cpu)\n"),
@@ -208,14 +210,126 @@ fn an_account_splits_by_several_fields_and_keeps_kinds_apart() {
 }
 
 #[test]
-fn only_so_many_spans_outlive_one() {
-    const COUNT: usize = 20_000;
+fn many_spans_may_outlive_one_but_not_without_bound() {
+    let account = |script: String| {
+        let folder = scenario::write(&script);
+        Trace::open(folder.path())?.account(&Default::default())
+    };
+    let inner =
+        |half: &str, from: usize| (from..from + 300).map(|time| format!("{time} - io_{half}\n")).collect::<String>();
+    let few = account(format!("0 - job_begin\n{}400 - job_end\n{}", inner("begin", 1), inner("end", 500))).unwrap();
+    assert_eq!(few.rows.iter().map(|row| (&*row.name, row.count)).collect::<Vec<_>>(), [("io", 300), ("job", 1)]);
+
+    const COUNT: usize = 5_000;
     let names = ["a_begin", "b_begin", "a_end", "c_end", "b_end", "c_begin"];
-    let script: String = (0..names.len() * COUNT).map(|time| format!("{time} - {}\n", names[time / COUNT])).collect();
-    let folder = scenario::write(&script);
-    let account = Trace::open(folder.path()).unwrap().account(&Default::default()).unwrap();
-    let counts: Vec<_> = account.rows.iter().map(|row| (&*row.name, row.count as usize)).collect();
+    let many = account((0..names.len() * COUNT).map(|time| format!("{time} - {}\n", names[time / COUNT])).collect());
+    let many = many.unwrap();
+    let counts: Vec<_> = many.rows.iter().map(|row| (&*row.name, row.count as usize)).collect();
     assert_eq!(counts, [("a", COUNT), ("b", super::stacks::MAX_SURVIVORS)]);
-    let unmatched = (2 * COUNT - super::stacks::MAX_SURVIVORS) as u64;
-    assert_eq!(account.unmatched, (unmatched, unmatched));
+    assert!(many.outcome.notes.iter().any(|note| note.reason.contains("past the limits")));
+}
+
+#[test]
+fn a_system_call_that_perf_records_twice_counts_once() {
+    let found = find(
+        "10 0 raw_syscalls:sys_enter | perf_tid=1 id=0
+        11 0 syscalls:sys_enter_read | perf_tid=1
+        50 0 raw_syscalls:sys_exit | perf_tid=1 id=0
+        51 0 syscalls:sys_exit_read | perf_tid=1",
+    );
+    assert_eq!((found.spans, found.warnings), (vec!["syscall 0 40 40".into()], String::new()));
+}
+
+#[test]
+fn a_programs_event_named_like_the_schedulers_leaves_it_a_program() {
+    let found = find(
+        "@kernel domain=kernel
+        10 0 syscall_entry_read tid=1
+        40 0 syscall_exit_read tid=1
+        @program
+        0 0 job_begin vtid=1
+        5 0 app:sched_tick vtid=1
+        100 0 job_end vtid=1",
+    );
+    assert_eq!(found.spans, ["syscall read 30 30", "job 100 70"]);
+}
+
+#[test]
+fn only_an_rtos_tells_its_idle_thread_by_name() {
+    let idle = |script| find_with(script, Selection::new(), SpanOptions::new().kind(SpanKind::Idle)).spans;
+    assert!(
+        idle("0 0 sched_switch | next_tid=7 next_comm=idle3\n9 0 sched_switch | next_tid=8 next_comm=a").is_empty()
+    );
+    let zephyr = "0 - thread_switched_in | thread_id=7 name=idle\n9 - thread_switched_in | thread_id=8 name=a";
+    assert_eq!(idle(zephyr), ["idle 9 9"]);
+}
+
+#[test]
+fn a_gap_in_the_switches_gives_up_the_spans_whose_thread_they_tell() {
+    // The end at 30 and the begin at 40 are on CPU 1, where it is lost who runs.
+    let found = find_with(
+        "@kernel domain=kernel
+        1 0 sched_switch | prev_tid=0 next_tid=1
+        2 1 sched_switch | prev_tid=0 next_tid=2
+        15 0 sched_switch | prev_tid=1 next_tid=0
+        20 1 LOST
+        50 1 sched_switch | prev_tid=1 next_tid=0
+        51 1 PACKET
+        52 1 sched_switch | prev_tid=0 next_tid=0
+        60 0 sched_switch | prev_tid=0 next_tid=1
+        99 0 sched_switch | prev_tid=1 next_tid=0
+        @inferred
+        10 0 job_begin
+        30 1 job_end
+        31 1 step_begin
+        32 1 step_end
+        33 1 step_begin
+        34 1 step_end
+        40 1 job_begin
+        70 0 job_end
+        80 0 job_begin
+        85 0 job_end
+        @recorded
+        5 0 long_begin vtid=9
+        95 0 long_end vtid=9",
+        Selection::new(),
+        SpanOptions::new().kind(SpanKind::Region),
+    );
+    assert_eq!(found.spans, ["job 5 5", "long 90 90"]);
+}
+
+#[test]
+fn a_missing_switch_gives_up_the_spans_of_the_thread_that_had_the_cpu() {
+    let script = "1 0 sched_switch | prev_tid=0 next_tid=1
+        10 0 syscall_entry_read
+        11 0 sched_switch | prev_tid=1 next_tid=2
+        20 0 syscall_exit_read
+        30 0 syscall_entry_read
+        31 0 sched_switch | prev_tid=1 next_tid=3
+        60 0 sched_switch | prev_tid=3 next_tid=1
+        70 0 syscall_exit_read
+        80 0 syscall_entry_read
+        85 0 syscall_exit_read";
+    let found = find_with(script, Selection::new(), SpanOptions::new().kind(SpanKind::Syscall));
+    assert_eq!(found.spans, ["syscall read 5 5"]);
+}
+
+#[test]
+fn a_gap_finds_the_spans_that_have_lived_through_those_of_other_traces() {
+    let found = find(
+        "@first
+        1 0 outer_begin vtid=1
+        30 0 moved_begin vtid=1
+        50 0 outer_end vtid=1
+        70 0 LOST
+        71 0 moved_end vtid=1
+        @second
+        2 0 tick vtid=2
+        10 0 LOST
+        11 0 tick vtid=2
+        40 0 LOST
+        41 0 tick vtid=2",
+    );
+    assert_eq!(found.spans, ["outer 49 49"]);
+    assert!(found.warnings.contains("missing within: 1 span\n  Mostly `moved`"), "{}", found.warnings);
 }

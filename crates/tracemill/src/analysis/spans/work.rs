@@ -6,9 +6,11 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tracemill_core::{Event, Locator, Nanos, Value};
 
+use super::frame::{Doubt, Frame, Traits};
+use super::gaps::Gaps;
 use super::naming::Namer;
 use super::rules::Rules;
-use super::stacks::{Doubt, Frame, MAX_SURVIVORS, Now, Peculiar, Stacks};
+use super::stacks::{MAX_SURVIVORS, Now, Stacks};
 use crate::analysis::findings::Problem;
 use crate::analysis::kind::SpanKind;
 use crate::analysis::meaning::{Action, Half, Naming, Place};
@@ -16,7 +18,7 @@ use crate::analysis::names::NameId;
 use crate::analysis::results::{Ending, Results};
 use crate::analysis::scene::Scene;
 use crate::analysis::step::Step;
-use crate::analysis::system::{CpuId, ProcessId, Role, ThreadId};
+use crate::analysis::system::{CpuId, ProcessId, ThreadId};
 use crate::analysis::tracks::{Track, TrackId};
 use crate::engine::field::Access;
 use crate::engine::select::Pick;
@@ -25,8 +27,9 @@ use crate::engine::select::Pick;
 const SEARCH_STEPS_PER_SPAN: u64 = 64;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct State {
+pub struct Pairing {
     pub stacks: Stacks,
+    pub gaps: Gaps,
     namer: Namer,
     /// By name and the keys' values, the tracks of the open spans that are paired by key.
     keyed: HashMap<(NameId, String), TrackId>,
@@ -51,20 +54,12 @@ enum Sought {
 /// One event at work.
 pub struct Work<'a, 's, 'e> {
     pub rules: &'a Rules,
-    pub state: &'a mut State,
+    pub state: &'a mut Pairing,
     pub step: &'a mut Step<'s>,
     pub results: &'a mut dyn Results,
     pub event: Event<'e>,
     /// Whether the actions are by a rule of the user's.
     pub is_users: bool,
-}
-
-impl State {
-    pub fn doubt(&mut self, track: TrackId, depth: usize, doubt: Doubt) {
-        if let Some(frame) = self.stacks.get_mut(track).and_then(|stack| stack.frames.get_mut(depth)) {
-            frame.traits_mut().doubt.get_or_insert(doubt);
-        }
-    }
 }
 
 impl Work<'_, '_, '_> {
@@ -101,7 +96,7 @@ impl Work<'_, '_, '_> {
             place => self.track(place),
         };
         let is_system_call = self.step.scene.names().kind(name) == SpanKind::Syscall;
-        let traits = Peculiar::of_half(self.tag(&half.tag), self.is_users, is_system_call);
+        let traits = Traits::of_half(self.tag(&half.tag), self.is_users, is_system_call);
         if let Some(track) = track {
             let end = self.step.time + 1;
             self.with_stacks(|stacks, now| stacks.expire(track, end, now));
@@ -109,7 +104,23 @@ impl Work<'_, '_, '_> {
                 self.contradict_system_call(track);
             }
         }
-        self.open(track, name, traits)
+        let is_shown = self.open(track, name, traits);
+        if let Some(track) = track.filter(|_| self.step.scene.system.has_lost_its_thread(self.event.batch().stream_id))
+        {
+            self.doubt_lost_thread(track);
+        }
+        is_shown
+    }
+
+    /// The span that has just begun may have its end from another thread.
+    fn doubt_lost_thread(&mut self, track: TrackId) {
+        let Pairing { stacks, gaps, .. } = self.state;
+        let depth = stacks.frames(track).len().checked_sub(1);
+        if let Some(depth) = depth.filter(|_| self.step.scene.track(track).thread().is_some()) {
+            stacks.doubt(track, depth, Doubt::Gap);
+            // Its stack is then no longer fresh, so the next span does not take the quick path past this.
+            gaps.file(stacks, self.step.scene);
+        }
     }
 
     /// Whole spans come by their start, the longer first. One is the child of the innermost that contains it.
@@ -119,10 +130,10 @@ impl Work<'_, '_, '_> {
         if let Some(track) = track {
             self.with_stacks(|stacks, now| stacks.expire(track, end, now));
         }
-        self.open(track, name, Some(Peculiar::lasting(duration)))
+        self.open(track, name, Some(Traits::lasting(duration)))
     }
 
-    fn open(&mut self, track: Option<TrackId>, name: NameId, traits: Option<Peculiar>) -> bool {
+    fn open(&mut self, track: Option<TrackId>, name: NameId, traits: Option<Traits>) -> bool {
         let is_wanted = self.rules.wants(self.step.scene.names().kind(name));
         let mut frame = Frame::new(self.step.begin(name, is_wanted), self.event.batch().stream_id, traits);
         frame.begun.is_picked &=
@@ -231,19 +242,15 @@ impl Work<'_, '_, '_> {
     fn slice_name(&mut self, id: ThreadId) -> NameId {
         let Scene { system, tables, .. } = &mut *self.step.scene;
         let thread = system.threads().get(id);
-        // Zephyr's are called `idle`, or `idle 00` and so on, and FreeRTOS's `IDLE`.
-        let is_called_idle =
-            |name: &str| name.trim_end_matches(|c: char| c == ' ' || c.is_ascii_digit()).eq_ignore_ascii_case("idle");
-        let is_idle = matches!(thread.role, Role::Idle(_)) || thread.name.as_deref().is_some_and(is_called_idle);
-        let kind = if is_idle { SpanKind::Idle } else { SpanKind::Cpu };
+        let kind = if thread.is_idle() { SpanKind::Idle } else { SpanKind::Cpu };
         match &thread.name {
             Some(name) => tables.names.id(kind, name),
             None => tables.names.id(kind, &format!("thread {}", thread.tid.unwrap_or(0))),
         }
     }
 
-    /// The CPU's slice has no true end. If the thread's events record no thread, they may have been another's.
-    pub fn contradict(&mut self, cpu: CpuId, thread: ThreadId) {
+    /// The CPU's slice has no true end. Events that record no thread may have been given to the wrong one of the two.
+    pub fn contradict(&mut self, cpu: CpuId, thread: ThreadId, leaving: ThreadId) {
         let name = self.slice_name(thread);
         if self.step.pick == Pick::Yes {
             self.step.scene.tables.findings.count(Problem::WrongSwitch, name);
@@ -251,15 +258,14 @@ impl Work<'_, '_, '_> {
         if let Some(track) = self.cpu_track(cpu) {
             self.with_stacks(|stacks, now| stacks.close_top(track, Ending::Contradicted, now));
         }
-        let batch = self.event.batch();
-        if self.step.scene.system.records_threads(batch.stream_id) {
-            return;
-        }
-        let track = self.step.scene.tables.tracks.of_thread(thread);
-        let frames = self.state.stacks.frames(track);
-        for depth in frames.len().saturating_sub(MAX_SURVIVORS)..frames.len() {
-            if self.state.stacks.frames(track)[depth].begun.source == batch.source_id {
-                self.state.doubt(track, depth, Doubt::WrongThread);
+        let Scene { system, tables, .. } = &*self.step.scene;
+        let stacks = &mut self.state.stacks;
+        for track in [thread, leaving].map(|thread| tables.tracks.of_thread(thread)) {
+            let count = stacks.frames(track).len();
+            for depth in count.saturating_sub(MAX_SURVIVORS)..count {
+                if system.infers_threads_from(stacks.frames(track)[depth].stream) == Some(self.step.source) {
+                    stacks.doubt(track, depth, Doubt::WrongThread);
+                }
             }
         }
     }
@@ -273,12 +279,11 @@ impl Work<'_, '_, '_> {
         let Some(to) = self.step.scene.tables.tracks.id(Track::Thread(thread)) else { return };
         self.with_stacks(|stacks, now| {
             stacks.close_all(from, |frame| frame.begun.start < since, Ending::Unended, now);
-            let mut frames = stacks.lift(from, 0, now);
+            let frames = stacks.lift(from, 0, now);
             if frames.iter().any(|frame| frame.traits().is_system_call) {
                 stacks.close_all(to, |frame| frame.traits().is_system_call, Ending::Contradicted, now);
             }
-            for mut frame in frames.drain(..) {
-                frame.begun.thread = thread;
+            for frame in frames {
                 stacks.settle(to, frame, now);
             }
         });

@@ -30,8 +30,10 @@ pub struct Cpu {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Running {
-    /// Its switches are not being recorded: not yet, no longer, or not in this gap.
+    /// Its switches are not being recorded: not yet, or no longer.
     Unrecorded,
+    /// Its switches are in a gap.
+    Lost,
     /// Some one thread has run since this time, and the next switch will tell which.
     Unknown {
         since: Nanos,

@@ -22,10 +22,12 @@ pub enum Change {
         cpu: CpuId,
         to: Option<ThreadId>,
     },
-    /// The next switch shows that this thread had lost the CPU unrecorded, so some events were wrongly taken for its.
+    /// The next switch shows that this thread had lost the CPU unrecorded, so some of the events of the one that
+    /// leaves were wrongly taken for its.
     Contradicted {
         cpu: CpuId,
         thread: ThreadId,
+        leaving: ThreadId,
     },
     /// The thread runs a new program.
     Executed(ThreadId),
@@ -158,7 +160,7 @@ impl Site<'_, '_> {
         match (self.cpus.get(cpu).running, from) {
             (Running::Unknown { since }, Some(from)) => self.identify(cpu, from, since),
             (Running::Switched(thread), Some(from)) if thread != from => {
-                self.changes.push(Change::Contradicted { cpu, thread });
+                self.changes.push(Change::Contradicted { cpu, thread, leaving: from });
             }
             // Some kernels say so again when the thread stays.
             (Running::Switched(thread), None) if Some(thread) == to => return,

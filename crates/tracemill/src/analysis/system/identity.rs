@@ -20,16 +20,16 @@ pub enum Ids {
     Kernel {
         tid: Locator,
         pid: Option<Locator>,
-        inner: Option<InnerFields>,
+        inner: Option<InnerContext>,
     },
-    Inner(InnerFields),
+    Inner(InnerContext),
     Private {
         id: Access,
         pid: Option<Locator>,
     },
 }
 
-pub struct InnerFields {
+pub struct InnerContext {
     pub tid: Locator,
     pub pid: Option<Locator>,
     pub namespace: Option<Locator>,
@@ -50,7 +50,7 @@ impl Identity {
     /// Whether a run of a stream's events shares its thread, so that the stream is one thread's and not a CPU's.
     pub fn is_shared(&self) -> bool {
         match &self.ids {
-            Ids::Inner(InnerFields { tid, .. }) | Ids::Private { id: Access::Field { locator: tid, .. }, .. } => {
+            Ids::Inner(InnerContext { tid, .. }) | Ids::Private { id: Access::Field { locator: tid, .. }, .. } => {
                 tid.shared
             }
             _ => false,
@@ -67,13 +67,13 @@ impl Ids {
         if let Some(id) = thread_field.and_then(|path| Access::new(path, class)) {
             return Self::Private { id, pid: layout.keys.pid.clone() };
         }
-        if let Some(tid) = integer(class, &["perf_tid"]) {
+        if let Some(tid) = integer(class, &["perf_tid"]).filter(|_| numbering != Numbering::Private) {
             return Self::Kernel { tid, pid: integer(class, &["perf_pid"]), inner: None };
         }
-        let inner = |tid| InnerFields { tid, pid: layout.keys.pid.clone(), namespace: context("pid_ns") };
+        let inner = |tid| InnerContext { tid, pid: layout.keys.pid.clone(), namespace: context("pid_ns") };
         match (context("tid"), context("vtid")) {
             (Some(tid), Some(vtid)) => {
-                let inner = InnerFields { pid: context("vpid"), ..inner(vtid) };
+                let inner = InnerContext { pid: context("vpid"), ..inner(vtid) };
                 Self::Kernel { tid, pid: context("pid"), inner: Some(inner) }
             }
             (Some(tid), None) if numbering == Numbering::Kernel => {

@@ -7,7 +7,7 @@ use tracemill_core::{Event, PerClass, SourceId, StreamId, Value};
 
 use super::cpus::{CpuId, CpuKey, Cpus, Running};
 use super::facts::{Change, Site};
-use super::identity::{Identity, Ids, InnerFields, kernel_id, number};
+use super::identity::{Identity, Ids, InnerContext, kernel_id, number};
 use super::recent::{Recent, SightingFields};
 use super::setup::Setup;
 use super::threads::{HostId, InnerIds, ProcessId, Stage, ThreadId, Threads};
@@ -93,9 +93,21 @@ impl System {
         self.state.streams[stream.index()].is_of_one_thread
     }
 
-    /// Whether a stream's events say which thread they ran in, so that nothing is inferred.
-    pub fn records_threads(&self, stream: StreamId) -> bool {
-        self.state.streams[stream.index()].records_threads
+    /// If a stream's events get their thread from their CPU: the source whose switches tell it.
+    pub fn infers_threads_from(&self, id: StreamId) -> Option<SourceId> {
+        let cpu = self.cpu_of(id).filter(|_| !self.state.streams[id.index()].records_threads)?;
+        Some(self.state.cpus.get(cpu).source)
+    }
+
+    /// Whether a stream's last event may be any thread's, since the switches that would tell are in a gap.
+    pub fn has_lost_its_thread(&self, id: StreamId) -> bool {
+        self.infers_threads_from(id).is_some()
+            && self.cpu_of(id).is_some_and(|cpu| self.state.cpus.get(cpu).running == Running::Lost)
+    }
+
+    pub fn may_have_switches(&self, id: StreamId) -> bool {
+        let stream = self.setup.opened.stream(id);
+        self.setup.sources[stream.source.index()].switch_groups.contains(&stream.info().group)
     }
 
     /// The CPU of a stream's last event.
@@ -114,11 +126,8 @@ impl System {
 
     /// A stream has a gap here. If it had a CPU's switches, they are not recorded for now.
     pub fn interrupt(&mut self, id: StreamId) {
-        let stream = self.setup.opened.stream(id);
-        if self.setup.sources[stream.source.index()].switch_groups.contains(&stream.info().group)
-            && let Some(cpu) = self.cpu_of(id)
-        {
-            self.state.cpus.set(cpu, Running::Unrecorded);
+        if let Some(cpu) = self.cpu_of(id).filter(|_| self.may_have_switches(id)) {
+            self.state.cpus.set(cpu, Running::Lost);
         }
     }
 
@@ -187,7 +196,9 @@ impl System {
             stream.cpu = cpu_key.and_then(|key| Some((key, cpus.by_key(key)?)));
         }
         let cpu = stream.cpu.map(|(_, cpu)| cpu);
-        if let Some(cpu) = cpu.filter(|&cpu| plan.is_beside_switches && cpus.get(cpu).running == Running::Unrecorded) {
+        if let Some(cpu) = cpu.filter(|_| plan.is_beside_switches)
+            && matches!(cpus.get(cpu).running, Running::Unrecorded | Running::Lost)
+        {
             cpus.set(cpu, Running::Unknown { since: event.time() });
         }
 
@@ -217,7 +228,7 @@ impl System {
 
 fn recorded_thread(site: &mut Site<'_, '_>, identity: &Identity) -> Option<ThreadId> {
     let event = site.event;
-    let inner_ids = |fields: &InnerFields| InnerIds {
+    let inner_ids = |fields: &InnerContext| InnerIds {
         tid: fields.tid.slot(event),
         // LTTng's buffers of one process name it in the environment.
         pid: number(&fields.pid, event).or_else(|| event.class().trace.env_int("vpid")?.try_into().ok()),

@@ -2,7 +2,7 @@
 
 use tracemill_core::{Event, Locator, StreamId};
 
-use super::identity::{Identity, Ids, InnerFields, number};
+use super::identity::{Identity, Ids, InnerContext, number};
 use super::threads::ThreadId;
 use crate::engine::field::Access;
 
@@ -31,7 +31,7 @@ impl SightingFields {
     pub fn of(identity: &Identity) -> Option<Self> {
         let (tid, pid) = match &identity.ids {
             _ if identity.host.is_some() => return None,
-            Ids::Inner(InnerFields { tid, pid, namespace: None }) => (tid, pid),
+            Ids::Inner(InnerContext { tid, pid, namespace: None }) => (tid, pid),
             Ids::Private { id: Access::Field { locator, .. }, pid } if locator.is_integer() => (locator, pid),
             _ => return None,
         };

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tracemill_core::{SourceId, StreamId};
 
+use crate::analysis::producers::is_idle_thread;
 use crate::engine::field::ThreadFacts;
 
 /// Further threads are all [`ThreadId::UNTRACKED`].
@@ -32,6 +33,7 @@ pub struct Threads {
     thread_ids: HashMap<Key, ThreadId>,
     /// The threads that have ended since this was last emptied.
     pub(super) ended: Vec<ThreadId>,
+    /// Whether there were more threads or hosts than it holds.
     pub has_overflowed: bool,
 }
 
@@ -120,6 +122,14 @@ impl ThreadId {
     #[inline(always)]
     pub fn index(self) -> usize {
         self.0 as usize
+    }
+}
+
+impl Thread {
+    /// Whether it runs when its CPU has nothing to do. An RTOS tells that by a name, and Linux by the id.
+    pub fn is_idle(&self) -> bool {
+        matches!(self.role, Role::Idle(_))
+            || (!self.is_known_to_kernel && self.name.as_deref().is_some_and(is_idle_thread))
     }
 }
 

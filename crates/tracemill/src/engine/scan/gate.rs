@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tracemill_core::Note;
+
 use super::run::Run;
 
 /// Sees every event of a job, in order, and decides which of them the job gives.
@@ -11,6 +13,9 @@ pub trait Gate: Send {
 
     /// Whether no further event will.
     fn is_shut(&self) -> bool;
+
+    /// What the user must know of its verdicts, if it has not said that yet.
+    fn take_warning(&mut self) -> Option<Note>;
 }
 
 /// Makes the gate of one job.

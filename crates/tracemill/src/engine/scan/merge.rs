@@ -4,8 +4,8 @@
 //!
 //! - A lane has no batch only if its stream has ended, and the tree has the key of each lane's next event. The one
 //!   exception is the `spent` lane, which is loaded before the tree is used again.
-//! - A run that is given may be empty, if a gate has let nothing pass. `None` means the end alone: all streams have ended, the limit is reached, or a strict job has
-//!   met a breach.
+//! - A run that is given may be empty, if a gate has let nothing pass. `None` means the end alone: all streams have
+//!   ended, the limit is reached, or a strict job has met a breach.
 //! - An error may leave a lane without its batch and the tree stale. Neither is touched again: every later call, from
 //!   any thread, gets the same error.
 
@@ -109,6 +109,9 @@ impl Merger {
             let offered = run.len();
             run.retain(&gate.judge(&run));
             self.job.excuse(offered - run.len());
+            if let Some(note) = gate.take_warning() {
+                run.notices.push(Notice { place: run.len(), stream: self.job.streams()[0], note: Some(note) });
+            }
             if gate.is_shut() {
                 self.left = 0;
             }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tracemill_core::{Event, PerClass, Result};
 
 use super::options::AccountOptions;
+use crate::analysis::checkpoint::unusable;
 use crate::analysis::results::Begun;
 use crate::analysis::scene::Scene;
 use crate::analysis::tracks::TrackId;
@@ -43,6 +44,9 @@ impl Groupings {
             _ => Some(FieldPath::new(text).preferring_field()),
         };
         let paths: Vec<_> = options.groupings().map(path).collect();
+        if options.spans.checkpoint.is_some() && paths.iter().any(Option::is_some) {
+            return Err(unusable("the spans that are open at it have no fields to group by"));
+        }
         names::check(trace, &paths.iter().flatten().map(Wanted::Field).collect::<Vec<_>>())?;
         Ok((!paths.is_empty()).then(|| Arc::new(Self { paths, stream_names: trace.opened.distinct_stream_names() })))
     }

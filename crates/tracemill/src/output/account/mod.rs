@@ -52,8 +52,8 @@ impl Trace {
     /// Sums up the spans by name.
     pub fn account(&self, options: &AccountOptions) -> Result<Account> {
         let compact = self.compact_account(options)?;
-        let Verdict { tally, outcome } = &compact.verdict;
-        let unmatched = (tally.total(Problem::Unended), tally.total(Problem::Unbegun));
+        let Verdict { census, outcome } = &compact.verdict;
+        let unmatched = (census.total(Problem::Unended), census.total(Problem::Unbegun));
         Ok(Account { rows: compact.rows().collect(), unmatched, outcome: outcome.clone(), is_compared: false })
     }
 

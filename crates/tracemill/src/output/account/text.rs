@@ -89,7 +89,10 @@ impl<F: Fn(Option<SpanKind>) -> I, I: Iterator<Item: Borrow<Row>>> Text<F> {
         for prefix in if self.is_compared { &["", "baseline_"][..] } else { &[""] } {
             none.numbers().iter().try_for_each(|(key, _)| write!(f, ",{prefix}{key}"))?;
         }
-        writeln!(f, ",kind,unwound")?;
+        f.write_str(",kind,unwound")?;
+        let groupings = self.first(None).next().map_or(0, |row| row.borrow().groups.len());
+        (1..=groupings).try_for_each(|number| write!(f, ",group_{number}"))?;
+        writeln!(f)?;
         for row in self.first(None) {
             let row = row.borrow();
             f.write_str(&cell(&row.name))?;
@@ -100,7 +103,9 @@ impl<F: Fn(Option<SpanKind>) -> I, I: Iterator<Item: Borrow<Row>>> Text<F> {
             for numbers in [row].into_iter().chain(baseline).map(Row::numbers) {
                 numbers.iter().try_for_each(|(_, number)| write!(f, ",{number}"))?;
             }
-            writeln!(f, ",{},{}", row.kind, row.unwound)?;
+            write!(f, ",{},{}", row.kind, row.unwound)?;
+            row.groups.iter().try_for_each(|group| write!(f, ",{}", cell(group)))?;
+            writeln!(f)?;
         }
         Ok(())
     }

@@ -69,7 +69,7 @@ impl Trace {
         let study = Study::new(self, options)?;
         let (Analysed { results: Parts { ledger, tree, timeline }, scene }, mut verdict) = study.run(parts)?;
         study.explain_emptiness(&mut verdict)?;
-        let Verdict { tally, outcome } = verdict;
+        let Verdict { census, outcome } = verdict;
         let stats = self.stats_of(Job::new(&self.quiet(), Needs::NOTHING), 1000)?;
         let pieces = timeline.tracks.values().flatten().flatten().map(|piece| (piece.start, piece.end));
         let (begin, end) =
@@ -129,8 +129,8 @@ impl Trace {
             "start": seconds(begin),
             "length": (end - begin) as f64,
             "events": outcome.events,
-            "spans": tally.spans,
-            "unmatched": tally.total(Problem::Unended) + tally.total(Problem::Unbegun),
+            "spans": census.spans,
+            "unmatched": census.total(Problem::Unended) + census.total(Problem::Unbegun),
             "lost": [outcome.lost_events, outcome.lost_packets, outcome.gaps],
             "notes": notes.iter().take(MAX_NOTES).map(note).collect::<Value>(),
             "merged": merged.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text).collect::<Value>(),

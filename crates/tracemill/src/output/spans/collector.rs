@@ -9,6 +9,9 @@ use crate::analysis::results::{Begun, Closed, Ending, Results, Seat};
 use crate::analysis::scene::Scene;
 use crate::output::slab::{NOTHING, Slab};
 
+/// While so many spans are open, further ones are without their first event.
+const MAX_EVENTS: usize = 1_000_000;
+
 pub struct Collector {
     pub spans: VecDeque<Span>,
     /// How many there was no room for.
@@ -27,7 +30,7 @@ impl Collector {
 
 impl Results for Collector {
     fn open(&mut self, _: &Scene, begun: &Begun, _: Seat<'_>, _: Option<u64>, event: Option<Event<'_>>) -> u32 {
-        let Some(event) = event.filter(|_| begun.is_picked) else { return NOTHING };
+        let Some(event) = event.filter(|_| begun.is_picked && self.begins.len() < MAX_EVENTS) else { return NOTHING };
         let (token, copy) = self.begins.take(|| OwnedEvent::new(event));
         copy.replace(event);
         token

@@ -43,7 +43,7 @@ pub struct Span {
 }
 
 impl Span {
-    /// The event that begins it, or that is all of it.
+    /// The event that begins it, or that is all of it. At most a million open spans keep theirs.
     pub fn begin(&self) -> Option<Event<'_>> {
         self.begin.as_ref().map(OwnedEvent::get)
     }
@@ -54,7 +54,7 @@ impl Span {
     }
 
     pub(super) fn new(scene: &Scene, span: &Closed<'_>, begin: Option<Event<'_>>, end: Option<Event<'_>>) -> Self {
-        let thread = scene.threads().facts(span.begun.thread);
+        let thread = scene.threads().facts(scene.track(span.seat.track).thread().unwrap_or(span.begun.thread));
         Self {
             id: span.begun.id,
             parent: span.seat.parent.map(|parent| parent.id),

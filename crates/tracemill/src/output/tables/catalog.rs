@@ -9,7 +9,7 @@ use tracemill_core::{Error, EventClass, Kind, Layout, PerClass, Result};
 
 use super::limits::{self, EmptyValues, MAX_CLASSES, MAX_COLUMNS, MAX_TABLES, VALUE_BYTES, too_many};
 use super::part::Part;
-use super::reader::{Reader, Routes, Work};
+use super::reader::{Filling, Reader, Routes};
 use super::shape::Shape;
 use super::spans::span_schema;
 use crate::analysis::run::Study;
@@ -120,12 +120,12 @@ impl Tables {
         };
         let has_events = tables.iter().any(|table| table.name != SPANS);
         let spans = match position(SPANS) {
-            Some(index) => {
-                let options = if has_events { options.quiet() } else { options.clone() };
-                Some((index, Study::new(&self.trace.with_options(options), spans)?))
-            }
+            Some(index) => Some((index, Study::new(&self.trace.with_options(options.clone()), spans)?)),
             None => None,
         };
+        if spans.is_some() {
+            options = options.quiet();
+        }
         let mut criteria = Criteria::clone(&self.trace.criteria);
         criteria.parts = part.map(|part| [(part.stream, part.range)].into_iter().collect());
         let has_every_name = routes.indexes.len() == self.classes.len() && !self.is_cut;
@@ -147,7 +147,7 @@ impl Tables {
             options.run_events = Some(fitting_events);
         }
         let job = Job::new(&self.trace.with_criteria(criteria).with_options(options), needs);
-        Ok(Reader::new(Work { job, routes, has_events, spans, span_schema: span_schema(self.has_wide_times()) }))
+        Ok(Reader::new(Filling { job, routes, has_events, spans, span_schema: span_schema(self.has_wide_times()) }))
     }
 
     /// At most what a row of any of these tables takes, beyond its event's own bytes.

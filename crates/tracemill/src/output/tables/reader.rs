@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
@@ -34,13 +35,13 @@ pub struct Reader {
     job: Arc<Job>,
     schemas: Vec<SchemaRef>,
     /// Until the first batch is asked for.
-    work: Option<Work>,
-    pieces: Option<Ahead<Piece>>,
+    work: Option<Filling>,
+    pieces: Option<Ahead<Yield>>,
     /// Smaller batches than this are joined.
     pub(super) least_rows: usize,
     pub(super) threads: usize,
     /// For each table.
-    waiting: Vec<Waiting>,
+    waiting: Vec<Unjoined>,
     most_waiting_bytes: usize,
     ready: VecDeque<(usize, RecordBatch)>,
     outcome: Outcome,
@@ -48,7 +49,7 @@ pub struct Reader {
 
 /// A table's batches that are still to be joined.
 #[derive(Clone, Default)]
-struct Waiting {
+struct Unjoined {
     batches: Vec<RecordBatch>,
     rows: usize,
     bytes: usize,
@@ -65,19 +66,19 @@ pub struct Routes {
 }
 
 /// What fills the tables.
-pub struct Work {
+pub struct Filling {
     pub job: Arc<Job>,
     pub routes: Routes,
     /// Whether there is any table of events.
     pub has_events: bool,
-    /// The index of the table of spans, and its analysis. That reports what it reads only if there is no other table.
+    /// The index of the table of spans, and its analysis. That reads the whole trace, so its findings are the job's.
     pub spans: Option<(usize, Study)>,
     pub span_schema: SchemaRef,
 }
 
 /// What came of one run.
 #[derive(Default)]
-struct Piece {
+struct Yield {
     batches: Vec<(usize, RecordBatch)>,
     events: usize,
     notes: Vec<Note>,
@@ -104,7 +105,7 @@ struct Route {
 }
 
 impl Reader {
-    pub(super) fn new(work: Work) -> Self {
+    pub(super) fn new(work: Filling) -> Self {
         let routes = &work.routes;
         let mut schemas: Vec<_> = routes.shapes.iter().map(|shape| shape.schema.clone()).collect();
         if let Some((index, _)) = work.spans {
@@ -113,7 +114,7 @@ impl Reader {
         let columns: usize = routes.shapes.iter().map(|shape| shape.width).sum();
         Self {
             job: work.job.clone(),
-            waiting: vec![Waiting::default(); schemas.len()],
+            waiting: vec![Unjoined::default(); schemas.len()],
             most_waiting_bytes: (columns * WAITING_BYTES_PER_COLUMN).clamp(WAITING_BYTES, MAX_WAITING_BYTES),
             schemas,
             work: Some(work),
@@ -133,7 +134,7 @@ impl Reader {
     pub fn next_batch(&mut self) -> Result<Option<(usize, RecordBatch)>> {
         if let Some(work) = self.work.take() {
             let threads = self.threads;
-            if work.has_events {
+            if work.spans.is_none() {
                 self.outcome = self.job.begin()?;
             }
             self.pieces = Some(Ahead::start(threads / 2, move |give| produce(&work, threads, give))?);
@@ -150,7 +151,7 @@ impl Reader {
         &self.outcome
     }
 
-    fn take(&mut self, piece: Piece) -> Result<()> {
+    fn take(&mut self, piece: Yield) -> Result<()> {
         if let Some(outcome) = piece.outcome {
             self.outcome = outcome;
         }
@@ -185,7 +186,7 @@ impl Drop for Reader {
 }
 
 /// Spans are of the whole trace and events of the selection, so each sort of table has a job of its own.
-fn produce(work: &Work, threads: usize, give: &(dyn Fn(Piece) -> Result<()> + Sync)) -> Result<()> {
+fn produce(work: &Filling, threads: usize, give: &(dyn Fn(Yield) -> Result<()> + Sync)) -> Result<()> {
     let Some((index, study)) = &work.spans else { return produce_events(work, threads, give) };
     let schema = work.span_schema.clone();
     let produce_spans = || {
@@ -195,29 +196,35 @@ fn produce(work: &Work, threads: usize, give: &(dyn Fn(Piece) -> Result<()> + Sy
             goes_on = pass.advance()?;
             let batch = pass.driver.results.take(if goes_on { SPANS_AT_ONCE } else { 1 })?;
             // An empty piece too, which fails once no one takes them.
-            give(Piece { batches: batch.map(|batch| (*index, batch)).into_iter().collect(), ..Piece::default() })?;
+            give(Yield { batches: batch.map(|batch| (*index, batch)).into_iter().collect(), ..Yield::default() })?;
         }
         study.verdict(&pass)
     };
     if !work.has_events {
         let outcome = Some(produce_spans()?.outcome);
-        return give(Piece { outcome, ..Piece::default() });
+        return give(Yield { outcome, ..Yield::default() });
     }
-    let verdict = std::thread::scope(|scope| {
+    let events_given = AtomicU64::new(0);
+    let give_events = |piece: Yield| {
+        events_given.fetch_add(piece.events as u64, Ordering::Relaxed);
+        give(Yield { notes: Vec::new(), ..piece })
+    };
+    let mut verdict = std::thread::scope(|scope| {
         let spans = std::thread::Builder::new().spawn_scoped(scope, produce_spans)?;
-        let events = produce_events(work, threads, give);
+        let events = produce_events(work, threads, &give_events);
         let verdict = spans.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         events.and(verdict)
     })?;
-    give(Piece { notes: verdict.tally.notes(), ..Piece::default() })
+    verdict.outcome.events = events_given.into_inner();
+    give(Yield { outcome: Some(verdict.outcome), ..Yield::default() })
 }
 
-fn produce_events(work: &Work, threads: usize, give: &(dyn Fn(Piece) -> Result<()> + Sync)) -> Result<()> {
+fn produce_events(work: &Filling, threads: usize, give: &(dyn Fn(Yield) -> Result<()> + Sync)) -> Result<()> {
     work.job.map_runs(
         threads,
         Filler::default,
         |filler, mut run| (filler.fill(&work.routes, &run), run.len(), run.take_notes()),
-        |(batches, events, notes)| give(Piece { batches: batches?, events, notes, outcome: None }),
+        |(batches, events, notes)| give(Yield { batches: batches?, events, notes, outcome: None }),
     )
 }
 

@@ -6,6 +6,8 @@ mod encoding;
 mod perfetto;
 mod slicer;
 mod spool;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 

@@ -1,12 +1,13 @@
 //! From spans to slices.
 //!
 //! A slice begins as soon as its span does, unless that is before the time range: whether such a span is selected shows
-//! only when it reaches the range. Until then it waits. On each track the waiting spans are the innermost selected ones,
-//! and all are written before anything within or after them is.
+//! only when it reaches the range. Until then it waits, and it is written before anything within it is.
+//!
+//! A slice ends on the track where it began, and slices must nest. If a span ends within which others are still drawn,
+//! and it is not measured, its slice goes on until theirs end. If it is measured, they are cut there, and marked.
 
 use std::path::Path;
 
-use foldhash::HashMap;
 use tracemill_core::{
     Event, EventClass, Locator, Nanos, Note, NoteKind, Omissions, OwnedEvent, PerClass, Result, Scope, Shown, StreamId,
     Type,
@@ -21,9 +22,8 @@ use crate::analysis::system::ThreadId;
 use crate::analysis::tracks::TrackId;
 use crate::output::print::out::Out;
 
-/// The tokens: whether a span's end is to be written when it closes.
-const HALVES: u32 = 0;
-const WHOLE: u32 = 1;
+/// The token of a span with no end to write. Any other is the track on which the span is drawn.
+const NO_END: u32 = u32::MAX;
 /// So much output is handed to the spool at a time.
 const PIECE_BYTES: usize = 512 << 10;
 
@@ -35,10 +35,8 @@ pub struct Slicer<E> {
     ends: Vec<Vec<Vec<Nanos>>>,
     /// For a class whose fields may say nothing: the one field that is then false or empty.
     details: PerClass<Option<Locator>>,
-    /// Outermost first.
-    waiting: HashMap<TrackId, Vec<Waiting>>,
-    /// The waiting spans that have left their seat, innermost first.
-    lifted: Vec<Waiting>,
+    /// By track, the selected spans that are open, outermost first. Those that wait are the innermost.
+    open: Vec<Vec<OpenSlice>>,
     /// Loss and damage that has no time of its own, and is shown at the next event.
     gaps: Vec<Gap>,
     /// Whether there is something to do after the next event: it is the first, or follows a gap.
@@ -47,9 +45,15 @@ pub struct Slicer<E> {
     flows: u64,
 }
 
-struct Waiting {
+struct OpenSlice {
     id: u64,
     name: NameId,
+    /// How many slices of spans that are not measured end with it.
+    further_ends: u32,
+    unwritten: Option<Box<Beginning>>,
+}
+
+struct Beginning {
     start: Nanos,
     event: Option<OwnedEvent>,
 }
@@ -71,8 +75,7 @@ impl<E: Encoding> Slicer<E> {
             file: Spool::new(path),
             ends: Vec::new(),
             details: PerClass::default(),
-            waiting: HashMap::default(),
-            lifted: Vec::new(),
+            open: Vec::new(),
             gaps: Vec::new(),
             awaits_event: true,
             first_time: None,
@@ -112,33 +115,68 @@ impl<E: Encoding> Slicer<E> {
         }
     }
 
-    /// Opens a selected span in a job with a time range. Returns whether it waits.
+    /// In a job with a time range: the beginning of a selected span, if it has to wait.
     #[inline(never)]
-    fn may_wait(&mut self, scene: &Scene, begun: &Begun, track: TrackId, event: Option<Event<'_>>) -> bool {
-        let waits = begun.start < scene.window(begun.source).begin;
-        if waits {
-            let event = event.map(OwnedEvent::new);
-            self.waiting.entry(track).or_default().push(Waiting {
-                id: begun.id,
-                name: begun.name,
-                start: begun.start,
-                event,
-            });
-        } else {
-            self.write_waiting(scene, track);
+    fn hold_back(
+        &mut self,
+        scene: &Scene,
+        begun: &Begun,
+        track: TrackId,
+        event: Option<Event<'_>>,
+    ) -> Option<Box<Beginning>> {
+        if begun.start < scene.window(begun.source).begin {
+            return Some(Box::new(Beginning { start: begun.start, event: event.map(OwnedEvent::new) }));
         }
-        waits
+        self.write_beginnings(scene, track);
+        None
     }
 
-    #[inline(never)]
-    fn write_waiting(&mut self, scene: &Scene, track: TrackId) {
-        for Waiting { name, start, event, .. } in self.waiting.remove(&track).into_iter().flatten() {
-            self.put(scene, track, start, Slice::Begin(name, event.as_ref().map(OwnedEvent::get)));
+    fn write_beginnings(&mut self, scene: &Scene, track: TrackId) {
+        let open = &mut self.open[track.index()];
+        let waiting = open.iter().rev().take_while(|slice| slice.unwritten.is_some()).count();
+        let first = open.len() - waiting;
+        for slice in &mut open[first..] {
+            if let Some(beginning) = slice.unwritten.take() {
+                let begin = Slice::Begin(slice.name, beginning.event.as_ref().map(OwnedEvent::get));
+                self.encoding.slice(&mut self.out, scene, Row { track, index: 0 }, beginning.start, begin);
+            }
         }
     }
 
-    fn take_waiting(&mut self, track: TrackId, id: u64) -> Option<Waiting> {
-        self.waiting.get_mut(&track)?.pop_if(|waiting| waiting.id == id)
+    /// Ends the slice of a span in all cases but the usual one.
+    #[inline(never)]
+    fn end_slice(&mut self, scene: &Scene, span: &Closed<'_>, end: Slice<'_>) {
+        let track = TrackId(span.begun.token);
+        let open = &mut self.open[track.index()];
+        let Some(depth) = open.iter().rposition(|slice| slice.id == span.begun.id) else { return };
+        if !span.is_selected && open[depth].unwritten.is_some() {
+            open.remove(depth);
+            return;
+        }
+        self.write_beginnings(scene, track);
+
+        let open = &mut self.open[track.index()];
+        let own = open.remove(depth);
+        if let Some(inner) = open.get_mut(depth).filter(|_| !span.ending.is_measured()) {
+            inner.further_ends += own.further_ends + 1;
+            return;
+        }
+        let mut cut = open.split_off(depth);
+        for slice in cut.iter_mut().rev() {
+            self.put_end(scene, track, span.end(), Slice::Marked("continues"), std::mem::take(&mut slice.further_ends));
+        }
+        self.put_end(scene, track, span.end(), end, own.further_ends);
+        for slice in &cut {
+            self.put(scene, track, span.end(), Slice::Begin(slice.name, None));
+        }
+        self.open[track.index()].extend(cut);
+    }
+
+    fn put_end(&mut self, scene: &Scene, track: TrackId, time: Nanos, end: Slice<'_>, further_ends: u32) {
+        self.put(scene, track, time, end);
+        for _ in 0..further_ends {
+            self.put(scene, track, time, Slice::Marked("unmatched"));
+        }
     }
 
     /// The event, if its fields say more than its name does. Most of a call graph's do not, and would double its size.
@@ -203,60 +241,41 @@ impl<E: Encoding> Results for Slicer<E> {
                     Slice::Whole { name: begun.name, duration, event },
                 );
             }
-            return WHOLE;
+            return NO_END;
         }
-        if begun.is_picked {
-            let event = event.and_then(|event| self.telling(event));
-            if !(scene.has_window() && self.may_wait(scene, &{ *begun }, seat.track, event)) {
-                self.put(scene, seat.track, begun.start, Slice::Begin(begun.name, event));
-            }
+        if !begun.is_picked {
+            return NO_END;
         }
-        HALVES
+        let track = seat.track;
+        if self.open.len() <= track.index() {
+            self.open.resize_with(track.index() + 1, Vec::new);
+        }
+        let event = event.and_then(|event| self.telling(event));
+        let unwritten = if scene.has_window() { self.hold_back(scene, &{ *begun }, track, event) } else { None };
+        if unwritten.is_none() {
+            self.put(scene, track, begun.start, Slice::Begin(begun.name, event));
+        }
+        self.open[track.index()].push(OpenSlice { id: begun.id, name: begun.name, further_ends: 0, unwritten });
+        track.0
     }
 
     #[inline(always)]
     fn close(&mut self, scene: &Scene, span: &Closed<'_>, event: Option<Event<'_>>) {
-        let track = span.seat.track;
-        if span.begun.token == WHOLE || !span.begun.is_picked {
+        if span.begun.token == NO_END {
             return;
         }
-        if scene.has_window() {
-            if !span.is_selected && self.take_waiting(track, span.begun.id).is_some() {
-                return;
-            }
-            self.write_waiting(scene, track);
-        }
-        let slice = match span.ending {
+        let track = TrackId(span.begun.token);
+        let end = match span.ending {
             Ending::Ended => Slice::End(event.and_then(|event| self.telling(event))),
             Ending::Unwound => Slice::Marked("unwound"),
             _ => Slice::Marked("unmatched"),
         };
-        self.put(scene, track, span.end(), slice);
-    }
-
-    fn lift(&mut self, scene: &Scene, begun: &Begun, from: Point) {
-        if begun.token == WHOLE || !begun.is_picked {
-            return;
+        let is_usual =
+            |last: &mut OpenSlice| last.id == span.begun.id && last.further_ends == 0 && last.unwritten.is_none();
+        match self.open[track.index()].pop_if(is_usual) {
+            Some(_) => self.put(scene, track, span.end(), end),
+            None => self.end_slice(scene, &Closed { ..*span }, end),
         }
-        if from.time < scene.window(begun.source).begin
-            && let Some(waiting) = self.take_waiting(from.track, begun.id)
-        {
-            return self.lifted.push(waiting);
-        }
-        self.write_waiting(scene, from.track);
-        self.put(scene, from.track, from.time.max(begun.start), Slice::End(None));
-    }
-
-    fn settle(&mut self, scene: &Scene, begun: &Begun, seat: Seat<'_>, time: Nanos) -> u32 {
-        if let Some(mut waiting) = self.lifted.pop_if(|waiting| waiting.id == begun.id) {
-            let outer = self.waiting.entry(seat.track).or_default();
-            waiting.start = outer.last().map_or(waiting.start, |parent| parent.start.max(waiting.start));
-            outer.push(waiting);
-        } else if begun.token == HALVES && begun.is_picked {
-            self.write_waiting(scene, seat.track);
-            self.put(scene, seat.track, time.max(begun.start), Slice::Begin(begun.name, None));
-        }
-        begun.token
     }
 
     fn moment(&mut self, scene: &Scene, track: TrackId, name: NameId, event: Event<'_>) {

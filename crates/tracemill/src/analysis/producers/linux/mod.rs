@@ -5,9 +5,20 @@ mod threads;
 
 use tracemill_core::{EventClass, Source};
 
-use crate::analysis::meaning::{Action, Class, Declared, Fact, Numbering, Producer, short_name};
+use crate::analysis::meaning::{Action, Class, Declared, Fact, Numbering, Producer};
 
 pub struct Linux;
+
+/// A trace that does not say whose it is is the kernel's if it declares one of these.
+const SCHEDULER_EVENTS: [&str; 7] = [
+    "sched_switch",
+    "sched_waking",
+    "sched_wakeup",
+    "sched_wakeup_new",
+    "sched_process_fork",
+    "sched_process_exec",
+    "sched_process_exit",
+];
 
 impl Producer for Linux {
     fn fact(&self, class: &EventClass) -> Option<Fact> {
@@ -19,9 +30,15 @@ impl Producer for Linux {
     }
 
     fn numbering(&self, source: &Source, declared: &Declared) -> Option<Numbering> {
-        let is_kernels =
-            |name: &str| ["sched_", "syscall_entry_"].iter().any(|start| short_name(name).starts_with(start));
-        let is_kernel = source.info.env_text("domain") == Some("kernel") || declared.names().any(is_kernels);
+        let is_kernel = match source.info.env_text("domain") {
+            Some("kernel") => true,
+            Some("ust") => false,
+            _ => !source.info.has_kinds && declared.names().any(is_kernels_event),
+        };
         is_kernel.then_some(Numbering::Kernel)
     }
+}
+
+fn is_kernels_event(name: &str) -> bool {
+    SCHEDULER_EVENTS.contains(&name.strip_prefix("sched:").unwrap_or(name)) || name.starts_with("syscall_entry_")
 }

@@ -13,6 +13,7 @@ const NAMED_HANDLERS: [&str; 6] = [
     "timer:hrtimer_expire",
     "timer:timer_expire",
 ];
+const RAW_CALLS: [&str; 2] = ["raw_syscalls:sys_enter", "raw_syscalls:sys_exit"];
 
 pub fn interrupt(class: &mut Class<'_>) -> Option<Action> {
     let full = class.name();
@@ -41,6 +42,10 @@ pub fn system_call(class: &mut Class<'_>) -> Option<Action> {
         "sys_enter" => (true, class.by_field(Syscall, "syscall ", "id")?),
         "sys_exit" if !is_old => (false, class.by_field(Syscall, "syscall ", "id")?),
         "exit_syscall" => (false, Naming::Innermost(Syscall)),
+        // perf may record each call twice, and only the raw events are sure to have them all.
+        _ if class.name().starts_with("syscalls:") && RAW_CALLS.iter().all(|raw| class.declared.has(raw)) => {
+            return None;
+        }
         _ => {
             let entry = after(entries);
             let call = entry.or_else(|| after(&["syscall_exit_", "sys_exit_"]))?;

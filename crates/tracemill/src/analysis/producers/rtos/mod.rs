@@ -30,3 +30,8 @@ impl Producer for Rtos {
         Some(Action::half(opens, class.interrupts(), class.fixed(SpanKind::Interrupt, stem)))
     }
 }
+
+/// Zephyr's are called `idle`, or `idle 00` and so on, and FreeRTOS's `IDLE`.
+pub fn is_idle_thread(name: &str) -> bool {
+    name.trim_end_matches(|c: char| c == ' ' || c.is_ascii_digit()).eq_ignore_ascii_case("idle")
+}
