@@ -17,7 +17,6 @@ use tracemill::{ErrorKind, Outcome};
 const REFUSED: u8 = 1;
 const USAGE: u8 = 2;
 const DAMAGED: u8 = 3;
-const INTERRUPTED: u8 = 130;
 
 /// Runs a command line, whose first word is the program's name, and gives the exit status.
 pub fn run(arguments: Vec<OsString>) -> u8 {
@@ -41,7 +40,7 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
         console.error(&error);
         match error.kind() {
             ErrorKind::Usage => USAGE,
-            ErrorKind::Cancelled => INTERRUPTED,
+            ErrorKind::Cancelled => signals::INTERRUPTED,
             _ => REFUSED,
         }
     })

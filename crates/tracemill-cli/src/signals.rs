@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
+/// The exit status.
+pub const INTERRUPTED: u8 = 130;
 const POLL: Duration = Duration::from_millis(10);
 
 /// Has the signals that ask a process to end set `interrupted`. If they cannot be caught, they keep their effect.
@@ -35,7 +37,7 @@ fn end_after(mut signals: Signals, grace: Duration) {
     while start.elapsed() < grace && signals.pending().all(|signal| signal == SIGHUP) {
         std::thread::sleep(POLL);
     }
-    tracemill::temporary::remove_all(|| signal_hook::low_level::exit(crate::INTERRUPTED.into()));
+    tracemill::temporary::remove_all(|| signal_hook::low_level::exit(INTERRUPTED.into()));
 }
 
 /// Whether the process's `status` shows that the signal is not ignored. Catching one that is would undo `nohup`.
