@@ -68,10 +68,10 @@ pub fn record(id: u32, kind: Kind, size: usize, fill: impl FnOnce(&mut &mut [u8]
             });
         }
     });
-    if reached.is_err() {
-        if let Some(session) = active() {
-            let _ = session.ring_set.unplaced.fetch_add(1, Relaxed);
-        }
+    if reached.is_err()
+        && let Some(session) = active()
+    {
+        let _ = session.ring_set.unplaced.fetch_add(1, Relaxed);
     }
 }
 

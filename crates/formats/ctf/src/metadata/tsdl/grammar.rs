@@ -117,10 +117,10 @@ impl<'a> Parser<'a, '_> {
         }
         let field = self.new_integer()?;
         // One that has a quirk or names another type is not kept.
-        if before == (self.ledger.quirks.len(), self.ledger.fields) {
-            if let Some(text) = text {
-                self.integers.insert(text, field.clone());
-            }
+        if before == (self.ledger.quirks.len(), self.ledger.fields)
+            && let Some(text) = text
+        {
+            self.integers.insert(text, field.clone());
         }
         Ok(field)
     }
