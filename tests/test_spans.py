@@ -72,7 +72,7 @@ def ovni_spans(expected, pairs):
 def test_sums_equal_those_of_the_corpus_events(case):
     file = next(case.glob("expected.jsonl*"))
     expected = [json.loads(line) for line in (lzma.open if file.suffix == ".xz" else open)(file, "rb")]
-    got = {name: row[:2] for name, row in account(min(case.glob("trace*"))).items() if not name.startswith("mark ")}
+    got = {name: row[:2] for name, row in account(min(case.glob("trace*")), "--kind", "region,task,state").items()}
     if case.parent.name == "heph":
         want = sums((event["name"], event["dur"]) for event in expected)
     else:
@@ -102,9 +102,21 @@ def test_a_timeline_has_the_arguments_that_say_something(tmp_path):
 def test_orphans_exceptions_and_tail_calls(tmp_path):
     halves = [(9, 1), (1, 0), (2, 0), (3, 0), (3, 2), (4, 0), (4, 1), (1, 1)]
     path = log(tmp_path / "log", *(call(function, action, 10) for function, action in halves))
-    assert account(path) == {"1": (1, 60, 40), "3": (1, 10, 10), "4": (1, 10, 10)}
-    assert "1 begin with no end and 1 end with no begin" in run("account", path).err
-    assert run("stacks", path).out == "1 40\n1;2;3 10\n1;2;4 10\n"
+    assert account(path) == {"1": (1, 60, 10), "2": (1, 50, 30), "3": (1, 10, 10), "4": (1, 10, 10)}
+    done = run("account", path)
+    assert "0 begins with no end and 1 end with no begin" in done.err and "2 (1 unwound)" in done.out
+    assert run("stacks", path).out == "1 10\n1;2 30\n1;2;3 10\n1;2;4 10\n"
+
+
+def test_the_spans_table_has_parents_kinds_and_both_ends_fields(tmp_path):
+    import tracemill
+
+    path = log(tmp_path / "log", call(1, 0, 1), call(2, 0, 10), call(1, 1, 10))
+    query = "select id, parent, kind, unwound, (begin_fields->'function_id')::int, end_fields is null from spans"
+    with pytest.warns(tracemill.TraceWarning, match="exception"):
+        rows = tracemill.sql(query, path)
+        assert rows.fetchall() == [(1, 0, "call", True, 2, True), (0, None, "call", False, 1, False)]
+    assert tracemill.sql("select count(*) from spans", SHOP, kind="syscall").fetchall() == [(0,)]
 
 
 def test_recursion_a_million_deep(tmp_path):
