@@ -18,6 +18,7 @@ mod tests;
 mod threads;
 mod tournament;
 
+#[cfg(feature = "arrow")]
 pub use self::ahead::Ahead;
 pub use self::bookmark::Bookmark;
 pub use self::events::Events;
