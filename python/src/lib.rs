@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 
 use pyo3::prelude::*;
 use tracemill::tables::{Part, Tables};
-use tracemill::{JobControl, Options, Selection, SpanOptions, temporary};
+use tracemill::{ExplainOptions, JobControl, Options, Selection, SpanOptions, temporary};
 
 use self::events::{Event, Events};
 use self::host::{Host, exception};
@@ -44,6 +44,7 @@ struct Request {
     shift: Vec<(PathBuf, i128)>,
     span: Vec<String>,
     kind: Vec<String>,
+    counter: Vec<String>,
 }
 
 #[pymethods]
@@ -67,6 +68,7 @@ impl Trace {
             request.span.iter().try_fold(SpanOptions::new(), |spans, rule| spans.pair(rule)).map_err(exception)?;
         let spans =
             request.kind.iter().try_fold(spans, |spans, kind| Ok(spans.kind(kind.parse()?))).map_err(exception)?;
+        let spans = request.counter.iter().fold(spans, |spans, field| spans.counter(field));
         let trace = host.run(
             py,
             || cancel.store(true, Ordering::Relaxed),
@@ -91,6 +93,20 @@ impl Trace {
         self.tables(py)?.names().map_err(exception)
     }
 
+    fn further_names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        self.tables(py)?.further_names().map_err(exception)
+    }
+
+    /// As `explain --format json` prints it.
+    fn explain(&self, py: Python<'_>, slowest: usize, tids: Vec<u64>) -> PyResult<String> {
+        let mut options = ExplainOptions::default();
+        options.spans = self.spans.clone();
+        options.slowest = slowest;
+        options.tids = tids;
+        let explained = self.host.run_job(py, &self.trace, |trace| trace.explain(&options))?;
+        self.host.report(py, &explained.outcome).map(|()| explained.to_json())
+    }
+
     /// Each as a text that `stream` takes, in this process or another.
     fn parts(&self, py: Python<'_>, bytes: u64) -> PyResult<Vec<String>> {
         let tables = self.tables(py)?;
@@ -98,8 +114,12 @@ impl Trace {
     }
 
     /// A table that is decoded each time it is read.
-    fn stream(&self, py: Python<'_>, name: String, part: Option<&str>) -> PyResult<Stream> {
-        let tables = self.tables(py)?;
+    #[pyo3(signature = (name, part, thread = false))]
+    fn stream(&self, py: Python<'_>, name: String, part: Option<&str>, thread: bool) -> PyResult<Stream> {
+        let mut tables = self.tables(py)?;
+        if thread {
+            tables = Arc::new(tables.with_threads().map_err(exception)?);
+        }
         let spans = self.spans.clone();
         let part = part.map(Part::from_text).transpose().map_err(exception)?;
         Stream::lazy(

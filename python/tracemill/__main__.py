@@ -44,7 +44,7 @@ def _say(label: str, message: object) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tracemill sql",
-        description="Run SQL over a trace. Its tables are `events`, `spans`, and one for each event name.",
+        description="Run SQL over a trace. It has a table for each event name, and others that `show tables` lists.",
         epilog="""example: tracemill sql 'select count(*) from "shop:order_end" where cents > 500' examples/shop""",
     )
     parser.add_argument("query")
@@ -55,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     for name in ("--instr-map", "--key-file", "--metadata"):
         parser.add_argument(name, metavar="FILE")
     parser.add_argument("--thread", metavar="FIELD")
-    for name in ("--event", "--where", "--span", "--kind", "--switch"):
+    for name in ("--event", "--where", "--span", "--kind", "--counter", "--switch"):
         parser.add_argument(name, action="append", default=[])
     for name in ("--limit", "--threads"):
         parser.add_argument(name, type=int, metavar="N")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +12,15 @@ from ._errors import SelectionError, TraceError, printable
 if TYPE_CHECKING:
     import duckdb
 
+_LISTING = re.compile(r"\s*show\s+(all\s+)?tables\s*;?\s*$")
+_THREAD_KEY = re.compile(r'\bthread"?\."?(tid|pid|name|process)\b')
+_NEED_EVENTS = {"threads", "thread_states", "wakeups", "causes", "callbacks", "topics"}
+
 
 def sql(
     query: str, path: _trace.Trace | _trace.Path | Iterable[_trace.Path], *more: _trace.Path, **options: Any
 ) -> duckdb.DuckDBPyRelation:
-    """Run a query over the tables of a trace: one for each event name, `events` and `spans`.
+    """Run a query over the tables of a trace: one for each event name, and the others that `show tables` lists.
 
     The result is a DuckDB relation, with `fetchall()`, `df()`, `pl()` and so on. Only the tables that the query names
     are decoded, as a stream. The options are those of `open`.
@@ -43,14 +48,26 @@ def run(connection: duckdb.DuckDBPyConnection, query: str, trace: _trace.Trace) 
     except TraceError:
         # There are too many names for a table each, but `events` has them all.
         names = []
-    named = [name for name in ["events", "spans", *names] if name and name.lower().replace('"', '""') in text]
+    further = trace.further_names()
+    if _LISTING.match(text):
+        return _listing(connection, [*further, *names])
+    named = [name for name in [*further, *names] if name and name.lower().replace('"', '""') in text]
     for name in _spelled_as_in(query, named):
-        connection.register(name, trace.table(name))
+        connection.register(name, trace.table(name, thread=bool(_THREAD_KEY.search(text))))
     try:
         return connection.sql(query)
     except duckdb.CatalogException as error:
-        known = ", ".join(["events", "spans", *names[:20]]) + (", …" if len(names) > 20 else "")
+        missing = re.search(r"Table with name (\w+) does not exist", str(error))
+        if missing and missing[1].lower() in _NEED_EVENTS:
+            # This fails, and says which events to record.
+            trace.table(missing[1].lower())
+        known = ", ".join([*further, *names[:20]]) + (", …" if len(names) > 20 else "")
         raise SelectionError(f"{printable(str(error).splitlines()[0])}\n  The tables are: {printable(known)}") from None
+
+
+def _listing(connection: duckdb.DuckDBPyConnection, names: list[str]) -> duckdb.DuckDBPyRelation:
+    """What `show tables` gives. DuckDB's own would lack names that differ only in case."""
+    return connection.sql("select unnest(?::varchar[]) as name", params=[names])
 
 
 def _spelled_as_in(query: str, names: list[str]) -> list[str]:

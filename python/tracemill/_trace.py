@@ -59,9 +59,12 @@ class Trace:
     def __exit__(self, *_: object) -> None:
         """A trace holds nothing that its last reference does not release."""
 
-    def table(self, name: str) -> _native.Table:
-        """The events of one name; or all `events`, or the `spans`. It is decoded, as a stream, when it is read."""
-        return self._native.stream(name, None)
+    def table(self, name: str, *, thread: bool = False) -> _native.Table:
+        """The events of one name, or one of the `further_names`. It is decoded, as a stream, when it is read.
+
+        With `thread`, a table of events has the thread that each ran in, recorded or inferred, as a last column.
+        """
+        return self._native.stream(name, None, thread)
 
     def tables(self) -> dict[str, _native.Table]:
         """A table for each event name, decoded now and in one pass."""
@@ -71,6 +74,14 @@ class Trace:
     def names(self) -> list[str]:
         """The names of the tables that `tables` gives."""
         return self._native.names()
+
+    def further_names(self) -> list[str]:
+        """The other tables that the trace has: `events`, `spans`, `threads`, `thread_states` and so on."""
+        return self._native.further_names()
+
+    def explain(self, slowest: int = 3, *, tid: int | Iterable[int] = ()) -> list[dict[str, Any]]:
+        """What `tracemill explain --format json` prints."""
+        return list(json.loads(self._native.explain(slowest, [tid] if isinstance(tid, int) else list(tid))))
 
     def info(self) -> dict[str, Any]:
         """What `tracemill info --json` prints."""
@@ -114,6 +125,7 @@ def open(
     shift: Mapping[Path, int] | None = None,
     span: str | Iterable[str] = (),
     kind: str | Iterable[str] = (),
+    counter: str | Iterable[str] = (),
     thread: str | None = None,
     switch: str | Iterable[str] = (),
     settings: Mapping[str, Path] | None = None,
@@ -121,8 +133,8 @@ def open(
     """Open traces, folders to search, or archives, with the command line's selection and options.
 
     A time is an integer of nanoseconds, like `ts`; a `datetime`; or a string as `--begin` takes it. `shift` adds
-    nanoseconds to the times of an input, and `span` and `kind` are for the `spans` table. `settings` has any
-    format's options, by their names on the command line.
+    nanoseconds to the times of an input, `span` and `kind` are for the `spans` table, and `counter` is for the
+    `counters` table. `settings` has any format's options, by their names on the command line.
     """
     given = {"instr-map": instr_map, "key-file": key_file, "metadata": metadata, **(settings or {})}
     return Trace(
@@ -137,6 +149,7 @@ def open(
             "strict": strict,
             "utc": utc,
             "settings": [(name, os.fspath(value)) for name, value in given.items() if value is not None],
+            "counter": _list(counter),
             "thread": thread,
             "switch": _list(switch),
             "shift": list((shift or {}).items()),

@@ -4,9 +4,12 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use tracemill::{AccountFormat, SortBy, SpanKind};
+use tracemill::{AccountFormat, SortBy, SpanKind, ThreadOrder, ThreadsBy};
 
 use crate::settings::Settings;
+
+const TABLE_FORMATS: &[(&str, AccountFormat)] =
+    &[("table", AccountFormat::Table), ("json", AccountFormat::Json), ("csv", AccountFormat::Csv)];
 
 /// Reads, converts and queries CTF, XRay, ovni and Heph traces.
 ///
@@ -64,6 +67,21 @@ Examples:
     /// Print self time by call stack: folded, or as a flame graph
     #[command(after_help = "Example:\n  tracemill stacks examples/shop --format svg > flame.svg")]
     Stacks(Stacks),
+    /// Show how long each thread ran, waited for a CPU and was blocked
+    #[command(after_help = "\
+Examples:
+  tracemill threads examples/server --top 5
+  tracemill threads examples/server --group-by cpu")]
+    Threads(Threads),
+    /// Say why the slowest spans took so long, or what a thread waited for
+    #[command(after_help = "\
+Examples:
+  tracemill explain examples/server
+  tracemill explain examples/server --event app:request_begin --where 'id == 7' --format json")]
+    Explain(Explain),
+    /// Sum up ROS 2's callbacks, timers and topics
+    #[command(after_help = "Example:\n  tracemill ros examples/robot")]
+    Ros(Ros),
     /// Write one HTML page with a summary, a timeline, a flame graph and a table
     #[command(after_help = "Example:\n  tracemill report examples/shop -o shop.html")]
     Report(Report),
@@ -229,6 +247,9 @@ pub struct Convert {
     /// With a selection, also keep the events that give the selected ones their names and threads
     #[arg(long)]
     pub keep_context: bool,
+    /// For timelines and Parquet, make a series of this numeric field (repeatable)
+    #[arg(long, value_name = "EVENT.FIELD")]
+    pub counter: Vec<String>,
     #[command(flatten)]
     pub spans: Spans,
     #[command(flatten)]
@@ -238,9 +259,7 @@ pub struct Convert {
 #[derive(Args)]
 pub struct Account {
     /// What to print
-    #[arg(long, default_value = "table", value_parser = one_of(&[
-        ("table", AccountFormat::Table), ("json", AccountFormat::Json), ("csv", AccountFormat::Csv),
-    ]))]
+    #[arg(long, default_value = "table", value_parser = one_of(TABLE_FORMATS))]
     pub format: AccountFormat,
     /// List the spans that have no end, by thread: after a crash, what each was doing
     #[arg(long, conflicts_with_all = ["baseline", "group_by"])]
@@ -251,7 +270,7 @@ pub struct Account {
         ("median", SortBy::Median), ("p90", SortBy::P90), ("p99", SortBy::P99), ("max", SortBy::Max),
     ]))]
     pub sort: SortBy,
-    /// Split each name by `thread`, or by a key or field of the event that begins the span (repeatable)
+    /// Split each name by `thread`, `node`, `topic`, `file`, or a key or field of the event that begins the span (repeatable)
     #[arg(long, alias = "by", value_name = "FIELD")]
     pub group_by: Vec<String>,
     /// Print only the first N rows; in tables, of each kind
@@ -282,6 +301,55 @@ pub struct Stacks {
     pub output: Option<PathBuf>,
     #[command(flatten)]
     pub spans: Spans,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Args)]
+pub struct Threads {
+    /// What to print
+    #[arg(long, default_value = "table", value_parser = one_of(TABLE_FORMATS))]
+    pub format: AccountFormat,
+    /// What a row stands for
+    #[arg(long, alias = "by", value_name = "WHAT", default_value = "thread", value_parser = one_of(&[
+        ("thread", ThreadsBy::Thread), ("process", ThreadsBy::Process), ("cpu", ThreadsBy::Cpu),
+    ]))]
+    pub group_by: ThreadsBy,
+    /// The column to sort by; `latency` is the worst time from a wake-up to a CPU
+    #[arg(long, value_name = "COLUMN", default_value = "running", value_parser = one_of(&[
+        ("running", ThreadOrder::Running), ("runnable", ThreadOrder::Runnable), ("blocked", ThreadOrder::Blocked),
+        ("switches", ThreadOrder::Switches), ("latency", ThreadOrder::Latency),
+    ]))]
+    pub sort: ThreadOrder,
+    /// Print only the first N rows
+    #[arg(long, value_name = "N")]
+    pub top: Option<usize>,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// What to print
+    #[arg(long, default_value = "text", value_parser = ["text", "json"])]
+    pub format: String,
+    /// How many spans to explain
+    #[arg(long, value_name = "N", default_value = "3")]
+    pub slowest: u16,
+    /// Explain this thread over the time range, and no span (repeatable)
+    #[arg(long, value_name = "TID", conflicts_with_all = ["span", "kind", "slowest"])]
+    pub tid: Vec<u64>,
+    #[command(flatten)]
+    pub spans: Spans,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Args)]
+pub struct Ros {
+    /// What to print
+    #[arg(long, default_value = "table", value_parser = ["table", "json"])]
+    pub format: String,
     #[command(flatten)]
     pub input: Input,
 }

@@ -6,6 +6,8 @@ use std::io::IsTerminal;
 use clap::{Args, ValueEnum};
 use tracemill::{Error, PrintOptions, Result, TimeStyle};
 
+/// These were no commands in an earlier release. So with no further path, each still prints a trace of its name.
+const LATER_COMMANDS: [&str; 3] = ["threads", "explain", "ros"];
 const UNSUPPORTED_COMMANDS: [&str; 3] = ["run", "query", "list-plugins"];
 const UNSUPPORTED_OPTIONS: [&str; 12] = [
     "-c",
@@ -96,6 +98,14 @@ pub fn normalize(mut arguments: Vec<OsString>, commands: fn() -> clap::Command) 
         arguments[1] = "print".into();
     } else if !asks_for_help(&first) && commands().find_subcommand(&first).is_none() {
         arguments.insert(1, "print".into());
+    } else if LATER_COMMANDS.contains(&&*first) && std::path::Path::new(&first).exists() {
+        let mut as_print = arguments.clone();
+        as_print.insert(1, "print".into());
+        let is_wrong =
+            |words: &[OsString]| commands().try_get_matches_from(words).is_err_and(|error| error.use_stderr());
+        if is_wrong(&arguments) && !is_wrong(&as_print) {
+            return Ok(as_print);
+        }
     }
     Ok(arguments)
 }

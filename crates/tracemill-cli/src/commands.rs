@@ -5,8 +5,8 @@ use std::io::IsTerminal;
 
 use clap::CommandFactory;
 use tracemill::{
-    AccountFormat, AccountOptions, Collector, ConvertOptions, Error, Options, Outcome, PrintOptions, Result, Selection,
-    SpanOptions, Target, Trace,
+    AccountFormat, AccountOptions, Collector, ConvertOptions, Error, ExplainOptions, Options, Outcome, PrintOptions,
+    Result, Selection, SpanOptions, Target, ThreadOptions, Trace,
 };
 
 use crate::args::{self, Cli, Command, Input, Summary};
@@ -46,6 +46,26 @@ pub fn run(command: Command, console: &Console) -> Result<Outcome> {
             console.finish();
             output.write(|file| if format == "svg" { stacks.write_svg(file) } else { stacks.write_folded(file) })?;
             Ok(stacks.outcome)
+        }
+        Command::Threads(args::Threads { format, group_by, sort, top, input }) => {
+            let mut options = ThreadOptions::default();
+            options.by = group_by;
+            options.sort = sort;
+            let times = input.open(console)?.thread_times(&options)?;
+            let text = times.text(format, top).to_string();
+            show(text, times.outcome)
+        }
+        Command::Explain(args::Explain { format, slowest, tid, spans, input }) => {
+            let mut options = ExplainOptions::default();
+            options.spans = spans.options()?;
+            options.slowest = slowest.into();
+            options.tids = tid;
+            let explained = input.open(console)?.explain(&options)?;
+            show(if format == "json" { explained.to_json() } else { explained.to_string() }, explained.outcome)
+        }
+        Command::Ros(args::Ros { format, input }) => {
+            let summary = input.open(console)?.ros()?;
+            show(if format == "json" { summary.to_json() } else { summary.to_string() }, summary.outcome)
         }
         Command::Report(args::Report { destination, spans, input }) => {
             console.catch_interrupts();
@@ -130,7 +150,7 @@ fn convert(convert: args::Convert, console: &Console) -> Result<Outcome> {
         options = options.setting(name, value);
     }
     options.force = convert.destination.force;
-    options.spans = convert.spans.options()?;
+    options.spans = convert.counter.iter().fold(convert.spans.options()?, |spans, field| spans.counter(field));
     options.keep_context = convert.keep_context;
     console.catch_interrupts();
     convert.input.open(console)?.convert(&convert.destination.output, &options)

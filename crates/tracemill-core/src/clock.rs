@@ -163,7 +163,7 @@ impl Scale {
 }
 
 /// An inclusive range of times.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct TimeRange {
     pub begin: Nanos,
     pub end: Nanos,

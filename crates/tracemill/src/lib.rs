@@ -7,6 +7,7 @@
 //! |---|---|
 //! | read events | [`Trace::events`], with [`Trace::field`] and [`Trace::schema`] |
 //! | see where the time went | [`Trace::spans`], [`Trace::account`], [`Trace::stacks`], [`Trace::open_spans`] |
+//! | see why it was slow | [`Trace::explain`], [`Trace::thread_times`], [`Trace::ros`] |
 //! | write another format | [`Trace::convert`], or [`TraceWriter`] for a program's own events |
 //! | watch or stop a job | [`JobControl`] |
 //!
@@ -35,6 +36,7 @@ mod output;
 
 pub use analysis::kind::SpanKind;
 pub use analysis::results::Ending;
+pub use analysis::schedule::ThreadState;
 pub use analysis::spans::SpanOptions;
 pub use engine::control::JobControl;
 pub use engine::field::Field;
@@ -51,14 +53,17 @@ pub use facade::internal;
 pub use facade::schema::{EventType, FieldType, NamedType};
 pub use facade::writer::{Datum, EventTypeId, NewEvent, TraceWriter};
 pub use output::account::{Account, AccountFormat, AccountOptions, CompactAccount, Row, SortBy};
+pub use output::explain::{Cause, Child, ExplainOptions, Explanation, Explanations};
 pub use output::info::Info;
 pub use output::print::{PrintFormat, PrintOptions, TimeStyle};
+pub use output::ros::{CallbackRow, RosSummary, Spread, TopicRow};
 pub use output::spans::{OpenSpans, Span, Spans};
 pub use output::stacks::Stacks;
 pub use output::stats::Stats;
 #[cfg(feature = "arrow")]
 #[doc(hidden)]
 pub use output::tables;
+pub use output::threads::{ThreadOptions, ThreadOrder, ThreadRow, ThreadTimes, ThreadsBy};
 pub use tracemill_core::{
     ByteOrder, Enumerated, Error, ErrorKind, Event, Fields, Items, Kind, Nanos, Note, NoteKind, Result, Value, WideInt,
 };

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tracemill_core::{Batch, Event, Nanos, Note, PerClass, Record, Result, StreamId};
+use tracemill_core::{Batch, Event, Nanos, Note, PerClass, Record, Result, StreamId, TimeRange};
 
 use super::checkpoint::{decode, encode};
 use super::names::NameId;
@@ -208,6 +208,9 @@ impl<A: Analysis, R: Results> Driver<A, R> {
         results: &R,
         event: Event<'_>,
     ) -> &'p mut Planned<A::Plan> {
+        // A source's first event is the first of its class.
+        let time = event.time();
+        scene.tables.extents[event.batch().source_id.index()].get_or_insert(TimeRange { begin: time, end: Nanos::MAX });
         plans.get(event, |class| Planned {
             plan: analysis.plan(scene, event),
             name: results.wants_moments().then(|| scene.tables.names.label(&class.name)),
@@ -268,6 +271,9 @@ impl<A: Analysis, R: Results> Driver<A, R> {
             StreamStage::Reading => {}
         }
         if let Some(source) = self.scene.system.end_stream(stream) {
+            if let Some(extent) = &mut self.scene.tables.extents[source.index()] {
+                extent.end = self.progress.time;
+            }
             self.boundary(Boundary::SourceEnds(source));
         }
     }

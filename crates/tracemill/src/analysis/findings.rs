@@ -25,6 +25,8 @@ pub enum Problem {
     /// Named by the thread that should have had the CPU.
     WrongSwitch,
     OverLimit,
+    /// Named by its topic.
+    EarlyMessage,
 }
 
 /// The findings of one driver.
@@ -83,6 +85,13 @@ impl Census {
                 Problem::WrongSwitch => (
                     format!("another thread left the CPU than the last switch gave it to: {}", counted(count, "time")),
                     " Switches are missing, or the recording was limited to some threads.",
+                ),
+                Problem::EarlyMessage => (
+                    format!(
+                        "the clocks of the hosts disagree: {} taken before being published",
+                        counted(count, "message")
+                    ),
+                    " Those have no latency, and that of others is off. Move one host's trace with --shift.",
                 ),
                 Problem::OverLimit => (
                     format!(

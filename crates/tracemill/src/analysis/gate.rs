@@ -9,7 +9,8 @@ use tracemill_core::{Event, EventClass, Nanos, Note, PerClass, Result, StreamId,
 use super::meaning::{Action, Class, Fact};
 use super::names::Names;
 use super::producers;
-use super::system::{MAX_THREADS, Setup, System};
+use super::system::{MAX_THREADS, Setup, System, ThreadId};
+use crate::engine::field::{OwnedThreadFacts, ThreadFacts};
 use crate::engine::scan::gate::{Gate, GateMaker};
 use crate::engine::scan::{Job, Needs, Passage, Run};
 use crate::engine::select::{Criteria, Pick, Picker};
@@ -23,6 +24,15 @@ struct ThreadGate {
     context: Option<PerClass<Context>>,
     last_switches: Arc<LastSwitches>,
     has_warned: bool,
+    /// `None` unless it tells each event's thread.
+    told: Option<Told>,
+}
+
+#[derive(Default)]
+struct Told {
+    threads: Vec<Arc<OwnedThreadFacts>>,
+    /// By thread, what was last told of it.
+    latest: HashMap<ThreadId, Arc<OwnedThreadFacts>>,
 }
 
 /// By stream and CPU, the time of the last switch before the time range.
@@ -40,6 +50,16 @@ enum Context {
 /// selection has the same names and threads: all that define or describe something, and the switches from each
 /// CPU's last before the range.
 pub fn gated(trace: &Trace, keeps_context: bool) -> Result<Trace> {
+    with_gate(trace, keeps_context, false)
+}
+
+/// The same trace and selection, whose runs have each event's thread.
+#[cfg(feature = "arrow")]
+pub fn gated_with_threads(trace: &Trace) -> Result<Trace> {
+    with_gate(trace, false, true)
+}
+
+fn with_gate(trace: &Trace, keeps_context: bool, tells_threads: bool) -> Result<Trace> {
     Setup::check(trace)?;
     let setup = Setup::new(trace)?;
     let criteria = trace.criteria.clone();
@@ -52,6 +72,7 @@ pub fn gated(trace: &Trace, keeps_context: bool) -> Result<Trace> {
             context: keeps_context.then(PerClass::default),
             last_switches: last_switches.clone(),
             has_warned: false,
+            told: tells_threads.then(Told::default),
         })
     });
     Ok(trace.with_criteria(Criteria { gate: Some(make), ..Criteria::clone(&trace.criteria) }))
@@ -94,6 +115,10 @@ impl Gate for ThreadGate {
         verdicts
     }
 
+    fn take_threads(&mut self) -> Vec<Arc<OwnedThreadFacts>> {
+        self.told.as_mut().map(|told| std::mem::take(&mut told.threads)).unwrap_or_default()
+    }
+
     fn is_shut(&self) -> bool {
         self.picker.is_exhausted()
     }
@@ -113,7 +138,11 @@ impl ThreadGate {
         let thread = self.system.observe(event);
         self.system.changes.clear();
         let was_shut = self.picker.is_exhausted();
-        if self.picker.take(event, &self.system.threads().facts(thread)) == Pick::Yes {
+        let facts = self.system.threads().facts(thread);
+        if self.picker.take(event, &facts) == Pick::Yes {
+            if let Some(told) = &mut self.told {
+                told.add(thread, facts);
+            }
             return true;
         }
         let Some(contexts) = self.context.as_mut().filter(|_| !was_shut) else { return false };
@@ -126,6 +155,17 @@ impl ThreadGate {
             }
             Context::Lasting => event.time() <= range.end,
         }
+    }
+}
+
+impl Told {
+    fn add(&mut self, thread: ThreadId, facts: ThreadFacts<'_>) {
+        let copy = || Arc::new(OwnedThreadFacts::new(facts));
+        let latest = self.latest.entry(thread).or_insert_with(copy);
+        if latest.facts() != facts {
+            *latest = copy();
+        }
+        self.threads.push(latest.clone());
     }
 }
 

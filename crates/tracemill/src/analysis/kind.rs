@@ -31,6 +31,8 @@ pub enum SpanKind {
     Cpu,
     /// The time for which a CPU had nothing to run.
     Idle,
+    /// A request to a block device, from its issue to its completion.
+    Disk,
 }
 
 impl SpanKind {
@@ -46,6 +48,7 @@ impl SpanKind {
         Self::State,
         Self::Cpu,
         Self::Idle,
+        Self::Disk,
     ];
 
     /// The kind as `--kind`, JSON and tables spell it.
@@ -61,6 +64,7 @@ impl SpanKind {
             Self::State => "state",
             Self::Cpu => "cpu",
             Self::Idle => "idle",
+            Self::Disk => "disk",
         }
     }
 }

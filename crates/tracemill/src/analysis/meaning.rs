@@ -109,9 +109,9 @@ pub enum Action {
         place: Place,
         name: Option<Naming>,
     },
-    /// Records, for the event's process, that the integer `key` stands for `name` in `table`.
+    /// Records that the integer `key` stands for `name` in `table`.
     Define {
-        table: NameId,
+        table: Table,
         key: Locator,
         name: Naming,
     },
@@ -145,6 +145,16 @@ pub enum Place {
     Cpu { title: NameId },
     /// A track for each value of these keys, whatever the thread.
     Keyed(Vec<Access>),
+    /// The same with a key that is made of three integers. An event for which that gives none is no half.
+    Derived { fields: Box<[Locator; 3]>, key: fn([u64; 3]) -> Option<[u64; 2]> },
+}
+
+/// Names that some events define and others use.
+#[derive(Clone, Copy)]
+pub struct Table {
+    pub name: NameId,
+    /// Whether each process has its own. Otherwise each source has.
+    pub is_of_process: bool,
 }
 
 #[derive(Clone)]
@@ -155,10 +165,18 @@ pub enum Naming {
         prefix: NameId,
         field: Locator,
     },
-    /// What the integer `key` was defined to stand for in `table`; failing that, the table's name and the value.
+    /// What the integer `key` was defined to stand for in `table`; failing that, `otherwise`, or the table's name
+    /// and the value.
     Lookup {
-        table: NameId,
+        table: Table,
         key: Locator,
+        otherwise: Option<Box<Naming>>,
+    },
+    /// The prefix, whose kind the name gets, a number, and in brackets a text.
+    Labelled {
+        prefix: NameId,
+        number: Locator,
+        label: Locator,
     },
     /// A function of two integers, which `id` tells from other such functions.
     Computed {
@@ -203,11 +221,13 @@ impl<'a> Class<'a> {
     }
 
     pub fn by_lookup(&mut self, kind: SpanKind, table: &str, key: &str) -> Option<Naming> {
-        Some(Naming::Lookup { key: integer(self.class, &[key])?, table: self.names.id(kind, table) })
+        let table = Table { name: self.names.id(kind, table), is_of_process: true };
+        Some(Naming::Lookup { key: integer(self.class, &[key])?, table, otherwise: None })
     }
 
     pub fn define(&mut self, kind: SpanKind, table: &str, key: &str, name: Naming) -> Option<Action> {
-        Some(Action::Define { key: integer(self.class, &[key])?, table: self.names.id(kind, table), name })
+        let table = Table { name: self.names.id(kind, table), is_of_process: true };
+        Some(Action::Define { key: integer(self.class, &[key])?, table, name })
     }
 
     pub fn aside(&mut self, title: &str, number: Option<Locator>) -> Place {

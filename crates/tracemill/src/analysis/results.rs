@@ -5,6 +5,7 @@ use tracemill_core::{Event, Nanos, Note, Result, SourceId, StreamId};
 
 use super::names::NameId;
 use super::scene::Scene;
+use super::schedule::Schedule;
 use super::system::ThreadId;
 use super::tracks::TrackId;
 
@@ -74,6 +75,24 @@ pub struct Point {
     pub time: Nanos,
 }
 
+/// A selected callback begins, with a message of a ROS 2 topic.
+pub struct Delivery {
+    pub topic: NameId,
+    pub time: Nanos,
+    pub subscriber: ThreadId,
+    pub node: Option<NameId>,
+    /// `None` if the trace does not have it.
+    pub publication: Option<Publication>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Publication {
+    pub time: Nanos,
+    /// Neither is known if the time is only the one that the message carries.
+    pub thread: Option<ThreadId>,
+    pub node: Option<NameId>,
+}
+
 /// An output of analyses. It is told of every span, selected or not, since those enclose others. On each track, calls
 /// nest: `close` and `lift` are always of the span that was opened or settled last.
 pub trait Results {
@@ -86,15 +105,17 @@ pub trait Results {
     /// was open at the checkpoint from which the job started.
     fn open(
         &mut self,
-        scene: &Scene,
-        begun: &Begun,
-        seat: Seat<'_>,
-        duration: Option<u64>,
-        event: Option<Event<'_>>,
-    ) -> u32;
+        _scene: &Scene,
+        _begun: &Begun,
+        _seat: Seat<'_>,
+        _duration: Option<u64>,
+        _event: Option<Event<'_>>,
+    ) -> u32 {
+        0
+    }
 
     /// With the event that ends the span, if it has one of its own.
-    fn close(&mut self, scene: &Scene, span: &Closed<'_>, event: Option<Event<'_>>);
+    fn close(&mut self, _scene: &Scene, _span: &Closed<'_>, _event: Option<Event<'_>>) {}
 
     /// An open span leaves its seat, because it outlives its parent or turns out to be another thread's.
     fn lift(&mut self, _scene: &Scene, _begun: &Begun, _from: Point) {}
@@ -111,6 +132,12 @@ pub trait Results {
 
     /// Something at one point led to something at another.
     fn flow(&mut self, _scene: &Scene, _from: Point, _to: Point, _name: NameId) {}
+
+    /// It is told of all threads, selected or not, since those wake and hold up others.
+    #[inline(always)]
+    fn schedule(&mut self, _scene: &Scene, _what: Schedule<'_>) {}
+
+    fn delivery(&mut self, _scene: &Scene, _message: &Delivery) {}
 
     /// Events may be missing here. `time` is that of the last event.
     fn gap(&mut self, _scene: &Scene, _stream: StreamId, _note: &Note, _time: Nanos) {}

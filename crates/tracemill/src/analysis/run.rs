@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use tracemill_core::{Event, Note, Result};
+use tracemill_core::{Note, Result};
 
 use super::checkpoint::{Checkpoint, fingerprint, unusable};
 use super::driver::Driver;
 use super::findings::Census;
-use super::results::{Begun, Closed, Results, Seat};
+use super::results::Results;
 use super::scene::Scene;
 use super::spans::{Rules, SpanOptions, Spans};
 use super::step::Analysis;
@@ -69,6 +69,14 @@ impl Study {
 
     pub fn trace(&self) -> &Trace {
         &self.trace
+    }
+
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    pub fn options(&self) -> &SpanOptions {
+        &self.options
     }
 
     pub fn spans(&self) -> Spans {
@@ -184,6 +192,12 @@ impl Study {
         Ok(Verdict { census, outcome })
     }
 
+    /// Adds warnings to a job's outcome, with one if the hosts' clocks cannot be the same.
+    pub fn warn(&self, outcome: &mut Outcome, notes: impl IntoIterator<Item = Note>, scene: &Scene) -> Result<()> {
+        let mut notes = notes.into_iter().chain(super::clocks::disagreement(scene));
+        notes.try_for_each(|note| outcome.record(&note, self.trace.options()))
+    }
+
     /// For an output that is nothing but spans: says why there is none.
     pub fn explain_emptiness(&self, verdict: &mut Verdict) -> Result<()> {
         if verdict.census.spans > 0 {
@@ -226,10 +240,4 @@ impl<A: Analysis, R: Results> Pass<A, R> {
 /// The output of a job that only saves.
 struct Nothing;
 
-impl Results for Nothing {
-    fn open(&mut self, _: &Scene, _: &Begun, _: Seat<'_>, _: Option<u64>, _: Option<Event<'_>>) -> u32 {
-        0
-    }
-
-    fn close(&mut self, _: &Scene, _: &Closed<'_>, _: Option<Event<'_>>) {}
-}
+impl Results for Nothing {}

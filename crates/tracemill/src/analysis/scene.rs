@@ -7,6 +7,7 @@ use tracemill_core::{Nanos, SourceId, TimeRange};
 
 use super::findings::Findings;
 use super::names::Names;
+use super::subjects::Subjects;
 use super::system::{ProcessId, Role, Setup, System, ThreadId, Threads};
 use super::tracks::{Track, TrackId, Tracks};
 use crate::engine::select::Criteria;
@@ -24,6 +25,9 @@ pub struct Tables {
     pub names: Names,
     pub tracks: Tracks,
     pub findings: Findings,
+    pub subjects: Subjects,
+    /// By [`SourceId`], the times of its first event and, once it has ended, of its last.
+    pub extents: Vec<Option<TimeRange>>,
     /// How many spans have begun, which is the next one's id. Selecting changes no id.
     pub spans_begun: u64,
 }
@@ -32,7 +36,8 @@ impl Scene {
     pub fn new(setup: Arc<Setup>, criteria: &Criteria) -> Self {
         let sources = if criteria.ranges.is_empty() { 0 } else { setup.opened.sources.len() as u32 };
         let windows = (0..sources).map(|source| criteria.range(SourceId(source))).collect();
-        Self { system: System::new(setup), tables: Tables::default(), windows }
+        let tables = Tables { extents: vec![None; setup.opened.sources.len()], ..Tables::default() };
+        Self { system: System::new(setup), tables, windows }
     }
 
     pub fn names(&self) -> &Names {
@@ -118,7 +123,8 @@ impl Scene {
         label
     }
 
-    fn thread_name(&self, id: ThreadId) -> String {
+    /// Its name and id, for people.
+    pub fn thread_name(&self, id: ThreadId) -> String {
         let thread = self.threads().get(id);
         let name = match (thread.role, thread.name.as_deref(), thread.tid) {
             (Role::StandIn(cpu), ..) => format!("on CPU {}", cpu.unwrap_or(0)),

@@ -115,6 +115,7 @@ impl<A: Analysis, B: Analysis> Analysis for (A, B) {
         (plans.0.is_some() || plans.1.is_some()).then_some(plans)
     }
 
+    #[inline(always)]
     fn event(&mut self, step: &mut Step<'_>, plans: &Self::Plan, event: Event<'_>, results: &mut impl Results) -> bool {
         let first = plans.0.as_ref().is_some_and(|plan| self.0.event(step, plan, event, results));
         let second = plans.1.as_ref().is_some_and(|plan| self.1.event(step, plan, event, results));
@@ -148,5 +149,45 @@ impl<A: Analysis, B: Analysis> Analysis for (A, B) {
         let (first, second): (Vec<u8>, Vec<u8>) = super::checkpoint::decode(saved)?;
         self.0.restore(&first, scene, results)?;
         self.1.restore(&second, scene, results)
+    }
+}
+
+/// An analysis that a job may do without.
+impl<A: Analysis> Analysis for Option<A> {
+    type Plan = A::Plan;
+
+    fn plan(&mut self, scene: &mut Scene, event: Event<'_>) -> Option<Self::Plan> {
+        self.as_mut()?.plan(scene, event)
+    }
+
+    #[inline(always)]
+    fn event(&mut self, step: &mut Step<'_>, plan: &Self::Plan, event: Event<'_>, results: &mut impl Results) -> bool {
+        self.as_mut().is_some_and(|analysis| analysis.event(step, plan, event, results))
+    }
+
+    fn change(&mut self, step: &mut Step<'_>, change: Change, event: Event<'_>, results: &mut dyn Results) -> bool {
+        self.as_mut().is_some_and(|analysis| analysis.change(step, change, event, results))
+    }
+
+    fn boundary(&mut self, scene: &mut Scene, boundary: Boundary, time: Nanos, results: &mut dyn Results) {
+        if let Some(analysis) = self {
+            analysis.boundary(scene, boundary, time, results);
+        }
+    }
+
+    fn is_pending(&self) -> bool {
+        self.as_ref().is_some_and(A::is_pending)
+    }
+
+    fn horizon(&self) -> Nanos {
+        self.as_ref().map_or(Nanos::MIN, A::horizon)
+    }
+
+    fn save(&self) -> Result<Vec<u8>> {
+        self.as_ref().map_or(Ok(Vec::new()), A::save)
+    }
+
+    fn restore(&mut self, saved: &[u8], scene: &mut Scene, results: &mut dyn Results) -> Result<()> {
+        self.as_mut().map_or(Ok(()), |analysis| analysis.restore(saved, scene, results))
     }
 }

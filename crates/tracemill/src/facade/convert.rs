@@ -13,7 +13,7 @@ use crate::analysis::step::Analysis;
 use crate::engine::registry::Registry;
 use crate::output::copy::copy;
 use crate::output::destination::Destination;
-use crate::output::timeline::{self, Chrome, Perfetto};
+use crate::output::timeline;
 use crate::{Outcome, Trace};
 
 /// The targets that are no format of the registry, since they are only written.
@@ -69,7 +69,7 @@ pub struct ConvertOptions {
     /// How events pair into spans, for the targets that hold spans: Perfetto, Chrome, Parquet, XRay and Heph.
     pub spans: SpanOptions,
     /// With a selection, also writes the other events that give the selected ones their names and threads: the earlier
-    /// definitions, state dumps and forks, and the switches in the time range.
+    /// definitions, state dumps and forks, and the switches from each CPU's last before the time range.
     pub keep_context: bool,
     pub(crate) name: String,
     pub(crate) settings: Settings,
@@ -174,6 +174,10 @@ impl Trace {
             return destination
                 .publish(self.options(), |draft| write_results(&study, study.spans(), options, draft, shown));
         };
+        if !options.spans.counters.is_empty() {
+            let error = Error::usage(format_args!("`{target}` has no counters"));
+            return Err(error.advise("--counter is for perfetto, chrome and parquet."));
+        }
         if !options.spans.rules.is_empty() {
             // Wrong names are refused, even where the target has no use for the rules.
             Study::new(self, &options.spans)?;
@@ -195,8 +199,8 @@ pub(super) fn write_results(
     shown: &Path,
 ) -> Result<Outcome> {
     match OUTPUTS.into_iter().find(|output| output.name() == options.target_name()) {
-        Some(Target::Perfetto) => timeline::write(study, analysis, Perfetto::default(), path, shown),
-        Some(Target::Chrome) => timeline::write(study, analysis, Chrome::default(), path, shown),
+        Some(Target::Perfetto) => timeline::write_perfetto(study, analysis, path, shown),
+        Some(Target::Chrome) => timeline::write_chrome(study, analysis, path, shown),
         #[cfg(feature = "parquet")]
         Some(Target::Parquet) => crate::output::tables::parquet::write(study.trace(), path, &options.spans),
         _ => {

@@ -30,6 +30,14 @@ impl<T> Slab<T> {
         (token, &mut self.items[token as usize])
     }
 
+    pub fn get(&self, token: u32) -> Option<&T> {
+        self.items.get(token as usize)
+    }
+
+    pub fn get_mut(&mut self, token: u32) -> Option<&mut T> {
+        self.items.get_mut(token as usize)
+    }
+
     /// Gives an item back, and shows it a last time.
     pub fn give_back(&mut self, token: u32) -> Option<&T> {
         let item = self.items.get(token as usize)?;

@@ -10,6 +10,7 @@ mod suffixes;
 
 use tracemill_core::{EventClass, Source};
 
+pub use self::linux::{call_activity, scheduling_activity};
 pub use self::rtos::is_idle_thread;
 use super::meaning::{Action, Class, Declared, Fact, Numbering, Producer};
 
@@ -35,6 +36,11 @@ pub fn fact(class: &EventClass) -> Option<Fact> {
 pub fn action(class: &mut Class<'_>, with_conventions: bool) -> Option<Action> {
     let mut heard = PRODUCERS.iter().filter(|producer| with_conventions || producer.is_authority());
     heard.find_map(|producer| producer.action(class))
+}
+
+/// Whether spans of this name are a tracer's own work, and not the traced program's.
+pub fn is_tracers_span(name: &str) -> bool {
+    name.starts_with("lttng_") && name.contains("statedump")
 }
 
 pub fn numbering(source: &Source, declared: &Declared) -> Numbering {

@@ -83,7 +83,7 @@ impl Analysis for Spans {
     fn change(&mut self, step: &mut Step<'_>, change: Change, event: Event<'_>, results: &mut dyn Results) -> bool {
         let mut work = Work { rules: &self.rules, state: &mut self.state, step, results, event, is_users: false };
         match change {
-            Change::Switched { cpu, to } => return work.switch(cpu, to),
+            Change::Switched { cpu, to, .. } => return work.switch(cpu, to),
             Change::Contradicted { cpu, thread, leaving } => work.contradict(cpu, thread, leaving),
             Change::Identified { stand_in, thread, since } => work.adopt(stand_in, thread, since),
             Change::Executed(thread) => work.end_thread(thread, |frame| !frame.traits().is_system_call),

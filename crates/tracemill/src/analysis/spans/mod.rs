@@ -6,7 +6,6 @@
 mod analysis;
 mod frame;
 mod gaps;
-mod naming;
 mod options;
 mod rules;
 mod stacks;

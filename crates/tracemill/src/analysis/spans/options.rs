@@ -13,6 +13,7 @@ pub struct SpanOptions {
     pub(crate) rules: Vec<PairRule>,
     /// Empty for all.
     pub(crate) kinds: Vec<SpanKind>,
+    pub(crate) counters: Vec<String>,
     pub(crate) checkpoint: Option<Arc<Checkpoint>>,
 }
 
@@ -61,6 +62,12 @@ impl SpanOptions {
     /// Gives only the spans of this kind, and of any other that is given. Their durations and self times stay the same.
     pub fn kind(mut self, kind: SpanKind) -> Self {
         self.kinds.push(kind);
+        self
+    }
+
+    /// Makes a series of the numeric field that `EVENT.FIELD` names, for timelines and the `counters` table.
+    pub fn counter(mut self, field: &str) -> Self {
+        self.counters.push(field.into());
         self
     }
 

@@ -8,13 +8,13 @@ use tracemill_core::{Event, Locator, Nanos, Value};
 
 use super::frame::{Doubt, Frame, Traits};
 use super::gaps::Gaps;
-use super::naming::Namer;
 use super::rules::Rules;
 use super::stacks::{MAX_SURVIVORS, Now, Stacks};
 use crate::analysis::findings::Problem;
 use crate::analysis::kind::SpanKind;
 use crate::analysis::meaning::{Action, Half, Naming, Place};
 use crate::analysis::names::NameId;
+use crate::analysis::naming::Namer;
 use crate::analysis::results::{Ending, Results};
 use crate::analysis::scene::Scene;
 use crate::analysis::step::Step;
@@ -92,7 +92,10 @@ impl Work<'_, '_, '_> {
     fn open_half(&mut self, half: &Half) -> bool {
         let name = self.name(&half.name);
         let track = match &half.place {
-            Place::Keyed(keys) => self.take_keyed_track(name, keys),
+            Place::Keyed(_) | Place::Derived { .. } => {
+                let Some(key) = self.key(&half.place) else { return false };
+                self.take_keyed_track(name, key)
+            }
             place => self.track(place),
         };
         let is_system_call = self.step.scene.names().kind(name) == SpanKind::Syscall;
@@ -152,7 +155,10 @@ impl Work<'_, '_, '_> {
         let sought =
             if matches!(half.name, Naming::Innermost(_)) { Sought::Innermost(kind) } else { Sought::Name(name) };
         let track = match &half.place {
-            Place::Keyed(keys) => self.give_back_keyed_track(name, keys),
+            Place::Keyed(_) | Place::Derived { .. } => {
+                let Some(key) = self.key(&half.place) else { return false };
+                self.give_back_keyed_track(name, key)
+            }
             place => self.track(place),
         };
         let found = track.and_then(|track| {
@@ -306,7 +312,7 @@ impl Work<'_, '_, '_> {
                 let cpu = system.cpu_of(self.event.batch().stream_id);
                 Track::Cpu { host: system.host_process(self.step.source), cpu, title: *title }
             }
-            Place::Keyed(_) => return None,
+            Place::Keyed(_) | Place::Derived { .. } => return None,
         };
         self.step.scene.tables.tracks.id(track)
     }
@@ -318,8 +324,8 @@ impl Work<'_, '_, '_> {
     }
 
     /// An empty track for a span with this event's keys. An open span that had them has no end.
-    fn take_keyed_track(&mut self, name: NameId, keys: &[Access]) -> Option<TrackId> {
-        let key = (name, self.key_text(keys));
+    fn take_keyed_track(&mut self, name: NameId, key: String) -> Option<TrackId> {
+        let key = (name, key);
         if let Some(&track) = self.state.keyed.get(&key) {
             self.with_stacks(|stacks, now| stacks.close_top(track, Ending::Unended, now));
             return Some(track);
@@ -336,10 +342,21 @@ impl Work<'_, '_, '_> {
     }
 
     /// The track of the span that has this event's keys, which is free for another from the next event on.
-    fn give_back_keyed_track(&mut self, name: NameId, keys: &[Access]) -> Option<TrackId> {
-        let track = self.state.keyed.remove(&(name, self.key_text(keys)))?;
+    fn give_back_keyed_track(&mut self, name: NameId, key: String) -> Option<TrackId> {
+        let track = self.state.keyed.remove(&(name, key))?;
         self.state.rows.entry((self.step.scene.process_of(track), name)).or_default().spare.push(track);
         Some(track)
+    }
+
+    fn key(&self, place: &Place) -> Option<String> {
+        match place {
+            Place::Keyed(keys) => Some(self.key_text(keys)),
+            Place::Derived { fields, key } => {
+                let [first, second] = key(fields.each_ref().map(|field| field.slot(self.event)))?;
+                Some(format!("{first} {second}"))
+            }
+            _ => None,
+        }
     }
 
     /// The keys' values. Numbers are equal whatever their types and labels.

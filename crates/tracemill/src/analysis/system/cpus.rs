@@ -51,6 +51,12 @@ pub struct Cpus {
     ids: HashMap<CpuKey, CpuId>,
 }
 
+impl CpuId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 impl Running {
     pub fn thread(self) -> Option<ThreadId> {
         match self {

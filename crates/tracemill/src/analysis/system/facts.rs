@@ -20,6 +20,8 @@ pub enum Change {
     /// The CPU goes to this thread, or for now to none.
     Switched {
         cpu: CpuId,
+        /// If the event says which thread leaves.
+        from: Option<ThreadId>,
         to: Option<ThreadId>,
     },
     /// The next switch shows that this thread had lost the CPU unrecorded, so some of the events of the one that
@@ -170,7 +172,7 @@ impl Site<'_, '_> {
         if let Some(to) = to {
             self.threads.advance(to, Stage::Running);
         }
-        self.changes.push(Change::Switched { cpu, to });
+        self.changes.push(Change::Switched { cpu, from, to });
     }
 
     fn fork(&mut self, child: &ThreadFields, inner: Option<&InnerFields>, recorded: Option<ThreadId>) {

@@ -19,4 +19,4 @@ pub use self::cpus::CpuId;
 pub use self::facts::Change;
 pub use self::model::{State, System};
 pub use self::setup::Setup;
-pub use self::threads::{MAX_THREADS, ProcessId, Role, ThreadId, Threads};
+pub use self::threads::{HostId, MAX_THREADS, ProcessId, Role, ThreadId, Threads};

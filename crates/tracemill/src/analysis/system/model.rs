@@ -107,7 +107,7 @@ impl System {
 
     pub fn may_have_switches(&self, id: StreamId) -> bool {
         let stream = self.setup.opened.stream(id);
-        self.setup.sources[stream.source.index()].switch_groups.contains(&stream.info().group)
+        self.setup.has_switches_in(stream.source, stream.info().group)
     }
 
     /// The CPU of a stream's last event.
@@ -117,6 +117,25 @@ impl System {
 
     pub fn cpu_number(&self, cpu: CpuId) -> Option<u64> {
         self.state.cpus.get(cpu).number
+    }
+
+    /// The CPU that has this number in a source of switches.
+    pub fn numbered_cpu(&mut self, source: SourceId, number: u64) -> Option<CpuId> {
+        self.state.cpus.by_key(CpuKey::Numbered(source, number))
+    }
+
+    /// The thread that an event of a kernel's trace speaks of by this id.
+    #[inline]
+    pub fn kernel_thread(&mut self, source: SourceId, tid: u64) -> ThreadId {
+        match tid {
+            0 => ThreadId::UNTRACKED,
+            _ => self.state.threads.by_kernel_id(self.state.hosts[source.index()], tid, None),
+        }
+    }
+
+    /// Gives a thread the name that the kernel has for it.
+    pub fn name_thread(&mut self, thread: ThreadId, name: &[u8]) {
+        self.state.threads.rename(thread, name, true);
     }
 
     /// The process that stands for a source's host.

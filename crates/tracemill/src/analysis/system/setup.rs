@@ -88,6 +88,22 @@ impl Setup {
         &self.sources[source.index()].declared
     }
 
+    pub fn is_kernel(&self, source: SourceId) -> bool {
+        self.sources[source.index()].numbering == Numbering::Kernel
+    }
+
+    pub fn has_switches(&self, source: SourceId) -> bool {
+        !self.sources[source.index()].switch_groups.is_empty()
+    }
+
+    pub fn has_switches_in(&self, source: SourceId, group: u64) -> bool {
+        self.sources[source.index()].switch_groups.contains(&group)
+    }
+
+    pub fn source_ids(&self) -> impl Iterator<Item = SourceId> + use<> {
+        (0..self.opened.sources.len() as u32).map(SourceId)
+    }
+
     /// What a class's events tell of threads.
     pub fn fact(&self, class: &EventClass) -> Option<Fact> {
         let named = self.switches.iter().filter(|rule| rule.event.matches(&class.name)).find_map(|rule| {
@@ -98,7 +114,7 @@ impl Setup {
         named.or_else(|| producers::fact(class))
     }
 
-    pub(super) fn host_name(&self, source: SourceId) -> Option<&str> {
+    pub fn host_name(&self, source: SourceId) -> Option<&str> {
         let info = &self.opened.source(source).info;
         // The second is perf's.
         info.env_text("hostname").or_else(|| info.env_text("host"))

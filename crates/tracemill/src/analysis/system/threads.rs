@@ -123,9 +123,24 @@ impl ThreadId {
     pub fn index(self) -> usize {
         self.0 as usize
     }
+
+    /// The inverse of [`index`](Self::index).
+    pub fn from_index(index: u32) -> Self {
+        Self(index)
+    }
+}
+
+impl ProcessId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
 impl Thread {
+    pub fn is_exiting(&self) -> bool {
+        self.stage >= Stage::Exiting
+    }
+
     /// Whether it runs when its CPU has nothing to do. An RTOS tells that by a name, and Linux by the id.
     pub fn is_idle(&self) -> bool {
         matches!(self.role, Role::Idle(_))
@@ -146,12 +161,20 @@ impl Threads {
         &self.threads[id.index()]
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = ThreadId> + use<> {
+        (0..self.threads.len() as u32).map(ThreadId)
+    }
+
     pub fn process(&self, id: ProcessId) -> &Process {
         &self.processes[id.0 as usize]
     }
 
     pub fn host_name(&self, process: ProcessId) -> Option<&str> {
-        self.hosts[self.process(process).host.0 as usize].name.as_deref()
+        self.name_of_host(self.process(process).host)
+    }
+
+    pub fn name_of_host(&self, host: HostId) -> Option<&str> {
+        self.hosts[host.0 as usize].name.as_deref()
     }
 
     /// Its name, or else its host's, or else its trace's.
@@ -371,7 +394,7 @@ impl Threads {
         id
     }
 
-    fn host_of(&self, id: ThreadId) -> HostId {
+    pub fn host_of(&self, id: ThreadId) -> HostId {
         self.process(self.get(id).process).host
     }
 

@@ -33,13 +33,36 @@ pub enum ThreadKey {
 }
 
 /// What is known of the thread that an event ran in. Only an analysis can tell it.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct ThreadFacts<'a> {
     pub tid: Option<u64>,
     pub pid: Option<u64>,
     pub name: Option<&'a str>,
     /// The name of its process.
     pub process: Option<&'a str>,
+}
+
+/// The same, to outlast what told it.
+pub struct OwnedThreadFacts {
+    tid: Option<u64>,
+    pid: Option<u64>,
+    name: Option<Box<str>>,
+    process: Option<Box<str>>,
+}
+
+impl OwnedThreadFacts {
+    pub fn new(facts: ThreadFacts<'_>) -> Self {
+        Self {
+            tid: facts.tid,
+            pid: facts.pid,
+            name: facts.name.map(Into::into),
+            process: facts.process.map(Into::into),
+        }
+    }
+
+    pub fn facts(&self) -> ThreadFacts<'_> {
+        ThreadFacts { tid: self.tid, pid: self.pid, name: self.name.as_deref(), process: self.process.as_deref() }
+    }
 }
 
 impl ThreadFacts<'_> {

@@ -5,6 +5,6 @@ mod access;
 mod handle;
 pub mod path;
 
-pub use self::access::{Access, KEYS, THREAD_KEYS, ThreadFacts, descend};
+pub use self::access::{Access, KEYS, OwnedThreadFacts, THREAD_KEYS, ThreadFacts, descend};
 pub use self::handle::Field;
 pub use self::path::FieldPath;

@@ -5,11 +5,15 @@ use std::sync::Arc;
 use tracemill_core::Note;
 
 use super::run::Run;
+use crate::engine::field::OwnedThreadFacts;
 
 /// Sees every event of a job, in order, and decides which of them the job gives.
 pub trait Gate: Send {
     /// For each event of the run, whether it passes.
     fn judge(&mut self, run: &Run) -> Vec<bool>;
+
+    /// The threads of the events that have passed since this was last asked, if it tells them.
+    fn take_threads(&mut self) -> Vec<Arc<OwnedThreadFacts>>;
 
     /// Whether no further event will.
     fn is_shut(&self) -> bool;

@@ -108,6 +108,7 @@ impl Merger {
         if let Some(gate) = &mut self.gate {
             let offered = run.len();
             run.retain(&gate.judge(&run));
+            run.threads = gate.take_threads();
             self.job.excuse(offered - run.len());
             if let Some(note) = gate.take_warning() {
                 run.notices.push(Notice { place: run.len(), stream: self.job.streams()[0], note: Some(note) });

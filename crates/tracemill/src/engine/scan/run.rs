@@ -6,6 +6,7 @@ use tracemill_core::{Event, Nanos, Note, StreamId};
 
 use super::bookmark::Bookmark;
 use super::loan::Loan;
+use crate::engine::field::OwnedThreadFacts;
 
 /// Consecutive events of the timeline, and the notes among them.
 #[derive(Default)]
@@ -15,6 +16,8 @@ pub struct Run {
     pub(super) order: Vec<Place>,
     /// In the order of their places.
     pub notices: Vec<Notice>,
+    /// Each event's thread, if a gate tells them.
+    pub threads: Vec<Arc<OwnedThreadFacts>>,
     /// Where the run ends, if the job asked for that.
     pub bookmark: Option<Bookmark>,
     /// The time and cycles of the last event before this run that had any.

@@ -7,8 +7,11 @@ use tracemill_core::{Event, PerClass, Result};
 
 use super::options::AccountOptions;
 use crate::analysis::checkpoint::unusable;
+use crate::analysis::kind::SpanKind;
 use crate::analysis::results::Begun;
+use crate::analysis::ros::Ros;
 use crate::analysis::scene::Scene;
+use crate::analysis::system::Setup;
 use crate::analysis::tracks::TrackId;
 use crate::engine::field::{Access, FieldPath};
 use crate::engine::select::names::{self, Wanted};
@@ -24,9 +27,22 @@ const PLACES: [&str; 5] = ["stream", "host", "pid", "tid", "cpu"];
 
 /// The checked `--group-by` options.
 pub struct Groupings {
-    /// `None` for [`THREAD`].
-    paths: Vec<Option<FieldPath>>,
+    parts: Vec<Part>,
     stream_names: Vec<String>,
+}
+
+enum Part {
+    Track,
+    Field(FieldPath),
+    /// What the span's thread is working on, which a further analysis tells.
+    Subject(Subject),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Subject {
+    Node,
+    Topic,
+    File,
 }
 
 /// One thread's compiled form of them.
@@ -37,36 +53,79 @@ pub struct Grouper {
 
 impl Groupings {
     /// `None` if there are none.
-    pub fn new(trace: &Trace, options: &AccountOptions) -> Result<Option<Arc<Self>>> {
-        let path = |text: &str| match text {
-            THREAD => None,
-            _ if PLACES.contains(&text) => Some(FieldPath::new(text)),
-            _ => Some(FieldPath::new(text).preferring_field()),
+    pub fn new(trace: &Trace, setup: &Setup, options: &AccountOptions) -> Result<Option<Arc<Self>>> {
+        let check = |path: FieldPath| names::check(trace, &[Wanted::Field(&path)]).map(|_| Part::Field(path));
+        let part = |text: &str| match text {
+            THREAD => Ok(Part::Track),
+            _ if PLACES.contains(&text) => check(FieldPath::new(text)),
+            // A field of that name goes first.
+            _ => check(FieldPath::new(text).preferring_field())
+                .or_else(|error| Subject::named(text, setup).map(Part::Subject).ok_or(error)),
         };
-        let paths: Vec<_> = options.groupings().map(path).collect();
-        if options.spans.checkpoint.is_some() && paths.iter().any(Option::is_some) {
+        let parts: Vec<_> = options.groupings().map(part).collect::<Result<_>>()?;
+        if options.spans.checkpoint.is_some() && !parts.iter().all(Part::is_track) {
             return Err(unusable("the spans that are open at it have no fields to group by"));
         }
-        names::check(trace, &paths.iter().flatten().map(Wanted::Field).collect::<Vec<_>>())?;
-        Ok((!paths.is_empty()).then(|| Arc::new(Self { paths, stream_names: trace.opened.distinct_stream_names() })))
+        Ok((!parts.is_empty()).then(|| Arc::new(Self { parts, stream_names: trace.opened.distinct_stream_names() })))
     }
 
     /// Whether the groups are as few as the threads.
     pub fn are_threads(&self) -> bool {
-        self.paths.iter().all(Option::is_none)
+        self.parts.iter().all(Part::is_track)
     }
 
     pub fn has_threads(&self) -> bool {
-        self.paths.iter().any(Option::is_none)
+        self.parts.iter().any(Part::is_track)
+    }
+
+    pub fn has_subject(&self, subject: Subject) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::Subject(own) if *own == subject))
     }
 
     /// A group's text with its tracks named. That is left to the end, since threads are renamed.
     pub fn name_tracks(&self, text: &str, scene: &Scene) -> String {
-        let part = |(part, path): (&str, &Option<FieldPath>)| match part.parse() {
-            Ok(track) if path.is_none() => scene.track_label(TrackId(track)),
-            _ => part.into(),
+        let part = |(text, part): (&str, &Part)| match text.parse() {
+            Ok(track) if part.is_track() => scene.track_label(TrackId(track)),
+            _ => text.into(),
         };
-        text.split(SEPARATOR).zip(&self.paths).map(part).collect::<Vec<_>>().join(&SEPARATOR.to_string())
+        text.split(SEPARATOR).zip(&self.parts).map(part).collect::<Vec<_>>().join(&SEPARATOR.to_string())
+    }
+}
+
+impl Part {
+    fn is_track(&self) -> bool {
+        matches!(self, Self::Track)
+    }
+
+    fn path(&self) -> Option<&FieldPath> {
+        if let Self::Field(path) = self { Some(path) } else { None }
+    }
+}
+
+impl Subject {
+    /// `None` if the trace has nothing of the sort.
+    fn named(text: &str, setup: &Setup) -> Option<Self> {
+        match text {
+            "node" => Ros::new(setup).map(|_| Self::Node),
+            "topic" => Ros::new(setup).map(|_| Self::Topic),
+            "file" => setup.source_ids().any(|source| setup.is_kernel(source)).then_some(Self::File),
+            _ => None,
+        }
+    }
+
+    fn of<'a>(self, begun: &Begun, scene: &'a Scene) -> Option<&'a str> {
+        let subjects = &scene.tables.subjects;
+        let kind = scene.names().kind(begun.name);
+        // These only happen to begin while the thread runs.
+        if matches!(kind, SpanKind::Interrupt | SpanKind::Cpu | SpanKind::Idle) {
+            return None;
+        }
+        let name = match self {
+            Self::Node => subjects.callbacks.get(&begun.thread)?.node,
+            Self::Topic => subjects.callbacks.get(&begun.thread)?.topic,
+            Self::File => subjects.call(begun.thread).file.filter(|_| kind == SpanKind::Syscall),
+        };
+        name.map(|name| scene.names().text(name))
     }
 }
 
@@ -77,24 +136,25 @@ impl Grouper {
 
     /// Writes what the beginning of a span tells of its group, with an empty part for each track.
     pub fn write_fields(&mut self, text: &mut String, scene: &Scene, begun: &Begun, event: Option<Event<'_>>) {
-        let Groupings { paths, stream_names } = &*self.groupings;
+        let Groupings { parts, stream_names } = &*self.groupings;
         let thread = scene.threads().facts(begun.thread);
-        let compile = |class: &_| paths.iter().map(|path| Access::new(path.as_ref()?, class)).collect();
+        let compile = |class: &_| parts.iter().map(|part| Access::new(part.path()?, class)).collect();
         let accesses = event.map(|event| &*self.accesses.get(event, compile));
-        for (index, path) in paths.iter().enumerate() {
+        for (index, part) in parts.iter().enumerate() {
             if index > 0 {
                 text.push(SEPARATOR);
             }
             let start = text.len();
             // Writing to a string cannot fail.
-            let _ = match event.zip(accesses.and_then(|accesses| accesses[index].as_ref())) {
-                _ if path.is_none() => Ok(()),
-                Some((event, Access::Stream)) => text.write_str(&stream_names[event.batch().stream_id.index()]),
-                Some((event, access)) => match access.value(event, &thread) {
+            let _ = match (part, event.zip(accesses.and_then(|accesses| accesses[index].as_ref()))) {
+                (Part::Track, _) => Ok(()),
+                (Part::Subject(subject), _) => text.write_str(subject.of(begun, scene).unwrap_or("(none)")),
+                (_, Some((event, Access::Stream))) => text.write_str(&stream_names[event.batch().stream_id.index()]),
+                (_, Some((event, access))) => match access.value(event, &thread) {
                     Some(value) => write!(text, "{value}"),
                     None => text.write_str("(none)"),
                 },
-                None => text.write_str("(none)"),
+                (_, None) => text.write_str("(none)"),
             };
             if text[start..].contains(SEPARATOR) {
                 let spelled_out = text.split_off(start).replace(SEPARATOR, "\\x00");
@@ -105,11 +165,11 @@ impl Grouper {
 
     /// Completes that text with the track on which the span has ended.
     pub fn write_group(&self, text: &mut String, fields: &str, track: TrackId) {
-        for (index, (part, path)) in fields.split(SEPARATOR).zip(&self.groupings.paths).enumerate() {
+        for (index, (known, part)) in fields.split(SEPARATOR).zip(&self.groupings.parts).enumerate() {
             if index > 0 {
                 text.push(SEPARATOR);
             }
-            let _ = if path.is_none() { write!(text, "{}", track.0) } else { text.write_str(part) };
+            let _ = if part.is_track() { write!(text, "{}", track.0) } else { text.write_str(known) };
         }
     }
 }

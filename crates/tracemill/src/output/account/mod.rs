@@ -17,14 +17,17 @@ use std::fmt::{self, Display, Formatter};
 
 use tracemill_core::Result;
 
-use self::grouping::Groupings;
+pub use self::durations::Durations;
+use self::grouping::{Groupings, Subject};
 pub use self::ledger::Ledger;
 pub use self::options::{AccountFormat, AccountOptions, SortBy};
 pub use self::row::Row;
 pub use self::summary::Summary;
 use self::text::Text;
+use crate::analysis::calls::Calls;
 use crate::analysis::findings::Problem;
 use crate::analysis::kind::SpanKind;
+use crate::analysis::ros::Ros;
 use crate::analysis::run::{Study, Verdict};
 use crate::engine::outcome::Outcome;
 use crate::engine::trace::Trace;
@@ -59,14 +62,17 @@ impl Trace {
 
     /// The same for millions of groups.
     pub fn compact_account(&self, options: &AccountOptions) -> Result<CompactAccount> {
-        let groupings = Groupings::new(self, options)?;
         let study = Study::new(self, &options.spans)?;
+        let groupings = Groupings::new(self, study.setup(), options)?;
         let ledger = || Ledger::new(groupings.as_ref(), options.slowest);
         // Groups by a field may be so many that there is room for one ledger only.
         let (analysed, mut verdict) = if groupings.as_ref().is_none_or(|groupings| groupings.are_threads()) {
             study.run_apart(ledger)?
         } else {
-            study.run(ledger()).map(|(analysed, verdict)| (vec![analysed], verdict))?
+            let wants = |subject| groupings.as_ref().is_some_and(|groupings| groupings.has_subject(subject));
+            let ros = Ros::new(study.setup()).filter(|_| wants(Subject::Node) || wants(Subject::Topic));
+            let analyses = ((wants(Subject::File).then(Calls::default), ros), study.spans());
+            study.run_with(analyses, ledger()).map(|(analysed, verdict)| (vec![analysed], verdict))?
         };
         study.explain_emptiness(&mut verdict)?;
         let ledgers = analysed.into_iter().map(|analysed| (analysed.results, analysed.scene)).collect();

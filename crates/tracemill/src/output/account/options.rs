@@ -8,7 +8,8 @@ use crate::analysis::spans::SpanOptions;
 pub struct AccountOptions {
     /// How events pair into spans.
     pub spans: SpanOptions,
-    /// Splits each name by `thread`, or by a key or field of the event that begins the span.
+    /// Splits each name by `thread`, ROS 2's `node` or `topic`, a system call's `file`, or a key or field of the event
+    /// that begins the span.
     pub group_by: Option<String>,
     /// Splits each of those groups further, by each of these.
     pub then_by: Vec<String>,

@@ -123,5 +123,6 @@ fn heading(kind: SpanKind) -> &'static str {
         SpanKind::State => "Thread states",
         SpanKind::Cpu => "Time on a CPU",
         SpanKind::Idle => "Idle CPUs",
+        SpanKind::Disk => "Requests to disks",
     }
 }

@@ -7,12 +7,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use foldhash::{HashMap, HashSet};
 use tracemill_core::{Error, EventClass, Kind, Layout, PerClass, Result};
 
+use super::analysed::Analysed;
 use super::limits::{self, EmptyValues, MAX_CLASSES, MAX_COLUMNS, MAX_TABLES, VALUE_BYTES, too_many};
 use super::part::Part;
-use super::reader::{Filling, Reader, Routes};
+use super::reader::{AnalysedTable, Filling, Reader, Routes};
 use super::shape::Shape;
-use super::spans::span_schema;
+use crate::analysis::gate::gated_with_threads;
 use crate::analysis::run::Study;
+use crate::analysis::system::Setup;
 use crate::engine::scan::{Job, Needs};
 use crate::engine::select::Criteria;
 use crate::engine::select::names::unknown_name;
@@ -27,12 +29,15 @@ const RUN_BYTES: usize = 64 << 20;
 const WARY_PIECE: usize = 256;
 
 /// The tables that a trace has.
+#[derive(Clone)]
 pub struct Tables {
     trace: Trace,
     /// By table name, the classes of its events.
     classes: BTreeMap<String, Vec<EventClass>>,
     /// Whether the classes that only reading tells are too many, and so left out.
     is_cut: bool,
+    /// Whether tables of events have the column `thread`.
+    has_threads: bool,
 }
 
 /// A table that is to be read.
@@ -59,10 +64,34 @@ impl Tables {
             found.sort_by_cached_key(|class| (class.kind, format!("{:?}", class.layout)));
             classes.entry(name).or_default().append(&mut found);
         }
-        Ok(Self { trace: trace.clone(), classes, is_cut })
+        Ok(Self { trace: trace.clone(), classes, is_cut, has_threads: false })
     }
 
-    /// The tables of event names; `events` and `spans` are further ones.
+    /// The same, with the thread that each event ran in as a last column. Every event is then read.
+    pub fn with_threads(&self) -> Result<Self> {
+        Ok(Self { trace: gated_with_threads(&self.trace)?, has_threads: true, ..self.clone() })
+    }
+
+    /// The tables that are of no one event name: `events`, `spans` and the others that the trace has the events for.
+    pub fn further_names(&self) -> Result<Vec<String>> {
+        let setup = Setup::new(&self.trace)?;
+        let analysed = Analysed::ALL.into_iter().filter(|table| table.applies(&setup));
+        Ok([EVENTS.into()].into_iter().chain(analysed.map(|table| self.name_of(table))).collect())
+    }
+
+    /// An event of the same name goes first.
+    pub(super) fn name_of(&self, table: Analysed) -> String {
+        let name = table.name();
+        let is_taken = table != Analysed::Spans && self.classes.keys().any(|event| event.eq_ignore_ascii_case(name));
+        if is_taken { format!("analysis:{name}") } else { name.into() }
+    }
+
+    fn analysed(&self, name: &str) -> Option<Analysed> {
+        let own_name = name.trim_start_matches("analysis:");
+        Analysed::ALL.into_iter().find(|table| table.name() == own_name).filter(|_| !self.classes.contains_key(name))
+    }
+
+    /// The tables of event names.
     pub fn names(&self) -> Result<Vec<String>> {
         if self.is_cut { Err(too_many_classes()) } else { Ok(self.classes.keys().cloned().collect()) }
     }
@@ -91,9 +120,10 @@ impl Tables {
         for name in names {
             let shape = match self.classes.get(name) {
                 Some(classes) => Shape::of_name(classes, has_wide_times)?,
-                None if name == EVENTS || name == SPANS => Shape::of_all(has_wide_times),
-                None => return Err(unknown_name("is named", name, self.names()?)),
+                None if name == EVENTS || self.analysed(name).is_some() => Shape::of_all(has_wide_times),
+                None => return Err(unknown_name("is named", name, [self.names()?, self.further_names()?].concat())),
             };
+            let shape = if self.has_threads { shape.with_thread() } else { shape };
             columns += shape.width;
             if columns > MAX_COLUMNS {
                 return Err(too_many(MAX_COLUMNS, "columns for its tables together"));
@@ -118,12 +148,18 @@ impl Tables {
             all: position(EVENTS),
             empty_values: EmptyValues::default(),
         };
-        let has_events = tables.iter().any(|table| table.name != SPANS);
-        let spans = match position(SPANS) {
-            Some(index) => Some((index, Study::new(&self.trace.with_options(options.clone()), spans)?)),
-            None => None,
-        };
-        if spans.is_some() {
+        let mut analysed = None;
+        for (index, table) in tables.iter().enumerate() {
+            let Some(table) = self.analysed(&table.name) else { continue };
+            let study = Study::new(&self.trace.with_options(options.clone()), spans)?;
+            table.check(&study)?;
+            let schema = table.schema(self.has_wide_times());
+            if analysed.replace(AnalysedTable { index, table, study, schema }).is_some() {
+                return Err(Error::usage("the tables that analyses fill are read one at a time"));
+            }
+        }
+        let has_events = tables.len() > usize::from(analysed.is_some());
+        if analysed.is_some() {
             options = options.quiet();
         }
         let mut criteria = Criteria::clone(&self.trace.criteria);
@@ -147,7 +183,7 @@ impl Tables {
             options.run_events = Some(fitting_events);
         }
         let job = Job::new(&self.trace.with_criteria(criteria).with_options(options), needs);
-        Ok(Reader::new(Filling { job, routes, has_events, spans, span_schema: span_schema(self.has_wide_times()) }))
+        Ok(Reader::new(Filling { job, routes, has_events, analysed }))
     }
 
     /// At most what a row of any of these tables takes, beyond its event's own bytes.

@@ -12,6 +12,8 @@ use foldhash::{HashMap, HashSet};
 use tracemill_core::{Error, Int, Nanos, Slots, Type, Value};
 use wide::{CmpEq, i8x16};
 
+use crate::engine::field::ThreadFacts;
+
 /// The type of times when some do not fit 64 bits.
 const WIDE_TIME: DataType = DataType::Decimal128(38, 0);
 
@@ -66,6 +68,13 @@ impl Namer {
 
 pub fn time_type(is_wide: bool) -> DataType {
     if is_wide { WIDE_TIME } else { DataType::Int64 }
+}
+
+/// The type of a column that [`Column::thread`] fills.
+pub fn thread_type() -> DataType {
+    use DataType::{UInt64, Utf8};
+    let members = [("tid", UInt64), ("pid", UInt64), ("name", Utf8), ("process", Utf8)];
+    DataType::Struct(members.into_iter().map(|(name, ty)| Field::new(name, ty, true)).collect())
 }
 
 pub fn is_labelled(ty: &Type) -> bool {
@@ -284,6 +293,16 @@ impl Column {
     pub fn structure(&mut self) -> &mut [Self] {
         self.nulls.append_non_null();
         &mut self.children
+    }
+
+    pub fn thread(&mut self, thread: &ThreadFacts<'_>) {
+        let [tid, pid, name, process] = self.structure() else { return };
+        for (column, id) in [(tid, thread.tid), (pid, thread.pid)] {
+            if let Some(id) = id { column.word(id) } else { column.null() }
+        }
+        for (column, text) in [(name, thread.name), (process, thread.process)] {
+            if let Some(text) = text { column.bytes(text.as_bytes()) } else { column.null() }
+        }
     }
 
     pub fn null(&mut self) {

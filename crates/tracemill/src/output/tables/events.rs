@@ -9,7 +9,7 @@ use tracemill_core::{ClassId, Event, EventClass, Locator, Scope, Type};
 
 use super::column::{Column, Rows};
 use super::shape::{Common, Own, Part, Shape};
-use crate::engine::field::Access;
+use crate::engine::field::{Access, ThreadFacts};
 use crate::output::print::json;
 use crate::output::print::out::Out;
 use crate::output::print::template::{Builder, Template};
@@ -98,6 +98,13 @@ impl EventTable {
         });
         self.last = (!class.is_transient()).then_some((class, index));
         index
+    }
+
+    /// Fills the next row of the column of threads, if there is one, which is the last.
+    pub fn add_thread(&mut self, thread: &ThreadFacts<'_>) {
+        if let Some(column) = self.rows.columns.last_mut().filter(|_| self.shape.has_thread) {
+            column.thread(thread);
+        }
     }
 
     /// Adds events, each with its plan. A column at a time, so that the loops do not branch.

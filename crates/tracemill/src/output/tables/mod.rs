@@ -3,6 +3,7 @@
 //! This follows Arrow's own versions, so it is no part of the stable API.
 #![allow(missing_docs)]
 
+mod analysed;
 mod catalog;
 mod column;
 mod events;
@@ -11,6 +12,7 @@ mod limits;
 pub(crate) mod parquet;
 mod part;
 mod reader;
+mod records;
 mod shape;
 mod spans;
 #[cfg(test)]

@@ -17,6 +17,7 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use tracemill_core::{Appender, Error, Note, Result};
 
+use super::analysed::Analysed;
 use super::catalog::{EVENTS, SPANS, Table, Tables, by_table, survey, too_many_classes};
 use super::column::Namer;
 use super::reader::Reader;
@@ -45,7 +46,8 @@ pub(super) fn write_in_passes(
     let mut namer = Namer::default();
     let own_names = || [EVENTS, SPANS].map(String::from).into_iter();
     let mut paths = HashMap::default();
-    for name in own_names().chain(names.clone()) {
+    let counters = all.name_of(Analysed::Counters);
+    for name in own_names().chain(names.clone()).chain([counters.clone()]) {
         let path = folder.join(file_name(&name, &mut namer));
         paths.insert(name, path);
     }
@@ -55,6 +57,10 @@ pub(super) fn write_in_passes(
     }
     let tables = all.tables(&own_names().chain(names).collect::<Vec<_>>())?;
 
+    if !spans.counters.is_empty() {
+        let table = all.tables(&[counters])?;
+        write_pass(all.reader_of(&table, spans, None, trace.options().quiet())?, &table, &paths)?;
+    }
     // The first pass reads every event, for `events`. It reports for them all.
     let (first, mut rest) = split_pass(&tables, pass_columns);
     let mut outcome = write_pass(all.reader_of(first, spans, None, trace.options().clone())?, first, &paths)?;

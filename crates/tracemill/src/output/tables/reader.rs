@@ -9,10 +9,10 @@ use arrow_schema::SchemaRef;
 use foldhash::HashMap;
 use tracemill_core::{Error, Event, Locator, Note, PerClass, Result};
 
+use super::analysed::Analysed;
 use super::events::EventTable;
 use super::limits::EmptyValues;
 use super::shape::Shape;
-use super::spans::SpanTable;
 use crate::Outcome;
 use crate::analysis::run::Study;
 use crate::engine::scan::{Ahead, Job, Run};
@@ -21,7 +21,6 @@ use crate::engine::scan::{Ahead, Job, Run};
 const MAX_THREADS: usize = 4;
 /// The events that stay in the cache while their columns are filled.
 const EVENTS_AT_ONCE: usize = 1024;
-const SPANS_AT_ONCE: usize = 16 << 10;
 /// Batches that wait to be joined are given out once they take this much. Many columns need more, lest
 /// their batches be tiny.
 const WAITING_BYTES: usize = 32 << 20;
@@ -71,9 +70,15 @@ pub struct Filling {
     pub routes: Routes,
     /// Whether there is any table of events.
     pub has_events: bool,
-    /// The index of the table of spans, and its analysis. That reads the whole trace, so its findings are the job's.
-    pub spans: Option<(usize, Study)>,
-    pub span_schema: SchemaRef,
+    /// An analysis reads the whole trace, so its findings are the job's.
+    pub analysed: Option<AnalysedTable>,
+}
+
+pub struct AnalysedTable {
+    pub index: usize,
+    pub table: Analysed,
+    pub study: Study,
+    pub schema: SchemaRef,
 }
 
 /// What came of one run.
@@ -108,8 +113,8 @@ impl Reader {
     pub(super) fn new(work: Filling) -> Self {
         let routes = &work.routes;
         let mut schemas: Vec<_> = routes.shapes.iter().map(|shape| shape.schema.clone()).collect();
-        if let Some((index, _)) = work.spans {
-            schemas[index] = work.span_schema.clone();
+        if let Some(analysed) = &work.analysed {
+            schemas[analysed.index] = analysed.schema.clone();
         }
         let columns: usize = routes.shapes.iter().map(|shape| shape.width).sum();
         Self {
@@ -134,7 +139,7 @@ impl Reader {
     pub fn next_batch(&mut self) -> Result<Option<(usize, RecordBatch)>> {
         if let Some(work) = self.work.take() {
             let threads = self.threads;
-            if work.spans.is_none() {
+            if work.analysed.is_none() {
                 self.outcome = self.job.begin()?;
             }
             self.pieces = Some(Ahead::start(threads / 2, move |give| produce(&work, threads, give))?);
@@ -185,38 +190,32 @@ impl Drop for Reader {
     }
 }
 
-/// Spans are of the whole trace and events of the selection, so each sort of table has a job of its own.
+/// An analysis is of the whole trace and events are of the selection, so each sort of table has a job of its own.
 fn produce(work: &Filling, threads: usize, give: &(dyn Fn(Yield) -> Result<()> + Sync)) -> Result<()> {
-    let Some((index, study)) = &work.spans else { return produce_events(work, threads, give) };
-    let schema = work.span_schema.clone();
-    let produce_spans = || {
-        let mut pass = study.start(study.spans(), SpanTable::new(schema))?;
-        let mut goes_on = true;
-        while goes_on {
-            goes_on = pass.advance()?;
-            let batch = pass.driver.results.take(if goes_on { SPANS_AT_ONCE } else { 1 })?;
-            // An empty piece too, which fails once no one takes them.
-            give(Yield { batches: batch.map(|batch| (*index, batch)).into_iter().collect(), ..Yield::default() })?;
-        }
-        study.verdict(&pass)
+    let Some(AnalysedTable { index, table, study, schema }) = &work.analysed else {
+        return produce_events(work, threads, give);
+    };
+    let analyse = || {
+        table.produce(study, schema.clone(), &|batch| {
+            give(Yield { batches: batch.map(|batch| (*index, batch)).into_iter().collect(), ..Yield::default() })
+        })
     };
     if !work.has_events {
-        let outcome = Some(produce_spans()?.outcome);
-        return give(Yield { outcome, ..Yield::default() });
+        return give(Yield { outcome: Some(analyse()?), ..Yield::default() });
     }
     let events_given = AtomicU64::new(0);
     let give_events = |piece: Yield| {
         events_given.fetch_add(piece.events as u64, Ordering::Relaxed);
         give(Yield { notes: Vec::new(), ..piece })
     };
-    let mut verdict = std::thread::scope(|scope| {
-        let spans = std::thread::Builder::new().spawn_scoped(scope, produce_spans)?;
+    let mut outcome = std::thread::scope(|scope| {
+        let analysis = std::thread::Builder::new().spawn_scoped(scope, analyse)?;
         let events = produce_events(work, threads, &give_events);
-        let verdict = spans.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        events.and(verdict)
+        let outcome = analysis.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        events.and(outcome)
     })?;
-    verdict.outcome.events = events_given.into_inner();
-    give(Yield { outcome: Some(verdict.outcome), ..Yield::default() })
+    outcome.events = events_given.into_inner();
+    give(Yield { outcome: Some(outcome), ..Yield::default() })
 }
 
 fn produce_events(work: &Filling, threads: usize, give: &(dyn Fn(Yield) -> Result<()> + Sync)) -> Result<()> {
@@ -233,9 +232,9 @@ impl Filler {
         // For each of the tables, its events with their plans; and which have any.
         let mut rows = Vec::<Vec<(Event<'_>, usize)>>::new();
         let mut used = Vec::new();
-        let mut events = run.events().peekable();
+        let mut events = run.events().enumerate().peekable();
         while events.peek().is_some() {
-            for event in events.by_ref().take(EVENTS_AT_ONCE) {
+            for (number, event) in events.by_ref().take(EVENTS_AT_ONCE) {
                 for place in self.places(routes, event)? {
                     let Some(place) = place else { continue };
                     if rows.len() <= place {
@@ -244,7 +243,11 @@ impl Filler {
                     if rows[place].is_empty() {
                         used.push(place);
                     }
-                    rows[place].push((event, self.tables[place].1.plan(event)));
+                    let table = &mut self.tables[place].1;
+                    rows[place].push((event, table.plan(event)));
+                    if let Some(thread) = run.threads.get(number) {
+                        table.add_thread(&thread.facts());
+                    }
                 }
             }
             for place in used.drain(..) {

@@ -4,7 +4,7 @@ use arrow_schema::{DataType, SchemaRef};
 use foldhash::{HashMap, HashSet};
 use tracemill_core::{EventClass, Kind, Layout, Member, Result, Scope};
 
-use super::column::{Namer, is_labelled, member_type, schema, time_type};
+use super::column::{Namer, is_labelled, member_type, schema, thread_type, time_type};
 use super::limits::{MAX_ADDED_COLUMNS, MAX_TABLE_COLUMNS, too_many};
 use crate::engine::field::{Access, KEYS};
 
@@ -16,6 +16,8 @@ pub struct Shape {
     pub own: HashMap<Own, usize>,
     /// How many columns there are, with those nested in others.
     pub width: usize,
+    /// Whether the last column is the thread that each event ran in.
+    pub has_thread: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -83,6 +85,19 @@ impl Shape {
         Ok(Self::new(common, own, has_wide_times))
     }
 
+    pub fn with_thread(self) -> Self {
+        let mut namer = Namer::default();
+        let known = self.schema.fields().iter().map(|field| (namer.name(field.name(), ""), field.data_type().clone()));
+        let mut fields: Vec<_> = known.collect();
+        fields.push((namer.name("thread", ""), thread_type()));
+        Self {
+            schema: schema(fields.into_iter()),
+            width: self.width + leaves(&thread_type()),
+            has_thread: true,
+            ..self
+        }
+    }
+
     /// Common columns get their names first, then the payload, the context, and last the labels.
     fn new(common: Vec<Common>, own: Vec<Own>, has_wide_times: bool) -> Self {
         let mut namer = Namer::default();
@@ -110,7 +125,7 @@ impl Shape {
 
         let width = common.len() + own.iter().map(Own::width).sum::<usize>();
         let own = own.into_iter().zip(common.len()..).collect();
-        Self { schema: schema(fields.into_iter()), common, own, width }
+        Self { schema: schema(fields.into_iter()), common, own, width, has_thread: false }
     }
 }
 

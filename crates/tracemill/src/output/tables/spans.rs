@@ -1,11 +1,12 @@
 //! The table of spans, in the order in which they close.
 
 use arrow_array::RecordBatch;
-use arrow_schema::DataType::{self, Boolean, UInt64, Utf8};
-use arrow_schema::{Field, SchemaRef};
+use arrow_schema::DataType::{Boolean, UInt64, Utf8};
+use arrow_schema::SchemaRef;
 use tracemill_core::{Event, PerClass, Result};
 
-use super::column::{Column, Rows, schema, time_type};
+use super::column::{Column, Rows, schema, thread_type, time_type};
+use super::records::Gathering;
 use crate::analysis::results::{Begun, Closed, Ending, Results, Seat};
 use crate::analysis::scene::Scene;
 use crate::analysis::tracks::TrackId;
@@ -25,7 +26,6 @@ pub struct SpanTable {
 }
 
 pub fn span_schema(has_wide_times: bool) -> SchemaRef {
-    let thread = [("tid", UInt64), ("pid", UInt64), ("name", Utf8), ("process", Utf8)];
     let columns = [
         ("ts", time_type(has_wide_times)),
         ("name", Utf8),
@@ -44,7 +44,7 @@ pub fn span_schema(has_wide_times: bool) -> SchemaRef {
         ("dur_in_range", UInt64),
         ("begin_fields", Utf8),
         ("end_fields", Utf8),
-        ("thread", DataType::Struct(thread.into_iter().map(|(name, ty)| Field::new(name, ty, true)).collect())),
+        ("thread", thread_type()),
     ];
     schema(columns.into_iter().map(|(name, ty)| (name.into(), ty)))
 }
@@ -61,11 +61,6 @@ impl SpanTable {
         }
     }
 
-    /// The rows so far, if there are at least so many.
-    pub fn take(&mut self, least: usize) -> Result<Option<RecordBatch>> {
-        (self.rows.count >= least).then(|| self.rows.finish()).transpose()
-    }
-
     fn write_fields(&mut self, event: Event<'_>) {
         self.json.truncate(0);
         self.templates
@@ -80,6 +75,12 @@ impl SpanTable {
         if known.as_ref().is_none_or(|(made_at, _)| *made_at != revision) {
             *known = Some((revision, scene.track_name(track)));
         }
+    }
+}
+
+impl Gathering for SpanTable {
+    fn take(&mut self, least: usize) -> Result<Option<RecordBatch>> {
+        (self.rows.count >= least).then(|| self.rows.finish()).transpose()
     }
 }
 
@@ -129,12 +130,7 @@ impl Results for SpanTable {
         next().word(span.inside);
         text(next(), self.begins.give_back(span.begun.token));
         text(next(), event.map(|_| self.json.as_bytes()));
-        if let [tid, pid, name, process] = next().structure() {
-            number(tid, thread.tid);
-            number(pid, thread.pid);
-            text(name, thread.name);
-            text(process, thread.process);
-        }
+        next().thread(&thread);
         self.rows.count += 1;
     }
 }

@@ -3,9 +3,10 @@
 use serde_json::json;
 use tracemill_core::{Event, Nanos, Omissions, PerClass, Scope};
 
-use super::encoding::{Encoding, NumberedRow, Numbers, Row, Slice};
+use super::encoding::{Encoding, Numbers, Row, Slice};
 use crate::analysis::names::NameId;
 use crate::analysis::scene::Scene;
+use crate::analysis::system::ProcessId;
 use crate::output::print::json;
 use crate::output::print::out::{Literal, Out, Put};
 use crate::output::print::template::{Builder, Template};
@@ -19,11 +20,21 @@ pub struct Chrome {
     origin: Option<Nanos>,
     has_begun: bool,
     numbers: Numbers,
+    /// In the order in which they were met.
+    numbered: Vec<NumberedRow>,
     /// By track and row: the text from the end of the phase to the time.
     rows: Vec<Vec<Option<Literal>>>,
     names: Vec<Option<Literal>>,
     arguments: PerClass<Template>,
     early: u64,
+}
+
+struct NumberedRow {
+    row: Row,
+    /// As far as it was known when the row was met.
+    process: ProcessId,
+    pid: u32,
+    tid: u32,
 }
 
 impl Chrome {
@@ -42,7 +53,10 @@ impl Chrome {
 
     #[cold]
     fn add_row(&mut self, scene: &Scene, row: Row) -> &Literal {
-        let NumberedRow { pid, tid, .. } = self.numbers.add(scene, row);
+        let process = scene.process_of(row.track);
+        let pid = self.numbers.pid(scene, process);
+        let tid = self.numbers.new_tid(scene, pid, row.thread(scene));
+        self.numbered.push(NumberedRow { row, process, pid, tid });
         self.rows.resize(self.rows.len().max(row.track.index() + 1), Vec::new());
         let rows = &mut self.rows[row.track.index()];
         rows.resize(rows.len().max(row.index as usize + 1), None);
@@ -142,7 +156,7 @@ impl Encoding for Chrome {
     fn finish(&mut self, out: &mut Out, scene: &Scene, omissions: &mut Omissions) {
         omissions.add("times before the first event's, drawn at the start", self.early);
         let mut named = foldhash::HashSet::default();
-        for NumberedRow { row, process, pid, tid, .. } in std::mem::take(&mut self.numbers.rows) {
+        for NumberedRow { row, process, pid, tid } in std::mem::take(&mut self.numbered) {
             let process = named.insert(pid).then(|| ("process_name", scene.threads().process_title(process).into()));
             for (what, name) in process.into_iter().chain([("thread_name", scene.track_name(row.track))]) {
                 out.display(format_args!(

@@ -18,6 +18,7 @@ use super::spool::Spool;
 use crate::analysis::names::NameId;
 use crate::analysis::results::{Begun, Closed, Ending, Point, Results, Seat};
 use crate::analysis::scene::Scene;
+use crate::analysis::schedule::Schedule;
 use crate::analysis::system::ThreadId;
 use crate::analysis::tracks::TrackId;
 use crate::output::print::out::Out;
@@ -293,6 +294,10 @@ impl<E: Encoding> Results for Slicer<E> {
         self.flows += 1;
         self.put(scene, from.track, from.time, Slice::Flow { name, id: self.flows, is_start: true });
         self.put(scene, to.track, to.time, Slice::Flow { name, id: self.flows, is_start: false });
+    }
+
+    fn schedule(&mut self, scene: &Scene, what: Schedule<'_>) {
+        self.encoding.schedule(&mut self.out, scene, what);
     }
 
     fn gap(&mut self, scene: &Scene, stream: StreamId, note: &Note, time: Nanos) {

@@ -1,10 +1,14 @@
 //! The Linux kernel's events, as LTTng and perf name them.
 
+mod calls;
+mod scheduling;
 mod spans;
 mod threads;
 
 use tracemill_core::{EventClass, Source};
 
+pub use self::calls::call_activity;
+pub use self::scheduling::scheduling_activity;
 use crate::analysis::meaning::{Action, Class, Declared, Fact, Numbering, Producer};
 
 pub struct Linux;
@@ -26,7 +30,7 @@ impl Producer for Linux {
     }
 
     fn action(&self, class: &mut Class<'_>) -> Option<Action> {
-        spans::interrupt(class).or_else(|| spans::system_call(class))
+        spans::interrupt(class).or_else(|| spans::system_call(class)).or_else(|| spans::disk_request(class))
     }
 
     fn numbering(&self, source: &Source, declared: &Declared) -> Option<Numbering> {

@@ -1,10 +1,12 @@
 //! The names that depend on an event's values, or on what earlier events defined.
 
+use std::hash::BuildHasher;
+
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tracemill_core::{Event, Locator, SourceId, Type, Value};
 
-use crate::analysis::meaning::Naming;
+use crate::analysis::meaning::{Naming, Table};
 use crate::analysis::names::{NameId, Names};
 
 /// A definition is forgotten once so many others have been made or used since it was.
@@ -45,9 +47,20 @@ impl Namer {
             Naming::Fixed(name) => *name,
             Naming::Innermost(kind) => names.id(*kind, event.name()),
             Naming::Field { prefix, field } => self.after(*prefix, "", field, event, names),
-            Naming::Lookup { table, key } => {
-                let defined = self.look_up(Definition::new(*table, key, event));
-                defined.unwrap_or_else(|| self.after(*table, " ", key, event, names))
+            Naming::Lookup { table, key, otherwise } => {
+                self.look_up(Definition::new(*table, key, event)).unwrap_or_else(|| match otherwise {
+                    Some(naming) => self.name(naming, event, names),
+                    None => self.after(table.name, " ", key, event, names),
+                })
+            }
+            Naming::Labelled { prefix, number, label } => {
+                let number = number.slot(event);
+                let label = if let Value::Text(text) = label.value(event) { text } else { &[] };
+                let spell = || {
+                    let text = format!("{}{number} ({})", names.text(*prefix), String::from_utf8_lossy(label));
+                    names.id(names.kind(*prefix), &text)
+                };
+                self.numbered(*prefix, [number, hash(label)], event, spell)
             }
             Naming::Computed { id, fields, text } => {
                 let numbers = [fields[0].slot(event), fields[1].slot(event)];
@@ -56,7 +69,7 @@ impl Namer {
         }
     }
 
-    pub fn define(&mut self, table: NameId, key: &Locator, name: NameId, event: Event<'_>) {
+    pub fn define(&mut self, table: Table, key: &Locator, name: NameId, event: Event<'_>) {
         self.remember(Definition::new(table, key, event), name);
     }
 
@@ -104,10 +117,19 @@ impl Namer {
 }
 
 impl Definition {
-    fn new(table: NameId, key: &Locator, event: Event<'_>) -> Self {
-        use std::hash::BuildHasher;
+    fn new(table: Table, key: &Locator, event: Event<'_>) -> Self {
         let host = event.class().layout.keys.host.as_ref().map(|host| host.slots(event).text(true));
-        let host = host.map_or(0, |name| foldhash::quality::FixedState::default().hash_one(name));
-        Self { table, source: event.batch().source_id, host, pid: event.pid(), key: key.slot(event) }
+        let pid = event.pid().filter(|_| table.is_of_process);
+        Self {
+            table: table.name,
+            source: event.batch().source_id,
+            host: host.map_or(0, hash),
+            pid,
+            key: key.slot(event),
+        }
     }
+}
+
+fn hash(text: &[u8]) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(text)
 }

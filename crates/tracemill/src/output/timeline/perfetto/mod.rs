@@ -1,74 +1,34 @@
 //! Perfetto's protobuf format: track events on one packet sequence, with interned names.
+//!
+//! Threads are mostly named, and their processes told, after they start. So their tracks are described at the end.
 
-use foldhash::HashMap;
-use prost::encoding::{WireType, double, encode_key, encode_varint, fixed64};
-use tracemill_core::{Event, Nanos, Omissions, Value};
+mod message;
+mod scheduling;
 
-use super::encoding::{Encoding, NumberedRow, Numbers, Row, Slice};
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
+use prost::encoding::{double, fixed64};
+use tracemill_core::{Event, Nanos, Omissions, SourceId, Value};
+
+use self::message::{Message, annotation, event, interned, packet, trace, track};
+use self::scheduling::{Ftrace, Task};
+use super::encoding::{Encoding, Numbers, Row, Slice};
 use crate::analysis::names::NameId;
 use crate::analysis::scene::Scene;
+use crate::analysis::schedule::{Schedule, Stint};
+use crate::analysis::system::{ProcessId, Role, ThreadId};
+use crate::analysis::tracks::Track;
 use crate::output::print::out::Out;
-
-/// Field numbers, as Perfetto's `.proto` files give them.
-mod trace {
-    pub const PACKET: u32 = 1;
-}
-mod packet {
-    pub const TIMESTAMP: u32 = 8;
-    pub const SEQUENCE: u32 = 10;
-    pub const TRACK_EVENT: u32 = 11;
-    pub const INTERNED: u32 = 12;
-    pub const FLAGS: u32 = 13;
-    pub const TRACK: u32 = 60;
-}
-mod track {
-    pub const UUID: u32 = 1;
-    pub const NAME: u32 = 2;
-    pub const PROCESS: u32 = 3;
-    pub const THREAD: u32 = 4;
-    pub const PARENT: u32 = 5;
-    pub const COUNTER: u32 = 8;
-    pub const PID: u32 = 1;
-    pub const TID: u32 = 2;
-    pub const THREAD_NAME: u32 = 5;
-    pub const PROCESS_NAME: u32 = 6;
-}
-mod event {
-    pub const ANNOTATION: u32 = 4;
-    pub const TYPE: u32 = 9;
-    pub const NAME_ID: u32 = 10;
-    pub const TRACK: u32 = 11;
-    pub const NAME: u32 = 23;
-    pub const VALUE: u32 = 44;
-    pub const FLOW: u32 = 47;
-    pub const ENDING_FLOW: u32 = 48;
-    pub const BEGIN: u64 = 1;
-    pub const END: u64 = 2;
-    pub const INSTANT: u64 = 3;
-    pub const COUNTER: u64 = 4;
-}
-mod annotation {
-    pub const NAME_ID: u32 = 1;
-    pub const BOOL: u32 = 2;
-    pub const UNSIGNED: u32 = 3;
-    pub const SIGNED: u32 = 4;
-    pub const DOUBLE: u32 = 5;
-    pub const STRING: u32 = 6;
-    pub const MEMBER: u32 = 11;
-    pub const ELEMENT: u32 = 12;
-}
-mod interned {
-    pub const EVENT_NAME: u32 = 2;
-    pub const ANNOTATION_NAME: u32 = 3;
-}
 
 /// The sequence flags that say that interned names start here, and that a packet uses them.
 const STATE_CLEARED: u64 = 1;
 const NEEDS_STATE: u64 = 2;
-/// The track of loss and damage. Processes' ids follow it, then rows', and then counters'.
+/// The track of loss and damage. Processes' ids follow it, then threads', other rows' and counters'.
 const GAPS: u64 = 1;
-const FIRST_ROW: u64 = 1 << 33;
-const FIRST_COUNTER: u64 = 1 << 34;
+const FIRST_THREAD: u64 = 1 << 33;
+const FIRST_ROW: u64 = 2 << 33;
+const FIRST_COUNTER: u64 = 3 << 33;
 /// Parsers refuse messages that nest much deeper.
 const MAX_NESTING: usize = 32;
 
@@ -78,10 +38,15 @@ pub struct Perfetto {
     has_gaps: bool,
     numbers: Numbers,
     rows: HashMap<Row, u64>,
+    /// The threads that have a track, with their ids if the scheduling has needed those.
+    threads: HashMap<ThreadId, Option<u32>>,
+    /// The processes that have a counter.
+    counted_processes: HashSet<ProcessId>,
+    /// The file has the CPUs of one kernel.
+    ftrace: Option<Ftrace>,
+    wakeups: u64,
     /// By the track of its row, and its name.
     counters: HashMap<(u64, NameId), u64>,
-    /// The name that each track was last given.
-    track_names: HashMap<u64, String>,
     names: Vec<bool>,
     annotations: HashMap<String, u64>,
     /// The names that the packet at hand is the first to use.
@@ -90,47 +55,12 @@ pub struct Perfetto {
     out_of_range: u64,
 }
 
-#[derive(Default)]
-struct Message(Vec<u8>);
-
-impl Message {
-    fn number(&mut self, field: u32, number: u64) -> &mut Self {
-        encode_key(field, WireType::Varint, &mut self.0);
-        encode_varint(number, &mut self.0);
-        self
-    }
-
-    fn bytes(&mut self, field: u32, bytes: &[u8]) -> &mut Self {
-        encode_key(field, WireType::LengthDelimited, &mut self.0);
-        encode_varint(bytes.len() as u64, &mut self.0);
-        self.0.extend_from_slice(bytes);
-        self
-    }
-
-    /// Starts a message within this one; most are short enough for a length of one byte.
-    fn open(&mut self, field: u32) -> usize {
-        self.bytes(field, &[]).0.len()
-    }
-
-    fn close(&mut self, start: usize) {
-        match self.0.len() - start {
-            short @ ..128 => self.0[start - 1] = short as u8,
-            long => {
-                let mut length = Vec::new();
-                encode_varint(long as u64, &mut length);
-                self.0.splice(start - 1..start, length);
-            }
-        }
-    }
-
-    fn nested(&mut self, field: u32, fill: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
-        let start = self.open(field);
-        fill(self).close(start);
-        self
-    }
-}
-
 impl Perfetto {
+    /// With the scheduling of this source.
+    pub fn scheduled_by(source: SourceId) -> Self {
+        Self { ftrace: Some(Ftrace::new(source)), ..Self::default() }
+    }
+
     fn packet(&mut self, out: &mut Out, field: u32, time: Option<Nanos>, fill: impl FnOnce(&mut Self)) {
         let flags =
             if std::mem::replace(&mut self.has_begun, true) { NEEDS_STATE } else { STATE_CLEARED | NEEDS_STATE };
@@ -156,49 +86,98 @@ impl Perfetto {
         });
     }
 
-    fn row(&mut self, out: &mut Out, scene: &Scene, row: Row) -> u64 {
+    fn row(&mut self, scene: &Scene, row: Row) -> u64 {
         if let Some(&uuid) = self.rows.get(&row) {
             return uuid;
         }
-        let uuid = FIRST_ROW + self.rows.len() as u64;
-        let numbered = self.numbers.add(scene, row);
-        self.describe(out, scene, numbered, uuid);
+        let uuid = row.thread(scene).map_or(FIRST_ROW + self.rows.len() as u64, |thread| self.thread_track(thread));
         self.rows.insert(row, uuid);
         uuid
     }
 
-    /// Writes the descriptions of a row and its process, unless those that were written still hold.
-    fn describe(&mut self, out: &mut Out, scene: &Scene, numbered: NumberedRow, uuid: u64) {
-        let NumberedRow { row, process, pid, tid, is_thread } = numbered;
-        let parent = GAPS + 1 + u64::from(pid);
-        let name = scene.threads().process_title(process);
-        if self.is_renamed(parent, name) {
-            self.track(out, parent, |track| {
+    fn thread_track(&mut self, thread: ThreadId) -> u64 {
+        self.threads.entry(thread).or_default();
+        FIRST_THREAD + thread.index() as u64
+    }
+
+    /// A thread as the scheduler's events know it.
+    fn task<'a>(&mut self, scene: &'a Scene, id: ThreadId) -> Task<'a> {
+        let thread = scene.threads().get(id);
+        let name = thread.name.as_deref().unwrap_or_default();
+        if matches!(thread.role, Role::Idle(_)) {
+            return Task { tid: 0, name };
+        }
+        let tid = self.threads.entry(id).or_default();
+        Task { tid: *tid.get_or_insert_with(|| self.numbers.new_tid(scene, Numbers::ALL_THREADS, Some(id))), name }
+    }
+
+    fn describe_tracks(&mut self, out: &mut Out, scene: &Scene) {
+        let mut threads: Vec<_> = self.threads.drain().collect();
+        threads.sort_unstable_by_key(|(thread, _)| thread.index());
+        let mut rows: Vec<_> = self.rows.drain().filter(|&(_, uuid)| uuid >= FIRST_ROW).collect();
+        rows.sort_unstable_by_key(|&(_, uuid)| uuid);
+
+        let of_threads = threads.iter().map(|&(thread, _)| scene.threads().get(thread).process);
+        let of_rows = rows.iter().map(|(row, _)| scene.process_of(row.track));
+        let processes: BTreeSet<_> = of_threads.chain(of_rows).chain(self.counted_processes.drain()).collect();
+        for process in processes {
+            let pid = self.numbers.pid(scene, process);
+            let name = scene.threads().process_title(process).as_bytes();
+            self.track(out, process_track(process), |track| {
                 track.nested(track::PROCESS, |about| {
-                    about.number(track::PID, pid.into()).bytes(track::PROCESS_NAME, name.as_bytes())
+                    about.number(track::PID, pid.into()).bytes(track::PROCESS_NAME, name)
                 })
             });
         }
-        let name = scene.track_name(row.track);
-        if !self.is_renamed(uuid, &name) {
-            return;
+        for (thread, tid) in threads {
+            self.describe_thread(out, scene, thread, tid);
         }
-        self.track(out, uuid, |track| match is_thread {
-            true => track.nested(track::THREAD, |about| {
+        for (row, uuid) in rows {
+            let parent = process_track(scene.process_of(row.track));
+            let name = scene.track_name(row.track);
+            self.track(out, uuid, |track| track.number(track::PARENT, parent).bytes(track::NAME, name.as_bytes()));
+        }
+    }
+
+    fn describe_thread(&mut self, out: &mut Out, scene: &Scene, id: ThreadId, tid: Option<u32>) {
+        let thread = scene.threads().get(id);
+        let pid = self.numbers.pid(scene, thread.process);
+        let scope = if self.ftrace.is_some() { Numbers::ALL_THREADS } else { pid };
+        let tid = tid.unwrap_or_else(|| self.numbers.new_tid(scene, scope, Some(id)));
+        // Viewers show the id beside the name, so only one that is made up needs the true one in it.
+        let own_name = thread.name.as_deref().filter(|_| thread.tid == Some(tid.into()));
+        let name = own_name.map_or_else(|| scene.thread_name(id), String::from);
+        self.track(out, FIRST_THREAD + id.index() as u64, |track| {
+            track.nested(track::THREAD, |about| {
                 about
                     .number(track::PID, pid.into())
                     .number(track::TID, tid.into())
                     .bytes(track::THREAD_NAME, name.as_bytes())
-            }),
-            false => track.number(track::PARENT, parent).bytes(track::NAME, name.as_bytes()),
+            })
         });
     }
 
-    fn is_renamed(&mut self, uuid: u64, name: &str) -> bool {
-        self.track_names.insert(uuid, name.into()).is_none_or(|old| old != name)
+    /// An arrow from the thread that woke another to where that one gets a CPU.
+    fn draw_wakeup(&mut self, out: &mut Out, stint: &Stint) {
+        let Some((wakeup, waker)) =
+            stint.latency().and(stint.wakeup).and_then(|wakeup| Some((wakeup, wakeup.waker.thread()?)))
+        else {
+            return;
+        };
+        // Other flows count up from 1.
+        let id = u64::MAX - self.wakeups;
+        self.wakeups += 1;
+        for (thread, time, field, name) in
+            [(waker, wakeup.time, event::FLOW, "wakes"), (stint.thread, stint.end, event::ENDING_FLOW, "woken")]
+        {
+            let at = (self.thread_track(thread), time);
+            self.event(out, at, event::INSTANT, None, |this| {
+                fixed64::encode(field, &id, &mut this.message.bytes(event::NAME, name.as_bytes()).0);
+            });
+        }
     }
 
-    /// The track of a counter, below that of its row.
+    /// The track of a counter, below that of its row or its process.
     fn counter(&mut self, out: &mut Out, scene: &Scene, parent: u64, name: NameId) -> u64 {
         if let Some(&uuid) = self.counters.get(&(parent, name)) {
             return uuid;
@@ -274,7 +253,14 @@ impl Perfetto {
 
 impl Encoding for Perfetto {
     fn slice(&mut self, out: &mut Out, scene: &Scene, row: Row, time: Nanos, slice: Slice<'_>) {
-        let at = (self.row(out, scene, row), time);
+        let uuid = match (slice, scene.track(row.track)) {
+            (Slice::Counter(..), Track::Across { host, .. }) => {
+                self.counted_processes.insert(host);
+                process_track(host)
+            }
+            _ => self.row(scene, row),
+        };
+        let at = (uuid, time);
         match slice {
             Slice::Begin(name, event) => {
                 self.event(out, at, event::BEGIN, Some((name, scene)), |this| this.fields(event))
@@ -305,6 +291,17 @@ impl Encoding for Perfetto {
         }
     }
 
+    fn schedule(&mut self, out: &mut Out, scene: &Scene, what: Schedule<'_>) {
+        let Some(mut ftrace) = self.ftrace.take() else { return };
+        ftrace.record(out, scene, what, |thread| self.task(scene, thread));
+        self.ftrace = Some(ftrace);
+        if let Schedule::Ended(stint) = what
+            && stint.wakeup.is_some_and(|wakeup| scene.window(stint.source).contains(wakeup.time))
+        {
+            self.draw_wakeup(out, stint);
+        }
+    }
+
     fn gap(&mut self, out: &mut Out, time: Nanos, text: &str) {
         if !std::mem::replace(&mut self.has_gaps, true) {
             self.track(out, GAPS, |t| t.bytes(track::NAME, b"Loss and damage"));
@@ -315,10 +312,18 @@ impl Encoding for Perfetto {
     }
 
     fn finish(&mut self, out: &mut Out, scene: &Scene, omissions: &mut Omissions) {
-        // Threads are mostly named after they start.
-        for numbered in std::mem::take(&mut self.numbers.rows) {
-            self.describe(out, scene, numbered, self.rows[&numbered.row]);
+        if let Some(ftrace) = &mut self.ftrace {
+            ftrace.finish(out);
+            omissions.add(
+                "the thread states of all kernels but the first, whose CPU slices are tracks",
+                ftrace.foreign_switches,
+            );
         }
+        self.describe_tracks(out, scene);
         omissions.add("times before the origin or after the year 2262, drawn at the edge", self.out_of_range);
     }
+}
+
+fn process_track(process: ProcessId) -> u64 {
+    GAPS + 1 + process.index() as u64
 }

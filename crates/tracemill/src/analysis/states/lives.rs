@@ -1,0 +1,400 @@
+//! Each thread's present state, and the stints that its changes end.
+//!
+//! A stint is judged when it ends. It is unknown if the next event contradicts it. A thread that is off the CPUs may
+//! be woken or run on any, so its stint is unknown from the first gap in the scheduler's events on. A running thread's
+//! ends with a gap on its own CPU alone.
+
+use serde::{Deserialize, Serialize};
+use tracemill_core::{Nanos, SourceId};
+
+use crate::analysis::results::Results;
+use crate::analysis::scene::Scene;
+use crate::analysis::schedule::ThreadState::{self, Blocked, Runnable, Running, Unknown, Unstarted};
+use crate::analysis::schedule::{Leaving, Schedule, Stint, Wait, Waker, Wakeup};
+use crate::analysis::step::Step;
+use crate::analysis::system::{CpuId, Role, ThreadId};
+
+#[derive(Serialize, Deserialize)]
+pub struct Lives {
+    /// By [`ThreadId`].
+    all: Vec<Life>,
+    /// By [`CpuId`], the thread that is known to run there.
+    occupants: Vec<Option<ThreadId>>,
+    /// By [`SourceId`].
+    recordings: Vec<Recording>,
+    are_all_picked: bool,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Life {
+    /// `None` before it is met and after it ends, and for an idle task off its CPU.
+    stint: Option<OpenStint>,
+    /// A wake-up that has begun, and not yet made it runnable.
+    waking: Option<Wakeup>,
+    has_ended: bool,
+    is_picked: bool,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct OpenStint {
+    state: ThreadState,
+    start: Nanos,
+    source: SourceId,
+    cpu: Option<CpuId>,
+    wait: Wait,
+    /// Of a runnable thread that was not preempted.
+    wakeup: Option<Wakeup>,
+    /// How many gaps had begun before it; `None` if it began within one.
+    gaps_before: Option<u32>,
+}
+
+/// What is known of one source of switches.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Recording {
+    /// The time of its first event about a thread, until it has ended.
+    start: Option<Nanos>,
+    gap_starts: Vec<Nanos>,
+    open_gaps: usize,
+}
+
+/// When and where something happens, and who is told.
+pub struct Moment<'a, R: ?Sized> {
+    pub scene: &'a Scene,
+    pub results: &'a mut R,
+    pub source: SourceId,
+    pub time: Nanos,
+}
+
+/// The state that a thread goes into.
+#[derive(Clone, Copy)]
+struct Next {
+    state: Option<ThreadState>,
+    cpu: Option<CpuId>,
+    wait: Wait,
+    wakeup: Option<Wakeup>,
+    /// Whether a switch takes it off its CPU.
+    is_switch: bool,
+}
+
+impl<'a, R: ?Sized> Moment<'a, R> {
+    #[inline(always)]
+    pub fn of(step: &'a Step<'_>, results: &'a mut R) -> Self {
+        Self { scene: step.scene, results, source: step.source, time: step.time }
+    }
+}
+
+impl Next {
+    fn state(state: ThreadState, cpu: Option<CpuId>) -> Self {
+        Self { state: Some(state), cpu, ..Self::nothing() }
+    }
+
+    fn nothing() -> Self {
+        Self { state: None, cpu: None, wait: Wait::default(), wakeup: None, is_switch: false }
+    }
+}
+
+impl Lives {
+    pub fn new(sources: usize, are_all_picked: bool) -> Self {
+        Self { all: Vec::new(), occupants: Vec::new(), recordings: vec![Recording::default(); sources], are_all_picked }
+    }
+
+    #[inline]
+    pub fn pick(&mut self, thread: ThreadId) {
+        self.life(thread).is_picked = true;
+    }
+
+    pub fn switch<R: Results + ?Sized>(
+        &mut self,
+        cpu: CpuId,
+        from: Option<ThreadId>,
+        to: Option<ThreadId>,
+        left: Leaving,
+        at: &mut Moment<'_, R>,
+    ) {
+        let believed = self.occupant(cpu).take();
+        let leaving = from.or(believed);
+        if believed != leaving {
+            if let Some(thread) = believed {
+                self.contradict(thread, at);
+                self.lose(thread, at);
+            }
+            if let Some(thread) = leaving {
+                self.find_running(thread, at);
+            }
+        }
+        if let Some(thread) = leaving {
+            self.leave(thread, cpu, left, at);
+        }
+        if let Some(thread) = to {
+            self.arrive(thread, cpu, at);
+        }
+        at.results
+            .schedule(at.scene, Schedule::Switch { source: at.source, cpu, time: at.time, from: leaving, to, left });
+    }
+
+    /// The waker has begun. The thread may not even have left its CPU yet.
+    pub fn begin_waking<R: Results + ?Sized>(&mut self, thread: ThreadId, wakeup: Wakeup, at: &mut Moment<'_, R>) {
+        if self.meet(thread, at).is_none_or(|state| state == Runnable) {
+            return;
+        }
+        self.life(thread).waking = Some(wakeup);
+        if let Waker::Thread(waker) = wakeup.waker {
+            at.results.schedule(at.scene, Schedule::Waking { waker, woken: thread, time: at.time });
+        }
+    }
+
+    pub fn wake<R: Results + ?Sized>(
+        &mut self,
+        thread: ThreadId,
+        wakeup: Wakeup,
+        queue: Option<CpuId>,
+        at: &mut Moment<'_, R>,
+    ) {
+        if self.life(thread).waking.is_none() {
+            self.begin_waking(thread, wakeup, at);
+        }
+        let Some(waking) = self.life(thread).waking.take() else { return };
+        if self.state(thread) != Some(Running) {
+            let wakeup = Some(Wakeup { time: at.time, ..waking });
+            self.enter(thread, Next { wakeup, ..Next::state(Runnable, queue) }, at.time, at);
+        }
+    }
+
+    /// A thread that has not been met is new.
+    pub fn fork<R: Results + ?Sized>(&mut self, thread: ThreadId, at: &mut Moment<'_, R>) {
+        if self.state(thread).is_none() {
+            self.meet(thread, at);
+            if let Some(stint) = &mut self.life(thread).stint {
+                stint.state = Unstarted;
+            }
+        }
+    }
+
+    pub fn migrate<R: Results + ?Sized>(&mut self, thread: ThreadId, cpu: Option<CpuId>, at: &mut Moment<'_, R>) {
+        if let Some(stint) = self.life(thread).stint.filter(|stint| stint.state == Runnable && stint.cpu != cpu) {
+            let wakeup = stint.wakeup.filter(|_| self.known_until(&stint).is_none());
+            self.enter(thread, Next { wakeup, ..Next::state(Runnable, cpu) }, at.time, at);
+        }
+    }
+
+    pub fn end<R: Results + ?Sized>(&mut self, thread: ThreadId, at: &mut Moment<'_, R>) {
+        // If it still has a state, its last switch is missing.
+        self.find_running(thread, at);
+        self.enter(thread, Next::nothing(), at.time, at);
+        self.life(thread).has_ended = true;
+    }
+
+    /// `cpu` is the one whose switches may be missing.
+    pub fn begin_gap(&mut self, cpu: Option<CpuId>, at: &mut Moment<'_, dyn Results + '_>) {
+        let recording = &mut self.recordings[at.source.index()];
+        recording.gap_starts.push(at.time);
+        recording.open_gaps += 1;
+        let Some(cpu) = cpu else { return };
+        if let Some(thread) = self.occupant(cpu).take() {
+            self.lose(thread, at);
+        }
+        let switch =
+            Schedule::Switch { source: at.source, cpu, time: at.time, from: None, to: None, left: Leaving::Unknown };
+        at.results.schedule(at.scene, switch);
+    }
+
+    pub fn end_gap(&mut self, source: SourceId) {
+        self.recordings[source.index()].open_gaps -= 1;
+    }
+
+    pub fn end_source(&mut self, at: &mut Moment<'_, dyn Results + '_>) {
+        if self.recordings[at.source.index()].start.take().is_none() {
+            return;
+        }
+        for thread in at.scene.threads().ids().take(self.all.len()) {
+            if self.life(thread).stint.is_some_and(|stint| stint.source == at.source) {
+                self.finish_waking(thread, None, at);
+                self.enter(thread, Next::nothing(), at.time, at);
+            }
+        }
+    }
+
+    fn leave<R: Results + ?Sized>(&mut self, thread: ThreadId, cpu: CpuId, left: Leaving, at: &mut Moment<'_, R>) {
+        let next = match left {
+            _ if is_idle_task(thread, at.scene) => return self.enter(thread, Next::nothing(), at.time, at),
+            Leaving::Runnable => Next::state(Runnable, Some(cpu)),
+            Leaving::Blocked { is_uninterruptible } => {
+                let wait = Wait { call: at.scene.tables.subjects.call(thread), is_uninterruptible };
+                Next { wait, ..Next::state(Blocked, None) }
+            }
+            Leaving::Dead => Next::nothing(),
+            Leaving::Unknown => Next::state(Unknown, None),
+        };
+        self.meet(thread, at);
+        self.enter(thread, Next { is_switch: true, ..next }, at.time, at);
+        let life = self.life(thread);
+        life.has_ended = left == Leaving::Dead;
+        if next.state != Some(Blocked) {
+            life.waking = None;
+        }
+    }
+
+    /// A thread that had a CPU may not have it any longer.
+    fn lose<R: Results + ?Sized>(&mut self, thread: ThreadId, at: &mut Moment<'_, R>) {
+        let next = if is_idle_task(thread, at.scene) { Next::nothing() } else { Next::state(Unknown, None) };
+        self.life(thread).waking = None;
+        self.enter(thread, next, at.time, at);
+    }
+
+    fn arrive<R: Results + ?Sized>(&mut self, thread: ThreadId, cpu: CpuId, at: &mut Moment<'_, R>) {
+        // Where forks are not recorded, a dead thread's id may be a new one's.
+        let is_revived = std::mem::take(&mut self.life(thread).has_ended);
+        if !is_revived && !is_idle_task(thread, at.scene) {
+            match self.meet(thread, at) {
+                Some(Running) => self.contradict(thread, at),
+                Some(Runnable) => {
+                    if let Some(stint) = &mut self.life(thread).stint {
+                        stint.cpu.get_or_insert(cpu);
+                    }
+                }
+                _ => self.finish_waking(thread, Some(cpu), at),
+            }
+        }
+        self.enter(thread, Next::state(Running, Some(cpu)), at.time, at);
+        *self.occupant(cpu) = Some(thread);
+    }
+
+    /// A wake-up of which only the beginning is recorded made its thread runnable then, or as soon as it had blocked.
+    fn finish_waking<R: Results + ?Sized>(&mut self, thread: ThreadId, queue: Option<CpuId>, at: &mut Moment<'_, R>) {
+        let life = self.life(thread);
+        let off_cpu = life.stint.filter(|stint| !matches!(stint.state, Running | Runnable));
+        let Some((waking, stint)) = life.waking.take().zip(off_cpu) else { return };
+        let time = waking.time.max(stint.start);
+        let gap_starts = &self.recordings[stint.source.index()].gap_starts;
+        let gaps_before = gap_starts.partition_point(|&start| start < time) as u32;
+        let is_sound = stint.gaps_before == Some(gaps_before);
+        self.enter(thread, Next { wakeup: Some(Wakeup { time, ..waking }), ..Next::state(Runnable, queue) }, time, at);
+        // It is entered late, and gaps may have begun meanwhile. After an earlier one, its own end is not known.
+        let gaps = self.recordings[stint.source.index()].gap_starts.len() as u32;
+        if let Some(runnable) = &mut self.life(thread).stint
+            && gaps_before < gaps
+        {
+            runnable.gaps_before = is_sound.then_some(gaps_before);
+        }
+    }
+
+    /// A thread turns out to have had a CPU. Unless a gap explains that, its state has been wrong from the start.
+    fn find_running<R: Results + ?Sized>(&mut self, thread: ThreadId, at: &mut Moment<'_, R>) {
+        self.life(thread).waking = None;
+        let stint = self.life(thread).stint;
+        if stint.is_some_and(|stint| self.known_until(&stint).is_none()) {
+            self.contradict(thread, at);
+        }
+    }
+
+    /// What was believed of a thread since its last change is not so.
+    fn contradict<R: Results + ?Sized>(&mut self, thread: ThreadId, at: &mut Moment<'_, R>) {
+        let life = self.life(thread);
+        life.waking = None;
+        let Some(stint) = life.stint.as_mut().filter(|stint| stint.source == at.source) else { return };
+        let cpu = stint.cpu.take();
+        let was_running = stint.state == Running;
+        stint.state = Unknown;
+        if let Some(cpu) = cpu.filter(|_| was_running) {
+            self.occupant(cpu).take_if(|occupant| *occupant == thread);
+        }
+    }
+
+    /// A thread's state, which is unknown since the recording began if it has had none. `None` if it can have none.
+    #[inline]
+    fn meet<R: Results + ?Sized>(&mut self, thread: ThreadId, at: &mut Moment<'_, R>) -> Option<ThreadState> {
+        let start = *self.recordings[at.source.index()].start.get_or_insert(at.time);
+        let life = self.life(thread);
+        if life.stint.is_none() && !life.has_ended && thread != ThreadId::UNTRACKED {
+            self.enter(thread, Next::state(Unknown, None), start, at);
+        }
+        self.state(thread)
+    }
+
+    /// Ends a thread's stint at `time`, and begins the next.
+    #[inline]
+    fn enter<R: Results + ?Sized>(&mut self, thread: ThreadId, next: Next, time: Nanos, at: &mut Moment<'_, R>) {
+        let earlier = self.life(thread).stint;
+        // Of two recordings of one kernel, the first that meets a thread tells its states.
+        if thread == ThreadId::UNTRACKED || earlier.is_some_and(|stint| stint.source != at.source) {
+            return;
+        }
+        let time = earlier.map_or(time, |stint| time.max(stint.start));
+        if let Some(stint) = &earlier {
+            self.report(thread, stint, next, time, at);
+        }
+        let recording = &mut self.recordings[at.source.index()];
+        if next.state.is_some() {
+            recording.start.get_or_insert(time);
+        }
+        let gaps_before = (recording.open_gaps == 0).then_some(recording.gap_starts.len() as u32);
+        let Next { cpu, wait, wakeup, .. } = next;
+        self.all[thread.index()].stint =
+            next.state.map(|state| OpenStint { state, start: time, source: at.source, cpu, wait, wakeup, gaps_before });
+    }
+
+    #[inline]
+    fn report<R: Results + ?Sized>(
+        &self,
+        thread: ThreadId,
+        open: &OpenStint,
+        next: Next,
+        end: Nanos,
+        at: &mut Moment<'_, R>,
+    ) {
+        let OpenStint { state, start, source, cpu, wait, .. } = *open;
+        let wakeup = match state {
+            Runnable => open.wakeup.filter(|_| next.state == Some(Running)),
+            Running => None,
+            _ => next.wakeup,
+        };
+        let is_picked = self.are_all_picked || self.all[thread.index()].is_picked;
+        let ends_with_switch = next.is_switch;
+        let next = next.state;
+        let mut stint =
+            Stint { thread, source, state, start, end, cpu, wait, wakeup, next, ends_with_switch, is_picked };
+        if let Some(gap) = self.known_until(open).map(|gap| gap.max(start)).filter(|&gap| gap < end) {
+            if gap > start {
+                let known = Stint { end: gap, wakeup: None, next: Some(Unknown), ends_with_switch: false, ..stint };
+                at.results.schedule(at.scene, Schedule::Ended(&known));
+            }
+            let wakeup = wakeup.filter(|_| state != Runnable);
+            stint = Stint { state: Unknown, start: gap, cpu: None, wait: Wait::default(), wakeup, ..stint };
+        }
+        at.results.schedule(at.scene, Schedule::Ended(&stint));
+    }
+
+    /// The start of the gap that makes the rest of a stint unknown, if there is one.
+    #[inline]
+    fn known_until(&self, stint: &OpenStint) -> Option<Nanos> {
+        if !matches!(stint.state, Runnable | Blocked) {
+            return None;
+        }
+        let Some(gaps_before) = stint.gaps_before else { return Some(stint.start) };
+        self.recordings[stint.source.index()].gap_starts.get(gaps_before as usize).copied()
+    }
+
+    fn state(&mut self, thread: ThreadId) -> Option<ThreadState> {
+        self.life(thread).stint.as_ref().map(|stint| stint.state)
+    }
+
+    #[inline]
+    fn life(&mut self, thread: ThreadId) -> &mut Life {
+        if self.all.len() <= thread.index() {
+            self.all.resize(thread.index() + 1, Life::default());
+        }
+        &mut self.all[thread.index()]
+    }
+
+    #[inline]
+    fn occupant(&mut self, cpu: CpuId) -> &mut Option<ThreadId> {
+        if self.occupants.len() <= cpu.index() {
+            self.occupants.resize(cpu.index() + 1, None);
+        }
+        &mut self.occupants[cpu.index()]
+    }
+}
+
+fn is_idle_task(thread: ThreadId, scene: &Scene) -> bool {
+    matches!(scene.threads().get(thread).role, Role::Idle(_))
+}
