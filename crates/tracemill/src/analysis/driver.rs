@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tracemill_core::{Batch, Event, Nanos, Note, PerClass, Record, Result, StreamId, TimeRange};
 
 use super::checkpoint::{decode, encode};
+use super::findings::Problem;
 use super::names::NameId;
 use super::results::Results;
 use super::scene::{Scene, Tables};
@@ -227,8 +228,14 @@ impl<A: Analysis, R: Results> Driver<A, R> {
                 Change::Switched { to: Some(thread), .. } => thread,
                 _ => own_thread,
             };
-            let facts = self.scene.threads().facts(thread);
-            let pick = self.picker.as_mut().map_or(Pick::Yes, |picker| picker.judge(event, &facts));
+            let threads = self.scene.threads();
+            let pick = self.picker.as_mut().map_or(Pick::Yes, |picker| picker.judge(event, &threads.facts(thread)));
+            if let Change::Contradicted { thread, .. } = change
+                && pick == Pick::Yes
+            {
+                let name = self.scene.slice_name(thread);
+                self.scene.tables.findings.count(Problem::WrongSwitch, name);
+            }
             let mut step =
                 Step { scene: &mut self.scene, source: event.batch().source_id, thread, time: event.time(), pick };
             is_shown |= self.analysis.change(&mut step, change, event, &mut self.results);

@@ -51,6 +51,11 @@ impl SpanKind {
         Self::Disk,
     ];
 
+    /// Whether programs mark such spans, and not the system that they run on.
+    pub(crate) fn is_of_programs(self) -> bool {
+        matches!(self, Self::Region | Self::Call | Self::Callback | Self::Task | Self::Mark)
+    }
+
     /// The kind as `--kind`, JSON and tables spell it.
     pub fn as_str(self) -> &'static str {
         match self {

@@ -240,6 +240,11 @@ impl<'a> Class<'a> {
 }
 
 impl Action {
+    /// Whether it is anything but half a span of a CPU or a device.
+    pub fn is_for_threads(&self) -> bool {
+        !matches!(self, Self::Open(half) | Self::Close(half) if matches!(half.place, Place::Cpu { .. } | Place::Derived { .. }))
+    }
+
     pub fn half(opens: bool, place: Place, name: Naming) -> Self {
         Half { place, name, tag: None }.action(opens)
     }

@@ -10,6 +10,7 @@ pub mod calls;
 pub mod checkpoint;
 pub mod clocks;
 pub mod counters;
+pub mod dense;
 pub mod driver;
 pub mod findings;
 pub mod gate;

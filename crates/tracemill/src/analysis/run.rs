@@ -83,6 +83,11 @@ impl Study {
         Spans::new(self.rules.clone())
     }
 
+    /// The same, where only those that programs mark are wanted. Their ids are then not the usual ones.
+    pub fn spans_of_programs(&self) -> Spans {
+        Spans::new(self.rules.for_programs())
+    }
+
     /// Gives an output the spans, in the order in which they end.
     pub fn run<R: Results>(&self, results: R) -> Result<(Analysed<R>, Verdict)> {
         self.run_with(self.spans(), results)

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use tracemill_core::{Nanos, SourceId, TimeRange};
 
 use super::findings::Findings;
-use super::names::Names;
+use super::kind::SpanKind;
+use super::names::{NameId, Names};
 use super::subjects::Subjects;
 use super::system::{ProcessId, Role, Setup, System, ThreadId, Threads};
 use super::tracks::{Track, TrackId, Tracks};
@@ -121,6 +122,16 @@ impl Scene {
             label += &format!(" on {host}");
         }
         label
+    }
+
+    /// The name of the time for which a thread has a CPU.
+    pub fn slice_name(&mut self, id: ThreadId) -> NameId {
+        let thread = self.system.threads().get(id);
+        let kind = if thread.is_idle() { SpanKind::Idle } else { SpanKind::Cpu };
+        match &thread.name {
+            Some(name) => self.tables.names.id(kind, name),
+            None => self.tables.names.id(kind, &format!("thread {}", thread.tid.unwrap_or(0))),
+        }
     }
 
     /// Its name and id, for people.

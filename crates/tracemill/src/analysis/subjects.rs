@@ -5,6 +5,7 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::dense::grown;
 use super::names::NameId;
 use super::system::ThreadId;
 
@@ -38,12 +39,9 @@ impl Subjects {
         self.calls.get(thread.index()).filter(|(_, gaps)| *gaps == self.gaps).map(|(call, _)| *call).unwrap_or_default()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_call(&mut self, thread: ThreadId, call: CallSubject) {
-        if self.calls.len() <= thread.index() {
-            self.calls.resize(thread.index() + 1, Default::default());
-        }
-        self.calls[thread.index()] = (call, self.gaps);
+        *grown(&mut self.calls, thread.index()) = (call, self.gaps);
     }
 
     /// After a gap, any thread may be in another call.

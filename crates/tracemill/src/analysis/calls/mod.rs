@@ -14,6 +14,7 @@ use tracemill_core::{Event, Locator, Nanos, Result, Value};
 use self::descriptors::Descriptors;
 use super::activity::{Call, Calling, DumpedOwner, Effect, Entry};
 use super::checkpoint::{decode, encode};
+use super::dense::grown;
 use super::meaning::Class;
 use super::names::{NameId, Names};
 use super::producers::call_activity;
@@ -32,11 +33,24 @@ const MAX_NUMBERS: usize = 1 << 16;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Calls {
     descriptors: Descriptors,
-    /// For the threads that are in a call whose result is a descriptor, what that will stand for.
-    making: HashMap<ThreadId, Option<NameId>>,
+    /// By [`ThreadId`].
+    pending: Vec<Pending>,
+    /// Whether every call gets its file, and not only one in which a thread leaves its CPU.
+    names_all_files: bool,
     /// By class and number.
     #[serde(skip)]
     numbered: HashMap<(u32, u64), Call>,
+}
+
+/// What is still to do about the call that a thread is in. It holds only while that is the thread's subject.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+enum Pending {
+    #[default]
+    Nothing,
+    /// Its file is the one behind this descriptor.
+    LookUp(u32),
+    /// Its result is a descriptor, which will stand for this.
+    Make(Option<NameId>),
 }
 
 impl Analysis for Calls {
@@ -50,9 +64,154 @@ impl Analysis for Calls {
         call_activity(&mut class).filter(|_| setup.is_kernel(source))
     }
 
+    #[inline(always)]
     fn event(&mut self, step: &mut Step<'_>, plan: &Calling, event: Event<'_>, _: &mut impl Results) -> bool {
         match plan {
-            Calling::Entry(Entry::Named(call)) => self.enter(step, call, event),
+            Calling::Entry(Entry::Named(call)) => self.enter(step.thread, call, event, step.scene),
+            Calling::Exit { result, pair } => {
+                if let Pending::Make(file) = *self.pending(step.thread) {
+                    self.make(step.thread, file, [result, pair], event, step.scene);
+                }
+                step.scene.tables.subjects.set_call(step.thread, CallSubject::default());
+            }
+            _ => self.follow_other(&mut Step { scene: step.scene, ..*step }, plan, event),
+        }
+        false
+    }
+
+    fn change(&mut self, step: &mut Step<'_>, change: Change, _: Event<'_>, _: &mut dyn Results) -> bool {
+        let subjects = &mut step.scene.tables.subjects;
+        match change {
+            Change::Identified { stand_in, thread, .. } => {
+                subjects.set_call(thread, subjects.call(stand_in));
+                subjects.set_call(stand_in, CallSubject::default());
+                *self.pending(thread) = Pending::Nothing;
+            }
+            // One's entries and exits were taken for the other's.
+            Change::Contradicted { thread, leaving, .. } => {
+                for thread in [thread, leaving] {
+                    subjects.set_call(thread, CallSubject::default());
+                    self.descriptors.forget(thread, step.scene.system.threads());
+                }
+            }
+            Change::Ended(thread) => self.descriptors.end(thread, step.scene.threads()),
+            Change::Switched { from: Some(thread), .. } => self.look_up_file(thread, step.scene),
+            Change::Switched { .. } | Change::Executed(_) => {}
+        }
+        false
+    }
+
+    fn boundary(&mut self, scene: &mut Scene, boundary: Boundary, _: Nanos, _: &mut dyn Results) {
+        let setup = &scene.system.setup;
+        if let Boundary::GapBegins(stream) | Boundary::GapEnds(stream) = boundary
+            && setup.is_kernel(setup.opened.stream(stream).source)
+        {
+            scene.tables.subjects.forget_calls();
+            self.descriptors.forget_all();
+        }
+    }
+
+    fn save(&self) -> Result<Vec<u8>> {
+        encode(self)
+    }
+
+    fn restore(&mut self, saved: &[u8], _: &mut Scene, _: &mut dyn Results) -> Result<()> {
+        *self = decode(saved)?;
+        Ok(())
+    }
+}
+
+impl Calls {
+    pub fn naming_all_files() -> Self {
+        Self { names_all_files: true, ..Self::default() }
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, thread: ThreadId, call: &Call, event: Event<'_>, scene: &mut Scene) {
+        let descriptor = call.descriptor.as_ref().and_then(|field| argument(field, event)).map(|number| number as u32);
+        if self.names_all_files || call.path.is_some() || !matches!(call.effect, Effect::None) {
+            return self.enter_with_file(thread, call, descriptor, event, scene);
+        }
+        scene.tables.subjects.set_call(thread, CallSubject { syscall: Some(call.name), file: None });
+        *self.pending(thread) = descriptor.map_or(Pending::Nothing, Pending::LookUp);
+    }
+
+    #[inline(never)]
+    fn enter_with_file(
+        &mut self,
+        thread: ThreadId,
+        call: &Call,
+        descriptor: Option<u32>,
+        event: Event<'_>,
+        scene: &mut Scene,
+    ) {
+        let Scene { system, tables, .. } = scene;
+        let behind = descriptor.and_then(|descriptor| self.descriptors.get(thread, descriptor, system.threads()));
+        let file = match call.path.as_ref().map(|path| path.value(event)) {
+            Some(Value::Text(path)) => Some(whole_path(behind, &String::from_utf8_lossy(path), &mut tables.names)),
+            _ => behind,
+        };
+        tables.subjects.set_call(thread, CallSubject { syscall: Some(call.name), file });
+
+        let duplicates =
+            |command| argument(command, event).is_some_and(|number| DUPLICATING_COMMANDS.contains(&number));
+        *self.pending(thread) = match &call.effect {
+            Effect::Duplicates { command: Some(command) } if !duplicates(command) => Pending::Nothing,
+            Effect::Opens => Pending::Make(file.filter(|_| call.path.is_some())),
+            Effect::Duplicates { .. } => Pending::Make(file),
+            Effect::Makes(name) => Pending::Make(Some(*name)),
+            Effect::Closes { last } => {
+                if let Some(first) = descriptor {
+                    let last = last.as_ref().and_then(|last| argument(last, event)).map_or(first, |last| last as u32);
+                    self.descriptors.close(thread, first..=last, system.threads());
+                }
+                Pending::Nothing
+            }
+            Effect::None => Pending::Nothing,
+        };
+    }
+
+    fn look_up_file(&mut self, thread: ThreadId, scene: &mut Scene) {
+        let call = scene.tables.subjects.call(thread);
+        if let Pending::LookUp(descriptor) = *self.pending(thread)
+            && call.syscall.is_some()
+        {
+            let file = self.descriptors.get(thread, descriptor, scene.threads());
+            scene.tables.subjects.set_call(thread, CallSubject { file, ..call });
+            *self.pending(thread) = Pending::Nothing;
+        }
+    }
+
+    /// A call that makes descriptors returns. The fields are those of its result and its pair.
+    #[inline(never)]
+    fn make(
+        &mut self,
+        thread: ThreadId,
+        file: Option<NameId>,
+        fields: [&Option<Locator>; 2],
+        event: Event<'_>,
+        scene: &Scene,
+    ) {
+        let [result, pair] = fields;
+        let Some(call) = scene.tables.subjects.call(thread).syscall else { return };
+        let Some(result) = result.as_ref().and_then(|result| u32::try_from(result.slot(event) as i64).ok()) else {
+            return;
+        };
+        match pair.as_ref().map(|pair| pair.value(event)) {
+            Some(Value::Array(both)) => {
+                for descriptor in both.filter_map(|descriptor| descriptor.as_u64()) {
+                    self.descriptors.set(thread, descriptor as u32, file, scene.threads());
+                }
+            }
+            // Where the pair is not recorded, the result only says that it was made.
+            _ if matches!(scene.names().text(call), "pipe" | "pipe2" | "socketpair") => {}
+            _ => self.descriptors.set(thread, result, file, scene.threads()),
+        }
+    }
+
+    #[inline(never)]
+    fn follow_other(&mut self, step: &mut Step<'_>, plan: &Calling, event: Event<'_>) {
+        match plan {
             Calling::Entry(Entry::Numbered { number, describe }) => {
                 if self.numbered.len() >= MAX_NUMBERS {
                     self.numbered.clear();
@@ -61,10 +220,9 @@ impl Analysis for Calls {
                 let mut known = std::mem::take(&mut self.numbered);
                 let key = (event.record().class.0, number);
                 let call = known.entry(key).or_insert_with(|| describe(number, &mut step.scene.tables.names));
-                self.enter(step, call, event);
+                self.enter(step.thread, call, event, step.scene);
                 self.numbered = known;
             }
-            Calling::Exit { result, pair } => self.exit(step, result.as_ref(), pair.as_ref(), event),
             Calling::Fork { child } => {
                 let child = step.scene.system.kernel_thread(step.source, child.slot(event));
                 self.descriptors.fork(step.thread, child, step.scene.threads());
@@ -83,112 +241,13 @@ impl Analysis for Calls {
                     self.descriptors.set(thread, descriptor.slot(event) as u32, Some(file), step.scene.threads());
                 }
             }
-        }
-        false
-    }
-
-    fn change(&mut self, step: &mut Step<'_>, change: Change, _: Event<'_>, _: &mut dyn Results) -> bool {
-        let subjects = &mut step.scene.tables.subjects;
-        match change {
-            Change::Identified { stand_in, thread, .. } => {
-                subjects.set_call(thread, subjects.call(stand_in));
-                subjects.set_call(stand_in, CallSubject::default());
-                self.making.remove(&stand_in);
-            }
-            // One's entries and exits were taken for the other's.
-            Change::Contradicted { thread, leaving, .. } => {
-                for thread in [thread, leaving] {
-                    subjects.set_call(thread, CallSubject::default());
-                    self.making.remove(&thread);
-                    self.descriptors.forget(thread, step.scene.system.threads());
-                }
-            }
-            Change::Ended(thread) => {
-                self.making.remove(&thread);
-                self.descriptors.end(thread, step.scene.threads());
-            }
-            Change::Switched { .. } | Change::Executed(_) => {}
-        }
-        false
-    }
-
-    fn boundary(&mut self, scene: &mut Scene, boundary: Boundary, _: Nanos, _: &mut dyn Results) {
-        let setup = &scene.system.setup;
-        if let Boundary::GapBegins(stream) | Boundary::GapEnds(stream) = boundary
-            && setup.is_kernel(setup.opened.stream(stream).source)
-        {
-            scene.tables.subjects.forget_calls();
-            self.descriptors.forget_all();
-            self.making = HashMap::default();
+            Calling::Entry(Entry::Named(_)) | Calling::Exit { .. } => {}
         }
     }
 
-    fn save(&self) -> Result<Vec<u8>> {
-        encode(self)
-    }
-
-    fn restore(&mut self, saved: &[u8], _: &mut Scene, _: &mut dyn Results) -> Result<()> {
-        *self = decode(saved)?;
-        Ok(())
-    }
-}
-
-impl Calls {
-    #[inline]
-    fn enter(&mut self, step: &mut Step<'_>, call: &Call, event: Event<'_>) {
-        let thread = step.thread;
-        let Scene { system, tables, .. } = &mut *step.scene;
-        let descriptor = call.descriptor.as_ref().and_then(|field| argument(field, event)).map(|number| number as u32);
-        let behind = descriptor.and_then(|descriptor| self.descriptors.get(thread, descriptor, system.threads()));
-        let file = match &call.path {
-            Some(path) => Some(whole_path(behind, &path.value(event).to_string(), &mut tables.names)),
-            None => behind,
-        };
-        tables.subjects.set_call(thread, CallSubject { syscall: Some(call.name), file });
-
-        let duplicates =
-            |command| argument(command, event).is_some_and(|number| DUPLICATING_COMMANDS.contains(&number));
-        self.stop_making(thread);
-        match &call.effect {
-            Effect::Duplicates { command: Some(command) } if !duplicates(command) => {}
-            Effect::Opens | Effect::Duplicates { .. } => {
-                self.making.insert(thread, file);
-            }
-            Effect::Makes(name) => {
-                self.making.insert(thread, Some(*name));
-            }
-            Effect::Closes { last } => {
-                if let Some(first) = descriptor {
-                    let last = last.as_ref().and_then(|last| argument(last, event)).map_or(first, |last| last as u32);
-                    self.descriptors.close(thread, first..=last, system.threads());
-                }
-            }
-            Effect::None => {}
-        }
-    }
-
-    #[inline]
-    fn exit(&mut self, step: &mut Step<'_>, result: Option<&Locator>, pair: Option<&Locator>, event: Event<'_>) {
-        step.scene.tables.subjects.set_call(step.thread, CallSubject::default());
-        let Some(file) = self.stop_making(step.thread) else { return };
-        let Some(result) = result.and_then(|result| u32::try_from(result.slot(event) as i64).ok()) else { return };
-        let threads = step.scene.threads();
-        match pair.map(|pair| pair.value(event)) {
-            Some(Value::Array(both)) => {
-                for descriptor in both.filter_map(|descriptor| descriptor.as_u64()) {
-                    self.descriptors.set(step.thread, descriptor as u32, file, threads);
-                }
-            }
-            // Where a pair is not recorded, the result only says that it was made.
-            _ if result == 0
-                && file.is_some_and(|file| ["pipe", "socket"].contains(&step.scene.names().text(file))) => {}
-            _ => self.descriptors.set(step.thread, result, file, threads),
-        }
-    }
-
-    #[inline]
-    fn stop_making(&mut self, thread: ThreadId) -> Option<Option<NameId>> {
-        if self.making.is_empty() { None } else { self.making.remove(&thread) }
+    #[inline(always)]
+    fn pending(&mut self, thread: ThreadId) -> &mut Pending {
+        grown(&mut self.pending, thread.index())
     }
 }
 

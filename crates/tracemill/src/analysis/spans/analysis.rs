@@ -27,6 +27,33 @@ impl Spans {
         Self { rules, state }
     }
 
+    /// `None` if there is more to it than a push or a pop. Gives whether the span is selected.
+    #[inline(always)]
+    fn plain_system_call(
+        &mut self,
+        step: &mut Step<'_>,
+        track: TrackId,
+        half: PlainHalf,
+        event: Event<'_>,
+        results: &mut impl Results,
+    ) -> Option<bool> {
+        let stack = self.state.stacks.get_mut(track)?;
+        if !half.opens {
+            let is_it = |begun: &Begun| begun.name == half.name && begun.source == step.source;
+            let is_selected = stack.pop_plain(track, is_it, step.scene, event, results)?;
+            stack.system_calls -= 1;
+            return Some(is_selected);
+        }
+        if stack.system_calls > 0 || !stack.takes_plain() {
+            return None;
+        }
+        let begun = step.begin(half.name, half.is_wanted);
+        let frame = Frame { is_system_call: true, ..Frame::new(begun, event.batch().stream_id, None) };
+        stack.system_calls = 1;
+        stack.push(track, frame, step.scene, Some(event), results);
+        Some(begun.is_picked)
+    }
+
     #[inline(never)]
     fn act(&mut self, step: &mut Step<'_>, plan: &Plan, event: Event<'_>, results: &mut dyn Results) -> bool {
         let track = step.scene.tables.tracks.of_thread(step.thread);
@@ -75,6 +102,11 @@ impl Analysis for Spans {
                 return begun.is_picked;
             }
         }
+        if let Some(half) = plan.system_call
+            && let Some(is_selected) = self.plain_system_call(step, track, half, event, results)
+        {
+            return is_selected;
+        }
         // A copy, so that the step of the usual case can stay in registers.
         let Step { source, thread, time, pick, .. } = *step;
         self.act(&mut Step { scene: step.scene, source, thread, time, pick }, plan, event, results)
@@ -86,7 +118,7 @@ impl Analysis for Spans {
             Change::Switched { cpu, to, .. } => return work.switch(cpu, to),
             Change::Contradicted { cpu, thread, leaving } => work.contradict(cpu, thread, leaving),
             Change::Identified { stand_in, thread, since } => work.adopt(stand_in, thread, since),
-            Change::Executed(thread) => work.end_thread(thread, |frame| !frame.traits().is_system_call),
+            Change::Executed(thread) => work.end_thread(thread, |frame| !frame.is_system_call),
             Change::Ended(thread) => work.end_thread(thread, |_| true),
         }
         false

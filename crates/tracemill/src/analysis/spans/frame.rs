@@ -11,6 +11,7 @@ use crate::analysis::results::Begun;
 pub struct Frame {
     pub begun: Begun,
     pub stream: StreamId,
+    pub is_system_call: bool,
     /// The time that measured spans within it cover.
     pub covered: u64,
     /// `None` for one that can take the quick path.
@@ -30,7 +31,6 @@ pub struct Traits {
     pub passed: u64,
     /// It is by a rule of the user's, and its end may be in any source.
     pub is_users: bool,
-    pub is_system_call: bool,
     /// If it ends, it is not measured, for this reason.
     pub doubt: Option<Doubt>,
     /// Whether it is filed for gaps, at its present seat. Those that are not are the innermost.
@@ -51,7 +51,6 @@ impl Traits {
         credited: 0,
         passed: 0,
         is_users: false,
-        is_system_call: false,
         doubt: None,
         is_filed: false,
     };
@@ -62,15 +61,15 @@ impl Traits {
     }
 
     /// Of a span that a later event ends, unless it is a plain one.
-    pub fn of_half(tag: Option<u64>, is_users: bool, is_system_call: bool) -> Option<Self> {
-        (tag.is_some() || is_users || is_system_call).then_some(Self { tag, is_users, is_system_call, ..Self::NONE })
+    pub fn of_half(tag: Option<u64>, is_users: bool) -> Option<Self> {
+        (tag.is_some() || is_users).then_some(Self { tag, is_users, ..Self::NONE })
     }
 }
 
 impl Frame {
     #[inline(always)]
     pub fn new(begun: Begun, stream: StreamId, traits: Option<Traits>) -> Self {
-        Self { begun, stream, covered: 0, traits }
+        Self { begun, stream, is_system_call: false, covered: 0, traits }
     }
 
     #[inline]

@@ -15,19 +15,24 @@ use crate::engine::select::Pattern;
 use crate::engine::select::names::{self, Wanted};
 use crate::engine::trace::Trace;
 
+#[derive(Clone)]
 pub struct Rules {
     pairs: Vec<Pair>,
     kinds: Vec<SpanKind>,
+    /// Whether only what programs mark is wanted. The spans of CPUs and disks, which change no other, are then not made.
+    is_for_programs: bool,
     /// By stream, whether it may hold an event of one of the user's pairs.
     streams_of_pairs: Vec<bool>,
 }
 
+#[derive(Clone)]
 struct Pair {
     name: String,
     begin: End,
     end: End,
 }
 
+#[derive(Clone)]
 struct End {
     events: Pattern,
     keys: Vec<FieldPath>,
@@ -37,7 +42,8 @@ struct End {
 pub struct Plan {
     /// The usual case, which has a path of its own.
     pub plain: Option<PlainHalf>,
-    /// So has a class of whole spans.
+    /// So have system calls, and whole spans.
+    pub system_call: Option<PlainHalf>,
     pub whole: Option<PlainWhole>,
     pub actions: Vec<Action>,
     /// Whether they are the user's, whose halves may be in different sources.
@@ -77,7 +83,7 @@ impl Rules {
             let may_hold = |group| source.classes.is_none() || groups.contains(&group);
             streams_of_pairs.extend(source.streams.iter().map(|stream| may_hold(stream.info().group)));
         }
-        Ok(Arc::new(Self { pairs, kinds: options.kinds.clone(), streams_of_pairs }))
+        Ok(Arc::new(Self { pairs, kinds: options.kinds.clone(), is_for_programs: false, streams_of_pairs }))
     }
 
     /// Whether both halves of every span are in one stream, where each thread has a stream. The user's need not be.
@@ -85,8 +91,18 @@ impl Rules {
         self.pairs.is_empty()
     }
 
-    pub(super) fn has_conventions(&self) -> bool {
+    fn has_conventions(&self) -> bool {
         self.pairs.is_empty()
+    }
+
+    /// The same rules, for a job that wants only the spans of programs and does not show their ids.
+    pub fn for_programs(&self) -> Arc<Self> {
+        let kinds = SpanKind::ALL.iter().copied().filter(|kind| kind.is_of_programs()).collect();
+        Arc::new(Self { kinds, is_for_programs: true, ..self.clone() })
+    }
+
+    pub(super) fn has_cpu_slices(&self) -> bool {
+        self.has_conventions() && !self.is_for_programs
     }
 
     pub(super) fn wants(&self, kind: SpanKind) -> bool {
@@ -103,31 +119,32 @@ impl Rules {
         let mut actions: Vec<_> = closes.collect();
         actions.extend(self.pairs.iter().filter_map(|pair| pair.half(&pair.begin, class, names)).map(Action::Open));
         if !actions.is_empty() {
-            return Some(Plan { plain: None, whole: None, actions, is_users: true });
+            return Some(Plan { plain: None, system_call: None, whole: None, actions, is_users: true });
         }
         // A switch's spans come from the system model.
         let with_conventions = self.has_conventions() && setup.fact(class).is_none();
         let action =
             producers::action(&mut Class { class, declared: setup.declared(source), names }, with_conventions)?;
-        let plain = match &action {
-            Action::Open(half) | Action::Close(half) => match *half {
-                Half { place: Place::Thread, name: Naming::Fixed(name), tag: None }
-                    if names.kind(name) != SpanKind::Syscall =>
-                {
-                    let opens = matches!(action, Action::Open(_));
-                    Some(PlainHalf { name, opens, is_wanted: self.wants(names.kind(name)) })
-                }
-                _ => None,
-            },
+        if self.is_for_programs && !action.is_for_threads() {
+            return None;
+        }
+        let half = match action {
+            Action::Open(Half { place: Place::Thread, name: Naming::Fixed(name), tag: None })
+            | Action::Close(Half { place: Place::Thread, name: Naming::Fixed(name), tag: None }) => {
+                let opens = matches!(action, Action::Open(_));
+                Some(PlainHalf { name, opens, is_wanted: self.wants(names.kind(name)) })
+            }
             _ => None,
         };
+        let system_call = half.filter(|half| names.kind(half.name) == SpanKind::Syscall);
+        let plain = half.filter(|_| system_call.is_none());
         let whole = match action {
             Action::Whole { name, ref duration, half: None, .. } => {
                 Some(PlainWhole { name, duration: duration.clone(), is_wanted: self.wants(names.kind(name)) })
             }
             _ => None,
         };
-        Some(Plan { plain, whole, actions: vec![action], is_users: false })
+        Some(Plan { plain, system_call, whole, actions: vec![action], is_users: false })
     }
 }
 

@@ -67,10 +67,8 @@ impl Stack {
     /// Whether pushing the frame would change nothing else.
     #[inline(always)]
     fn is_ready_for(&self, frame: &Frame) -> bool {
-        let is_usual = frame
-            .traits
-            .as_ref()
-            .is_none_or(|traits| !traits.is_system_call && (traits.whole.is_none() || self.has_had_whole));
+        let is_first_whole = frame.traits().whole.is_some() && !self.has_had_whole;
+        let is_usual = !frame.is_system_call && !is_first_whole;
         self.is_fresh && self.frames.len() < self.room && is_usual
     }
 
@@ -214,7 +212,7 @@ impl Stacks {
         let mut survivors = self.lift(track, depth + 1, now);
         let stack = &mut self.all[track.index()];
         let Some(mut frame) = stack.frames.pop() else { return false };
-        stack.system_calls -= u32::from(frame.traits().is_system_call);
+        stack.system_calls -= u32::from(frame.is_system_call);
         let ending = match (frame.traits().doubt, ending) {
             _ if frame.known_end().is_some() => Ending::Ended,
             (Some(Doubt::Gap), Ending::Ended | Ending::Unwound | Ending::Contradicted) => Ending::AcrossGap,
@@ -251,7 +249,7 @@ impl Stacks {
         let Some(stack) = self.get_mut(track).filter(|stack| stack.frames.len() > depth) else { return Vec::new() };
         let lifted = stack.frames.split_off(depth);
         for frame in lifted.iter().rev() {
-            stack.system_calls -= u32::from(frame.traits().is_system_call);
+            stack.system_calls -= u32::from(frame.is_system_call);
             now.results.lift(now.scene, &frame.begun, Point { track, time: now.time });
         }
         lifted
@@ -352,10 +350,8 @@ impl Stacks {
             stack.is_fresh = true;
             self.fresh.push(track);
         }
-        if let Some(traits) = &frame.traits {
-            stack.system_calls += u32::from(traits.is_system_call);
-            stack.has_had_whole |= traits.whole.is_some();
-        }
+        stack.system_calls += u32::from(frame.is_system_call);
+        stack.has_had_whole |= frame.traits().whole.is_some();
         stack
     }
 

@@ -99,7 +99,7 @@ impl Work<'_, '_, '_> {
             place => self.track(place),
         };
         let is_system_call = self.step.scene.names().kind(name) == SpanKind::Syscall;
-        let traits = Traits::of_half(self.tag(&half.tag), self.is_users, is_system_call);
+        let traits = Traits::of_half(self.tag(&half.tag), self.is_users);
         if let Some(track) = track {
             let end = self.step.time + 1;
             self.with_stacks(|stacks, now| stacks.expire(track, end, now));
@@ -137,8 +137,9 @@ impl Work<'_, '_, '_> {
     }
 
     fn open(&mut self, track: Option<TrackId>, name: NameId, traits: Option<Traits>) -> bool {
-        let is_wanted = self.rules.wants(self.step.scene.names().kind(name));
-        let mut frame = Frame::new(self.step.begin(name, is_wanted), self.event.batch().stream_id, traits);
+        let kind = self.step.scene.names().kind(name);
+        let mut frame = Frame::new(self.step.begin(name, self.rules.wants(kind)), self.event.batch().stream_id, traits);
+        frame.is_system_call = kind == SpanKind::Syscall;
         frame.begun.is_picked &=
             frame.known_end().is_none_or(|end| end >= self.step.scene.window(self.step.source).begin);
         let Some(track) = track else {
@@ -238,29 +239,15 @@ impl Work<'_, '_, '_> {
     }
 
     pub fn switch(&mut self, cpu: CpuId, to: Option<ThreadId>) -> bool {
-        if !self.rules.has_conventions() {
+        if !self.rules.has_cpu_slices() {
             return false;
         }
-        let name = to.map(|thread| self.slice_name(thread));
+        let name = to.map(|thread| self.step.scene.slice_name(thread));
         self.cpu_track(cpu).is_some_and(|track| self.replace(track, name))
-    }
-
-    fn slice_name(&mut self, id: ThreadId) -> NameId {
-        let Scene { system, tables, .. } = &mut *self.step.scene;
-        let thread = system.threads().get(id);
-        let kind = if thread.is_idle() { SpanKind::Idle } else { SpanKind::Cpu };
-        match &thread.name {
-            Some(name) => tables.names.id(kind, name),
-            None => tables.names.id(kind, &format!("thread {}", thread.tid.unwrap_or(0))),
-        }
     }
 
     /// The CPU's slice has no true end. Events that record no thread may have been given to the wrong one of the two.
     pub fn contradict(&mut self, cpu: CpuId, thread: ThreadId, leaving: ThreadId) {
-        let name = self.slice_name(thread);
-        if self.step.pick == Pick::Yes {
-            self.step.scene.tables.findings.count(Problem::WrongSwitch, name);
-        }
         if let Some(track) = self.cpu_track(cpu) {
             self.with_stacks(|stacks, now| stacks.close_top(track, Ending::Contradicted, now));
         }
@@ -286,8 +273,8 @@ impl Work<'_, '_, '_> {
         self.with_stacks(|stacks, now| {
             stacks.close_all(from, |frame| frame.begun.start < since, Ending::Unended, now);
             let frames = stacks.lift(from, 0, now);
-            if frames.iter().any(|frame| frame.traits().is_system_call) {
-                stacks.close_all(to, |frame| frame.traits().is_system_call, Ending::Contradicted, now);
+            if frames.iter().any(|frame| frame.is_system_call) {
+                stacks.close_all(to, |frame| frame.is_system_call, Ending::Contradicted, now);
             }
             for frame in frames {
                 stacks.settle(to, frame, now);

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use tracemill_core::Event;
 
 use crate::analysis::activity::Handler;
+use crate::analysis::dense::grown;
 use crate::analysis::names::NameId;
 use crate::analysis::schedule::Waker;
 use crate::analysis::system::{CpuId, ThreadId};
@@ -88,10 +89,6 @@ impl Interrupts {
 
     #[inline]
     fn on(&mut self, cpu: Option<CpuId>) -> Option<&mut Serving> {
-        let index = cpu?.index();
-        if self.0.len() <= index {
-            self.0.resize(index + 1, Serving::default());
-        }
-        Some(&mut self.0[index])
+        Some(grown(&mut self.0, cpu?.index()))
     }
 }

@@ -7,6 +7,7 @@
 use serde::{Deserialize, Serialize};
 use tracemill_core::{Nanos, SourceId};
 
+use crate::analysis::dense::grown;
 use crate::analysis::results::Results;
 use crate::analysis::scene::Scene;
 use crate::analysis::schedule::ThreadState::{self, Blocked, Runnable, Running, Unknown, Unstarted};
@@ -90,6 +91,32 @@ impl Next {
 
     fn nothing() -> Self {
         Self { state: None, cpu: None, wait: Wait::default(), wakeup: None, is_switch: false }
+    }
+}
+
+impl OpenStint {
+    #[inline(always)]
+    fn ended(&self, thread: ThreadId, end: Nanos, next: &Next, is_picked: bool) -> Stint {
+        let Self { state, start, source, cpu, wait, .. } = *self;
+        let wakeup = match state {
+            Runnable => self.wakeup.filter(|_| next.state == Some(Running)),
+            Running => None,
+            _ => next.wakeup,
+        };
+        let ends_with_switch = next.is_switch;
+        Stint { thread, source, state, start, end, cpu, wait, wakeup, next: next.state, ends_with_switch, is_picked }
+    }
+}
+
+impl Recording {
+    /// The start of the gap that makes the rest of a stint unknown, if there is one.
+    #[inline(always)]
+    fn known_until(&self, stint: &OpenStint) -> Option<Nanos> {
+        if self.gap_starts.is_empty() || !matches!(stint.state, Runnable | Blocked) {
+            return None;
+        }
+        let Some(gaps_before) = stint.gaps_before else { return Some(stint.start) };
+        self.gap_starts.get(gaps_before as usize).copied()
     }
 }
 
@@ -180,7 +207,7 @@ impl Lives {
     pub fn end<R: Results + ?Sized>(&mut self, thread: ThreadId, at: &mut Moment<'_, R>) {
         // If it still has a state, its last switch is missing.
         self.find_running(thread, at);
-        self.enter(thread, Next::nothing(), at.time, at);
+        self.enter_unusually(thread, Next::nothing(), at.time, at);
         self.life(thread).has_ended = true;
     }
 
@@ -209,14 +236,14 @@ impl Lives {
         for thread in at.scene.threads().ids().take(self.all.len()) {
             if self.life(thread).stint.is_some_and(|stint| stint.source == at.source) {
                 self.finish_waking(thread, None, at);
-                self.enter(thread, Next::nothing(), at.time, at);
+                self.enter_unusually(thread, Next::nothing(), at.time, at);
             }
         }
     }
 
     fn leave<R: Results + ?Sized>(&mut self, thread: ThreadId, cpu: CpuId, left: Leaving, at: &mut Moment<'_, R>) {
         let next = match left {
-            _ if is_idle_task(thread, at.scene) => return self.enter(thread, Next::nothing(), at.time, at),
+            _ if is_idle_task(thread, at.scene) => return self.enter_unusually(thread, Next::nothing(), at.time, at),
             Leaving::Runnable => Next::state(Runnable, Some(cpu)),
             Leaving::Blocked { is_uninterruptible } => {
                 let wait = Wait { call: at.scene.tables.subjects.call(thread), is_uninterruptible };
@@ -238,7 +265,7 @@ impl Lives {
     fn lose<R: Results + ?Sized>(&mut self, thread: ThreadId, at: &mut Moment<'_, R>) {
         let next = if is_idle_task(thread, at.scene) { Next::nothing() } else { Next::state(Unknown, None) };
         self.life(thread).waking = None;
-        self.enter(thread, next, at.time, at);
+        self.enter_unusually(thread, next, at.time, at);
     }
 
     fn arrive<R: Results + ?Sized>(&mut self, thread: ThreadId, cpu: CpuId, at: &mut Moment<'_, R>) {
@@ -301,98 +328,85 @@ impl Lives {
     }
 
     /// A thread's state, which is unknown since the recording began if it has had none. `None` if it can have none.
-    #[inline]
+    #[inline(always)]
     fn meet<R: Results + ?Sized>(&mut self, thread: ThreadId, at: &mut Moment<'_, R>) -> Option<ThreadState> {
-        let start = *self.recordings[at.source.index()].start.get_or_insert(at.time);
-        let life = self.life(thread);
-        if life.stint.is_none() && !life.has_ended && thread != ThreadId::UNTRACKED {
-            self.enter(thread, Next::state(Unknown, None), start, at);
+        if self.state(thread).is_none() && !self.life(thread).has_ended {
+            let start = *self.recordings[at.source.index()].start.get_or_insert(at.time);
+            self.enter_unusually(thread, Next::state(Unknown, None), start, at);
         }
         self.state(thread)
     }
 
     /// Ends a thread's stint at `time`, and begins the next.
-    #[inline]
-    fn enter<R: Results + ?Sized>(&mut self, thread: ThreadId, next: Next, time: Nanos, at: &mut Moment<'_, R>) {
-        let earlier = self.life(thread).stint;
-        // Of two recordings of one kernel, the first that meets a thread tells its states.
-        if thread == ThreadId::UNTRACKED || earlier.is_some_and(|stint| stint.source != at.source) {
-            return;
-        }
-        let time = earlier.map_or(time, |stint| time.max(stint.start));
-        if let Some(stint) = &earlier {
-            self.report(thread, stint, next, time, at);
-        }
+    #[inline(always)]
+    fn enter<R: Results + ?Sized>(&mut self, thread: ThreadId, next: Next, mut time: Nanos, at: &mut Moment<'_, R>) {
+        let life = grown(&mut self.all, thread.index());
         let recording = &mut self.recordings[at.source.index()];
-        if next.state.is_some() {
-            recording.start.get_or_insert(time);
+        match &life.stint {
+            // Of two recordings of one kernel, the first that meets a thread tells its states.
+            Some(earlier) if earlier.source != at.source => return,
+            Some(earlier) => {
+                time = time.max(earlier.start);
+                let stint = earlier.ended(thread, time, &next, self.are_all_picked || life.is_picked);
+                match recording.known_until(earlier).filter(|&gap| gap < time) {
+                    Some(gap) => report_across_gap(&stint, gap, at),
+                    None => at.results.schedule(at.scene, Schedule::Ended(&stint)),
+                }
+            }
+            None if thread == ThreadId::UNTRACKED || next.state.is_none() => return,
+            None => {
+                recording.start.get_or_insert(time);
+            }
         }
         let gaps_before = (recording.open_gaps == 0).then_some(recording.gap_starts.len() as u32);
         let Next { cpu, wait, wakeup, .. } = next;
-        self.all[thread.index()].stint =
+        life.stint =
             next.state.map(|state| OpenStint { state, start: time, source: at.source, cpu, wait, wakeup, gaps_before });
     }
 
-    #[inline]
-    fn report<R: Results + ?Sized>(
-        &self,
+    /// The same for what seldom happens.
+    #[inline(never)]
+    fn enter_unusually<R: Results + ?Sized>(
+        &mut self,
         thread: ThreadId,
-        open: &OpenStint,
         next: Next,
-        end: Nanos,
+        time: Nanos,
         at: &mut Moment<'_, R>,
     ) {
-        let OpenStint { state, start, source, cpu, wait, .. } = *open;
-        let wakeup = match state {
-            Runnable => open.wakeup.filter(|_| next.state == Some(Running)),
-            Running => None,
-            _ => next.wakeup,
-        };
-        let is_picked = self.are_all_picked || self.all[thread.index()].is_picked;
-        let ends_with_switch = next.is_switch;
-        let next = next.state;
-        let mut stint =
-            Stint { thread, source, state, start, end, cpu, wait, wakeup, next, ends_with_switch, is_picked };
-        if let Some(gap) = self.known_until(open).map(|gap| gap.max(start)).filter(|&gap| gap < end) {
-            if gap > start {
-                let known = Stint { end: gap, wakeup: None, next: Some(Unknown), ends_with_switch: false, ..stint };
-                at.results.schedule(at.scene, Schedule::Ended(&known));
-            }
-            let wakeup = wakeup.filter(|_| state != Runnable);
-            stint = Stint { state: Unknown, start: gap, cpu: None, wait: Wait::default(), wakeup, ..stint };
-        }
-        at.results.schedule(at.scene, Schedule::Ended(&stint));
+        self.enter(thread, next, time, at);
     }
 
-    /// The start of the gap that makes the rest of a stint unknown, if there is one.
-    #[inline]
     fn known_until(&self, stint: &OpenStint) -> Option<Nanos> {
-        if !matches!(stint.state, Runnable | Blocked) {
-            return None;
-        }
-        let Some(gaps_before) = stint.gaps_before else { return Some(stint.start) };
-        self.recordings[stint.source.index()].gap_starts.get(gaps_before as usize).copied()
+        self.recordings[stint.source.index()].known_until(stint)
     }
 
+    #[inline(always)]
     fn state(&mut self, thread: ThreadId) -> Option<ThreadState> {
         self.life(thread).stint.as_ref().map(|stint| stint.state)
     }
 
-    #[inline]
+    #[inline(always)]
     fn life(&mut self, thread: ThreadId) -> &mut Life {
-        if self.all.len() <= thread.index() {
-            self.all.resize(thread.index() + 1, Life::default());
-        }
-        &mut self.all[thread.index()]
+        grown(&mut self.all, thread.index())
     }
 
-    #[inline]
+    #[inline(always)]
     fn occupant(&mut self, cpu: CpuId) -> &mut Option<ThreadId> {
-        if self.occupants.len() <= cpu.index() {
-            self.occupants.resize(cpu.index() + 1, None);
-        }
-        &mut self.occupants[cpu.index()]
+        grown(&mut self.occupants, cpu.index())
     }
+}
+
+/// Gives the part of a stint that is before a gap, and the rest as unknown.
+#[cold]
+fn report_across_gap<R: Results + ?Sized>(stint: &Stint, gap: Nanos, at: &mut Moment<'_, R>) {
+    if gap > stint.start {
+        let known = Stint { end: gap, wakeup: None, next: Some(Unknown), ends_with_switch: false, ..*stint };
+        at.results.schedule(at.scene, Schedule::Ended(&known));
+    }
+    let wakeup = stint.wakeup.filter(|_| stint.state != Runnable);
+    let rest =
+        Stint { state: Unknown, start: gap.max(stint.start), cpu: None, wait: Wait::default(), wakeup, ..*stint };
+    at.results.schedule(at.scene, Schedule::Ended(&rest));
 }
 
 fn is_idle_task(thread: ThreadId, scene: &Scene) -> bool {

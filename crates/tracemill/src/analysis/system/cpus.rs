@@ -26,6 +26,7 @@ pub struct Cpu {
     pub source: SourceId,
     pub number: Option<u64>,
     pub running: Running,
+    pub idle_task: Option<ThreadId>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,6 +50,8 @@ pub enum Running {
 pub struct Cpus {
     all: Vec<Cpu>,
     ids: HashMap<CpuKey, CpuId>,
+    /// By number, the first CPU that has had it, which spares most look-ups.
+    of_first_source: Vec<Option<CpuId>>,
 }
 
 impl CpuId {
@@ -67,7 +70,18 @@ impl Running {
 }
 
 impl Cpus {
+    #[inline]
     pub fn by_key(&mut self, key: CpuKey) -> Option<CpuId> {
+        if let CpuKey::Numbered(source, number) = key
+            && let Some(&Some(id)) = self.of_first_source.get(number as usize)
+            && self.get(id).source == source
+        {
+            return Some(id);
+        }
+        self.look_up(key)
+    }
+
+    fn look_up(&mut self, key: CpuKey) -> Option<CpuId> {
         if let Some(&id) = self.ids.get(&key) {
             return Some(id);
         }
@@ -79,11 +93,20 @@ impl Cpus {
             CpuKey::OfStream(source, _) => (source, None),
         };
         let id = CpuId(self.all.len() as u32);
-        self.all.push(Cpu { source, number, running: Running::Unrecorded });
+        self.all.push(Cpu { source, number, running: Running::Unrecorded, idle_task: None });
         self.ids.insert(key, id);
+        if let Some(index) = number.filter(|&number| number < MAX_CPUS as u64).map(|number| number as usize) {
+            self.of_first_source.resize(self.of_first_source.len().max(index + 1), None);
+            self.of_first_source[index].get_or_insert(id);
+        }
         Some(id)
     }
 
+    pub fn get_mut(&mut self, id: CpuId) -> &mut Cpu {
+        &mut self.all[id.0 as usize]
+    }
+
+    #[inline(always)]
     pub fn get(&self, id: CpuId) -> &Cpu {
         &self.all[id.0 as usize]
     }

@@ -1,6 +1,6 @@
 //! Applies what one event tells of threads and CPUs.
 
-use tracemill_core::{Event, Locator, Nanos, Value};
+use tracemill_core::{Event, Locator, Nanos, Type, Value};
 
 use super::cpus::{CpuId, Cpus, Running};
 use super::identity::{kernel_id, number};
@@ -55,13 +55,17 @@ impl Site<'_, '_> {
         }
     }
 
+    #[inline]
     pub fn kernel_thread(&mut self, tid: u64, pid: Option<u64>) -> ThreadId {
-        // Each CPU has an idle task of its own, and all have the id 0.
-        if tid == 0 {
-            let number = self.cpu.and_then(|cpu| self.cpus.get(cpu).number);
-            return self.threads.by_key(Key::Idle(self.host, number), self.host);
-        }
-        self.threads.by_kernel_id(self.host, tid, pid)
+        if tid == 0 { self.idle_task() } else { self.threads.by_kernel_id(self.host, tid, pid) }
+    }
+
+    /// Each CPU has one of its own, and all have the id 0.
+    fn idle_task(&mut self) -> ThreadId {
+        let Some(cpu) = self.cpu.map(|cpu| self.cpus.get_mut(cpu)) else {
+            return self.threads.by_key(Key::Idle(self.host, None), self.host);
+        };
+        *cpu.idle_task.get_or_insert_with(|| self.threads.by_key(Key::Idle(self.host, cpu.number), self.host))
     }
 
     /// The thread that a program knows by these ids. Containers repeat them, so the one on the CPU is asked first.
@@ -215,15 +219,37 @@ impl Site<'_, '_> {
         let thread = if numbering == Numbering::Private {
             self.private_thread(&fields.id, event.pid())?
         } else {
-            let tid = fields.id.value(event, &ThreadFacts::UNKNOWN)?.as_u64()?;
+            let tid = match &fields.id {
+                Access::Field { locator, .. } => kernel_id(locator, event)?,
+                _ => return None,
+            };
             self.kernel_thread(tid, fields.pid.as_ref().and_then(|pid| kernel_id(pid, event)))
         };
-        match fields.name.as_ref().and_then(|name| name.value(event, &ThreadFacts::UNKNOWN)) {
-            Some(Value::Text(name)) => self.threads.rename(thread, name, true),
-            Some(other) => self.threads.rename(thread, other.to_string().as_bytes(), true),
+        match &fields.name {
+            Some(Access::Field { locator, rest }) if rest.is_empty() && matches!(locator.ty, Type::Text { .. }) => {
+                self.rename(thread, locator, true);
+            }
+            Some(other) => {
+                if let Some(name) = other.value(event, &ThreadFacts::UNKNOWN) {
+                    self.threads.rename(thread, name.to_string().as_bytes(), true);
+                }
+            }
             None => {}
         }
         Some(thread)
+    }
+
+    /// Gives a thread the name in a field, if that is a text.
+    #[inline]
+    pub fn rename(&mut self, thread: ThreadId, field: &Locator, is_from_kernel: bool) {
+        let Type::Text { padded, .. } = field.ty else { return };
+        // It mostly has that name already, which shows without a search for the text's end.
+        let bytes = field.slots(self.event).bytes();
+        let known = self.threads.get(thread).name.as_deref();
+        let rest = known.and_then(|known| bytes.strip_prefix(known.as_bytes()));
+        if !matches!(rest, Some([] | [0, ..])) {
+            self.threads.rename(thread, field.slots(self.event).text(padded), is_from_kernel);
+        }
     }
 
     fn inner_ids(&self, fields: &InnerFields) -> Option<InnerIds> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tracemill_core::{Event, PerClass, SourceId, StreamId, Value};
+use tracemill_core::{Event, Locator, PerClass, SourceId, StreamId, Value};
 
 use super::cpus::{CpuId, CpuKey, Cpus, Running};
 use super::facts::{Change, Site};
@@ -54,6 +54,8 @@ struct Plan {
     is_beside_switches: bool,
     /// If [`Recent`] can tell the thread of its events.
     sighting: Option<SightingFields>,
+    /// If its events record no thread and tell nothing, where their packet has the CPU's number.
+    bare_cpu: Option<usize>,
 }
 
 impl System {
@@ -79,7 +81,20 @@ impl System {
     /// The thread that an event ran in. Events must come in order, at least within each host.
     #[inline(always)]
     pub fn observe(&mut self, event: Event<'_>) -> ThreadId {
-        self.sole_thread(event.batch().stream_id).or_else(|| self.recall(event)).unwrap_or_else(|| self.look_at(event))
+        let known = self.sole_thread(event.batch().stream_id).or_else(|| self.occupant(event));
+        known.or_else(|| self.recall(event)).unwrap_or_else(|| self.look_at(event))
+    }
+
+    /// The usual case in a kernel's trace: the event is of whoever the last switch gave its CPU to.
+    #[inline(always)]
+    fn occupant(&mut self, event: Event<'_>) -> Option<ThreadId> {
+        let offset = self.plans.known(event)?.bare_cpu?;
+        let stream = &self.state.streams[event.batch().stream_id.index()];
+        let Some((CpuKey::Numbered(_, number), cpu)) = stream.cpu else { return None };
+        let Running::Switched(thread) = self.state.cpus.get(cpu).running else { return None };
+        let mut slots = event.shared_slots();
+        slots.advance(offset);
+        (slots.take() == number && !stream.records_threads).then_some(thread)
     }
 
     /// The thread of all further events of a stream, if that is certain.
@@ -194,7 +209,9 @@ impl System {
         let plan = self.plans.get(event, |class| {
             let identity = Identity::new(class, source.numbering, self.setup.thread_field.as_ref());
             let fact = self.setup.fact(class);
+            let is_bare = matches!(identity.ids, Ids::None) && identity.host.is_none() && fact.is_none();
             Plan {
+                bare_cpu: identity.cpu.as_ref().filter(|cpu| is_bare && cpu.shared).and_then(Locator::fixed_offset),
                 sighting: SightingFields::of(&identity).filter(|_| self.setup.are_ids_fixed && fact.is_none()),
                 is_beside_switches: source.switch_groups.contains(&class.group),
                 identity,
@@ -228,7 +245,9 @@ impl System {
         let told = plan.fact.as_ref().and_then(|fact| site.apply(fact, recorded));
         let thread = recorded.or(told).unwrap_or_else(|| site.running_thread());
         threads.advance(thread, Stage::Running);
-        self.changes.extend(threads.ended.drain(..).map(Change::Ended));
+        if !threads.ended.is_empty() {
+            self.changes.extend(threads.ended.drain(..).map(Change::Ended));
+        }
 
         if let Some(fields) = &plan.sighting {
             self.recent.put(fields.read(event), thread);
@@ -267,8 +286,8 @@ fn recorded_thread(site: &mut Site<'_, '_>, identity: &Identity) -> Option<Threa
         Ids::Inner(fields) => site.program_thread(inner_ids(fields), identity.is_of_kernel),
         Ids::Private { id, pid } => site.private_thread(id, number(pid, event))?,
     };
-    if let Some(Value::Text(name)) = identity.name.as_ref().map(|name| name.value(event)) {
-        site.threads.rename(thread, name, identity.is_of_kernel);
+    if let Some(name) = &identity.name {
+        site.rename(thread, name, identity.is_of_kernel);
     }
     Some(thread)
 }

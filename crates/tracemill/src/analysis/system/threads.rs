@@ -12,6 +12,7 @@ use crate::engine::field::ThreadFacts;
 
 /// Further threads are all [`ThreadId::UNTRACKED`].
 pub const MAX_THREADS: usize = 1 << 21;
+const RECENT_IDS: usize = 4096;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct HostId(pub u32);
@@ -31,6 +32,9 @@ pub struct Threads {
     process_ids: HashMap<ProcessKey, ProcessId>,
     /// A key may lead to a thread that has ended, which tells how often the key has been used.
     thread_ids: HashMap<Key, ThreadId>,
+    /// By their low bits, what the kernel's ids have led to lately.
+    #[serde(skip)]
+    recent_kernel_ids: Vec<(HostId, ThreadId)>,
     /// The threads that have ended since this was last emptied.
     pub(super) ended: Vec<ThreadId>,
     /// Whether there were more threads or hosts than it holds.
@@ -206,6 +210,7 @@ impl Threads {
             named_hosts: HashMap::default(),
             process_ids: HashMap::default(),
             thread_ids: HashMap::default(),
+            recent_kernel_ids: Vec::new(),
             ended: Vec::new(),
             has_overflowed: false,
         };
@@ -265,7 +270,25 @@ impl Threads {
     }
 
     /// The thread that has this id of the kernel's. If its process is another than before, it is a new one.
+    #[inline(always)]
     pub(super) fn by_kernel_id(&mut self, host: HostId, tid: u64, pid: Option<u64>) -> ThreadId {
+        let place = tid as usize % RECENT_IDS;
+        if let Some(&(known_host, id)) = self.recent_kernel_ids.get(place) {
+            // Such a thread keeps its id until it ends or takes over another.
+            let thread = self.get(id);
+            let is_it = known_host == host && thread.tid == Some(tid) && thread.stage != Stage::Ended;
+            if is_it && (pid.is_none() || self.process(thread.process).pid == pid) {
+                return id;
+            }
+        }
+        let id = self.look_up_kernel_id(host, tid, pid);
+        self.recent_kernel_ids.resize(RECENT_IDS, (host, ThreadId::UNTRACKED));
+        self.recent_kernel_ids[place] = (host, id);
+        id
+    }
+
+    #[inline(never)]
+    fn look_up_kernel_id(&mut self, host: HostId, tid: u64, pid: Option<u64>) -> ThreadId {
         let id = match self.find(&Key::Kernel(host, tid)) {
             Some(id) if may_equal(self.facts(id).pid, pid) => id,
             _ => return self.start_thread(host, tid, pid),

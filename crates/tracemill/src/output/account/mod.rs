@@ -71,7 +71,7 @@ impl Trace {
         } else {
             let wants = |subject| groupings.as_ref().is_some_and(|groupings| groupings.has_subject(subject));
             let ros = Ros::new(study.setup()).filter(|_| wants(Subject::Node) || wants(Subject::Topic));
-            let analyses = ((wants(Subject::File).then(Calls::default), ros), study.spans());
+            let analyses = ((wants(Subject::File).then(Calls::naming_all_files), ros), study.spans());
             study.run_with(analyses, ledger()).map(|(analysed, verdict)| (vec![analysed], verdict))?
         };
         study.explain_emptiness(&mut verdict)?;

@@ -16,8 +16,6 @@ pub struct Explanation {
     pub name: String,
     /// `None` for a thread.
     pub kind: Option<SpanKind>,
-    /// The span's number, as in [`Span::id`](crate::Span::id).
-    pub id: Option<u64>,
     /// When it begins.
     pub ts: Nanos,
     /// How long it lasts.
@@ -115,7 +113,6 @@ impl Explanation {
         without_nulls(json!({
             "name": self.name,
             "kind": self.kind.map_or("thread", SpanKind::as_str),
-            "id": self.id,
             "ts": json_time(self.ts),
             "dur": self.dur,
             "host": self.host,

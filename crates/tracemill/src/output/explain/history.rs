@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use tracemill_core::{Error, Nanos, Result};
 
 use super::journal::Journal;
+use crate::analysis::dense::grown;
 use crate::analysis::schedule::{Schedule, Stint, ThreadState, Wait, Waker};
 use crate::analysis::system::{CpuId, ThreadId};
 
@@ -204,17 +205,11 @@ impl History {
 
     #[inline]
     fn trail(&mut self, thread: ThreadId) -> &mut Trail {
-        if self.trails.len() <= thread.index() {
-            self.trails.resize(thread.index() + 1, Trail::default());
-        }
-        &mut self.trails[thread.index()]
+        grown(&mut self.trails, thread.index())
     }
 
     #[inline]
     fn cpu_trail(&mut self, cpu: CpuId) -> &mut CpuTrail {
-        if self.cpus.len() <= cpu.index() {
-            self.cpus.resize(cpu.index() + 1, CpuTrail::default());
-        }
-        &mut self.cpus[cpu.index()]
+        grown(&mut self.cpus, cpu.index())
     }
 }

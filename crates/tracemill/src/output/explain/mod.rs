@@ -87,7 +87,10 @@ pub fn explain(study: &Study, slowest: usize, tids: &[u64]) -> Result<Explanatio
     let wants_systems = wants_spans && (names_spans(study) || !has_switches);
     let search = Search::new(if wants_spans { slowest } else { 0 }, if wants_systems { slowest } else { 0 });
     let kernel = has_switches.then(|| (Calls::default(), states));
-    let analyses = ((kernel, Ros::new(study.setup())), wants_spans.then(|| study.spans()));
+    let analyses = (
+        (kernel, Ros::new(study.setup())),
+        wants_spans.then(|| if wants_systems { study.spans() } else { study.spans_of_programs() }),
+    );
     let (Analysed { results: mut search, scene }, mut verdict) = study.run_with(analyses, search)?;
 
     let explanations = if search.of_programs.is_empty() && !wants_systems {
@@ -136,7 +139,6 @@ fn explain_span(search: &mut Search, scene: &Scene, suspect: Suspect) -> Result<
     Ok(Explanation {
         name: name(begun.name),
         kind: Some(scene.names().kind(begun.name)),
-        id: Some(begun.id),
         ts: begun.start,
         dur: duration,
         node: callback.node.map(name),

@@ -7,6 +7,7 @@ use tracemill_core::{Event, Nanos, OwnedEvent, Result, SourceId};
 
 use super::history::{History, Link};
 use super::typical::{Brood, Typical};
+use crate::analysis::dense::grown;
 use crate::analysis::kind::SpanKind;
 use crate::analysis::names::NameId;
 use crate::analysis::producers::is_tracers_span;
@@ -104,15 +105,58 @@ impl Search {
 
     #[inline]
     fn origin(&mut self, begun: &Begun, scene: &Scene) -> Origin {
-        if self.origins.len() <= begun.name.index() {
-            self.origins.resize(begun.name.index() + 1, None);
-        }
-        *self.origins[begun.name.index()].get_or_insert_with(|| Origin::of(begun.name, begun.source, scene))
+        *grown(&mut self.origins, begun.name.index()).get_or_insert_with(|| Origin::of(begun.name, begun.source, scene))
     }
 
     #[inline]
     fn slowest(&mut self, origin: Origin) -> &mut Slowest {
         if origin == Origin::Program { &mut self.of_programs } else { &mut self.of_system }
+    }
+
+    /// Keeps what is needed of a span while it is open, and gives its token.
+    #[inline(never)]
+    fn follow(&mut self, scene: &Scene, begun: &Begun, seat: Seat<'_>, event: Option<Event<'_>>) -> u32 {
+        let origin = self.origin(begun, scene);
+        let may_be_explained = self.slowest(origin).room > 0;
+        let event = event.filter(|_| may_be_explained && begun.is_picked && self.open.len() < MAX_EVENTS);
+        let (token, span) = self.open.take(|| OpenSpan {
+            name: begun.name,
+            parent: NOTHING,
+            brood: Brood::default(),
+            callback: Callback::default(),
+            event: None,
+            has_event: false,
+        });
+        span.name = begun.name;
+        span.parent = seat.parent.map_or(NOTHING, |parent| parent.token);
+        span.brood.clear();
+        span.callback = scene.tables.subjects.callbacks.get(&begun.thread).copied().unwrap_or_default();
+        span.has_event = event.is_some();
+        match (&mut span.event, event) {
+            (Some(copy), Some(event)) => copy.replace(event),
+            (copy, Some(event)) => *copy = Some(OwnedEvent::new(event)),
+            (_, None) => {}
+        }
+        token
+    }
+
+    #[inline(never)]
+    fn judge(&mut self, scene: &Scene, span: &Closed<'_>, is_ended_by_event: bool) {
+        let Begun { name, token, .. } = *span.begun;
+        if let Some(own) = self.open.get(token).filter(|_| span.ending.is_measured()) {
+            self.typical.add(name, span.duration, span.duration.saturating_sub(own.brood.total()), &own.brood);
+            let origin = self.origin(span.begun, scene);
+            if let Track::Thread(thread) = scene.track(span.seat.track)
+                && origin == Origin::Program
+                && is_ended_by_event
+            {
+                self.ended_off_cpu += u64::from(self.history.is_off_cpu(thread));
+            }
+            if span.is_selected && self.slowest(origin).would_take(span.duration) {
+                self.suspect(scene, span, origin, is_ended_by_event);
+            }
+        }
+        self.open.give_back(token);
     }
 
     #[cold]
@@ -144,16 +188,27 @@ impl Search {
         }
         self.slowest(origin).add(suspect);
     }
+
+    #[cold]
+    fn anchor_closing(&mut self, scene: &Scene, thread: ThreadId, time: Nanos) {
+        while let Some(mut suspect) = self.closing.pop() {
+            suspect.thread = Some(thread);
+            suspect.last = self.history.reach(thread, time);
+            let origin = self.origin(&suspect.begun, scene);
+            self.slowest(origin).add(suspect);
+        }
+    }
 }
 
 impl Origin {
     fn of(name: NameId, source: SourceId, scene: &Scene) -> Self {
-        let is_programs = match scene.names().kind(name) {
-            SpanKind::Call | SpanKind::Callback | SpanKind::Task | SpanKind::Mark => true,
-            SpanKind::Region => !scene.system.setup.is_kernel(source) && !is_tracers_span(scene.names().text(name)),
-            _ => false,
-        };
-        if is_programs { Self::Program } else { Self::System }
+        match scene.names().kind(name) {
+            SpanKind::Region if scene.system.setup.is_kernel(source) || is_tracers_span(scene.names().text(name)) => {
+                Self::System
+            }
+            kind if kind.is_of_programs() => Self::Program,
+            _ => Self::System,
+        }
     }
 }
 
@@ -182,62 +237,25 @@ impl Slowest {
 }
 
 impl Results for Search {
-    #[inline]
+    #[inline(always)]
     fn open(&mut self, scene: &Scene, begun: &Begun, seat: Seat<'_>, _: Option<u64>, event: Option<Event<'_>>) -> u32 {
-        let origin = self.origin(begun, scene);
-        let may_be_explained = self.slowest(origin).room > 0;
         // Most of a kernel's spans are only children, if that.
-        if !may_be_explained
-            && matches!(
-                scene.names().kind(begun.name),
-                SpanKind::Syscall | SpanKind::Interrupt | SpanKind::Cpu | SpanKind::Idle
-            )
-        {
+        if self.of_system.room == 0 && scene.names().kind(begun.name) == SpanKind::Syscall {
             return NOTHING;
         }
-        let event = event.filter(|_| may_be_explained && begun.is_picked && self.open.len() < MAX_EVENTS);
-        let (token, span) = self.open.take(|| OpenSpan {
-            name: begun.name,
-            parent: NOTHING,
-            brood: Brood::default(),
-            callback: Callback::default(),
-            event: None,
-            has_event: false,
-        });
-        span.name = begun.name;
-        span.parent = seat.parent.map_or(NOTHING, |parent| parent.token);
-        span.brood.clear();
-        span.callback = scene.tables.subjects.callbacks.get(&begun.thread).copied().unwrap_or_default();
-        span.has_event = event.is_some();
-        match (&mut span.event, event) {
-            (Some(copy), Some(event)) => copy.replace(event),
-            (copy, Some(event)) => *copy = Some(OwnedEvent::new(event)),
-            (_, None) => {}
-        }
-        token
+        self.follow(scene, &{ *begun }, seat, event)
     }
 
-    #[inline]
+    #[inline(always)]
     fn close(&mut self, scene: &Scene, span: &Closed<'_>, event: Option<Event<'_>>) {
-        let Begun { name, token, .. } = *span.begun;
-        if span.ending.is_measured() {
-            if let Some(parent) = span.seat.parent.and_then(|parent| self.open.get_mut(parent.token)) {
-                parent.brood.add(name, span.duration);
-            }
-            let Some(own) = self.open.get(token) else { return };
-            self.typical.add(name, span.duration, span.duration.saturating_sub(own.brood.total()), &own.brood);
-            let origin = self.origin(span.begun, scene);
-            if let Track::Thread(thread) = scene.track(span.seat.track)
-                && origin == Origin::Program
-                && event.is_some()
-            {
-                self.ended_off_cpu += u64::from(self.history.is_off_cpu(thread));
-            }
-            if span.is_selected && self.slowest(origin).would_take(span.duration) {
-                self.suspect(scene, span, origin, event.is_some());
-            }
+        if span.ending.is_measured()
+            && let Some(parent) = span.seat.parent.and_then(|parent| self.open.get_mut(parent.token))
+        {
+            parent.brood.add(span.begun.name, span.duration);
         }
-        self.open.give_back(token);
+        if span.begun.token != NOTHING {
+            self.judge(scene, &Closed { ..*span }, event.is_some());
+        }
     }
 
     fn settle(&mut self, _: &Scene, begun: &Begun, seat: Seat<'_>, _: Nanos) -> u32 {
@@ -251,10 +269,7 @@ impl Results for Search {
     fn schedule(&mut self, scene: &Scene, what: Schedule<'_>) {
         self.history.record(what);
         let Schedule::Ended(stint) = what else { return };
-        if self.threads.len() <= stint.thread.index() {
-            self.threads.resize(stint.thread.index() + 1, Lifetime::default());
-        }
-        let lifetime = &mut self.threads[stint.thread.index()];
+        let lifetime = grown(&mut self.threads, stint.thread.index());
         lifetime.is_picked |= stint.is_picked;
         let window = scene.window(stint.source);
         let inside = stint.start.max(window.begin)..stint.end.min(window.end);
@@ -268,11 +283,8 @@ impl Results for Search {
 
     #[inline(always)]
     fn after_event(&mut self, scene: &mut Scene, thread: ThreadId, event: Event<'_>) {
-        while let Some(mut suspect) = self.closing.pop() {
-            suspect.thread = Some(thread);
-            suspect.last = self.history.reach(thread, event.time());
-            let origin = self.origin(&suspect.begun, scene);
-            self.slowest(origin).add(suspect);
+        if !self.closing.is_empty() {
+            self.anchor_closing(scene, thread, event.time());
         }
     }
 

@@ -265,7 +265,6 @@ impl Record for CauseRow<'_> {
         let Self { explained, cause, .. } = *self;
         let text = |part: fn(&Cause) -> &Option<String>| Cell::Text(cause.and_then(|cause| part(cause).as_deref()));
         vec![
-            ("span", Cell::Number(explained.and_then(|span| span.id))),
             ("span_name", Cell::Text(explained.map(|span| &*span.name))),
             ("span_ts", Cell::Time(explained.map(|span| span.ts))),
             ("span_dur", Cell::Number(explained.map(|span| span.dur))),

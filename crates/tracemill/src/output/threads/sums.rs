@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use tracemill_core::{Nanos, SourceId};
 
 use super::row::ThreadRow;
+use crate::analysis::dense::grown;
 use crate::analysis::results::Results;
 use crate::analysis::scene::Scene;
 use crate::analysis::schedule::{Schedule, Stint, ThreadState};
@@ -47,6 +48,7 @@ struct CpuTimes {
     id: CpuId,
     source: SourceId,
     host: HostId,
+    first_start: Nanos,
     /// The time for which it is known who had it.
     known: u64,
     idle: u64,
@@ -100,9 +102,15 @@ impl Sums {
     }
 
     pub fn by_cpu(&self, scene: &Scene) -> Vec<ThreadRow> {
+        let mut starts = HashMap::default();
+        for cpu in self.cpus.iter().flatten() {
+            let start = starts.entry(cpu.source).or_insert(cpu.first_start);
+            *start = cpu.first_start.min(*start);
+        }
         let row = |cpu: &CpuTimes| {
+            let start = starts[&cpu.source];
             let extent = scene.tables.extents[cpu.source.index()];
-            let recorded = extent.map_or(0, |extent| scene.inside(cpu.source, extent.begin, extent.end));
+            let recorded = extent.map_or(0, |extent| scene.inside(cpu.source, start, extent.end));
             let number = scene.system.cpu_number(cpu.id);
             ThreadRow {
                 host: scene.threads().name_of_host(cpu.host).map(String::from),
@@ -134,14 +142,19 @@ impl Sums {
         capacities
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_to_cpu(&mut self, id: CpuId, stint: &Stint, inside: u64, scene: &Scene) {
-        if self.cpus.len() <= id.index() {
-            self.cpus.resize_with(id.index() + 1, || None);
-        }
-        let cpu = self.cpus[id.index()].get_or_insert_with(|| {
+        let cpu = grown(&mut self.cpus, id.index()).get_or_insert_with(|| {
             let host = scene.threads().host_of(stint.thread);
-            CpuTimes { id, source: stint.source, host, known: 0, idle: 0, selected: Sum::default() }
+            CpuTimes {
+                id,
+                source: stint.source,
+                host,
+                first_start: stint.start,
+                known: 0,
+                idle: 0,
+                selected: Sum::default(),
+            }
         });
         if stint.state == ThreadState::Running {
             cpu.known = cpu.known.saturating_add(inside);
@@ -162,10 +175,7 @@ impl Results for Sums {
     fn schedule(&mut self, scene: &Scene, what: Schedule<'_>) {
         let Schedule::Ended(stint) = what else { return };
         let inside = scene.inside(stint.source, stint.start, stint.end);
-        if self.threads.len() <= stint.thread.index() {
-            self.threads.resize(stint.thread.index() + 1, Sum::default());
-        }
-        self.threads[stint.thread.index()].add(stint, inside, scene);
+        grown(&mut self.threads, stint.thread.index()).add(stint, inside, scene);
         if let Some(cpu) = stint.cpu {
             self.add_to_cpu(cpu, stint, inside, scene);
         }
@@ -174,7 +184,7 @@ impl Results for Sums {
 
 impl Sum {
     /// A switch or a wake-up's latency counts if it ends in the time range.
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, stint: &Stint, inside: u64, scene: &Scene) {
         self.is_picked |= stint.is_picked;
         let time = match stint.state {
