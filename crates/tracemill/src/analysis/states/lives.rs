@@ -31,9 +31,16 @@ struct Life {
     /// `None` before it is met and after it ends, and for an idle task off its CPU.
     stint: Option<OpenStint>,
     /// A wake-up that has begun, and not yet made it runnable.
-    waking: Option<Wakeup>,
+    waking: Option<Waking>,
     has_ended: bool,
     is_picked: bool,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Waking {
+    wakeup: Wakeup,
+    /// As for a stint.
+    gaps_before: Option<u32>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -109,6 +116,12 @@ impl OpenStint {
 }
 
 impl Recording {
+    /// For what begins now.
+    #[inline(always)]
+    fn gaps_before(&self) -> Option<u32> {
+        (self.open_gaps == 0).then_some(self.gap_starts.len() as u32)
+    }
+
     /// The start of the gap that makes the rest of a stint unknown, if there is one.
     #[inline(always)]
     fn known_until(&self, stint: &OpenStint) -> Option<Nanos> {
@@ -161,10 +174,12 @@ impl Lives {
 
     /// The waker has begun. The thread may not even have left its CPU yet.
     pub fn begin_waking<R: Results + ?Sized>(&mut self, thread: ThreadId, wakeup: Wakeup, at: &mut Moment<'_, R>) {
+        self.finish_waking_before_gap(thread, at);
         if self.meet(thread, at).is_none_or(|state| state == Runnable) {
             return;
         }
-        self.life(thread).waking = Some(wakeup);
+        let gaps_before = self.recordings[at.source.index()].gaps_before();
+        self.life(thread).waking = Some(Waking { wakeup, gaps_before });
         if let Waker::Thread(waker) = wakeup.waker {
             at.results.schedule(at.scene, Schedule::Waking { waker, woken: thread, time: at.time });
         }
@@ -177,12 +192,13 @@ impl Lives {
         queue: Option<CpuId>,
         at: &mut Moment<'_, R>,
     ) {
+        self.finish_waking_before_gap(thread, at);
         if self.life(thread).waking.is_none() {
             self.begin_waking(thread, wakeup, at);
         }
         let Some(waking) = self.life(thread).waking.take() else { return };
         if self.state(thread) != Some(Running) {
-            let wakeup = Some(Wakeup { time: at.time, ..waking });
+            let wakeup = Some(Wakeup { time: at.time, ..waking.wakeup });
             self.enter(thread, Next { wakeup, ..Next::state(Runnable, queue) }, at.time, at);
         }
     }
@@ -235,7 +251,7 @@ impl Lives {
         }
         for thread in at.scene.threads().ids().take(self.all.len()) {
             if self.life(thread).stint.is_some_and(|stint| stint.source == at.source) {
-                self.finish_waking(thread, None, at);
+                self.finish_waking(thread, at);
                 self.enter_unusually(thread, Next::nothing(), at.time, at);
             }
         }
@@ -274,40 +290,58 @@ impl Lives {
         if !is_revived && !is_idle_task(thread, at.scene) {
             match self.meet(thread, at) {
                 Some(Running) => self.contradict(thread, at),
-                Some(Runnable) => {
-                    if let Some(stint) = &mut self.life(thread).stint {
-                        stint.cpu.get_or_insert(cpu);
-                    }
+                Some(Runnable) => self.infer_queue(thread, cpu),
+                _ => {
+                    self.finish_waking(thread, at);
+                    self.infer_queue(thread, cpu);
                 }
-                _ => self.finish_waking(thread, Some(cpu), at),
             }
         }
         self.enter(thread, Next::state(Running, Some(cpu)), at.time, at);
         *self.occupant(cpu) = Some(thread);
     }
 
+    /// A thread has waited for the CPU that it gets, unless its migration may be in a gap.
+    #[inline(always)]
+    fn infer_queue(&mut self, thread: ThreadId, cpu: CpuId) {
+        let Some(stint) = &mut grown(&mut self.all, thread.index()).stint else { return };
+        let recording = &self.recordings[stint.source.index()];
+        if stint.state == Runnable && stint.cpu.is_none() && recording.known_until(stint).is_none() {
+            stint.cpu = Some(cpu);
+        }
+    }
+
     /// A wake-up of which only the beginning is recorded made its thread runnable then, or as soon as it had blocked.
-    fn finish_waking<R: Results + ?Sized>(&mut self, thread: ThreadId, queue: Option<CpuId>, at: &mut Moment<'_, R>) {
+    fn finish_waking<R: Results + ?Sized>(&mut self, thread: ThreadId, at: &mut Moment<'_, R>) {
         let life = self.life(thread);
         let off_cpu = life.stint.filter(|stint| !matches!(stint.state, Running | Runnable));
         let Some((waking, stint)) = life.waking.take().zip(off_cpu) else { return };
-        let time = waking.time.max(stint.start);
-        let gap_starts = &self.recordings[stint.source.index()].gap_starts;
-        let gaps_before = gap_starts.partition_point(|&start| start < time) as u32;
-        let is_sound = stint.gaps_before == Some(gaps_before);
-        self.enter(thread, Next { wakeup: Some(Wakeup { time, ..waking }), ..Next::state(Runnable, queue) }, time, at);
-        // It is entered late, and gaps may have begun meanwhile. After an earlier one, its own end is not known.
-        let gaps = self.recordings[stint.source.index()].gap_starts.len() as u32;
-        if let Some(runnable) = &mut self.life(thread).stint
-            && gaps_before < gaps
-        {
-            runnable.gaps_before = is_sound.then_some(gaps_before);
+        let is_early = waking.wakeup.time < stint.start;
+        if is_early && self.known_until(&stint).is_some() {
+            // It may have been spent on keeping the thread on its CPU, and the true one be lost.
+            return self.contradict(thread, at);
+        }
+        let time = waking.wakeup.time.max(stint.start);
+        let wakeup = Some(Wakeup { time, ..waking.wakeup });
+        self.enter(thread, Next { wakeup, ..Next::state(Runnable, None) }, time, at);
+        // It is entered late, and gaps may have begun or ended meanwhile.
+        if let Some(runnable) = self.life(thread).stint.as_mut().filter(|_| !is_early) {
+            runnable.gaps_before = waking.gaps_before;
+        }
+    }
+
+    /// What follows a gap belongs to another wake-up than one that began before it.
+    #[inline(always)]
+    fn finish_waking_before_gap<R: Results + ?Sized>(&mut self, thread: ThreadId, at: &mut Moment<'_, R>) {
+        let now = self.recordings[at.source.index()].gaps_before();
+        if self.life(thread).waking.as_ref().is_some_and(|waking| waking.gaps_before != now) {
+            self.finish_waking(thread, at);
         }
     }
 
     /// A thread turns out to have had a CPU. Unless a gap explains that, its state has been wrong from the start.
     fn find_running<R: Results + ?Sized>(&mut self, thread: ThreadId, at: &mut Moment<'_, R>) {
-        self.life(thread).waking = None;
+        self.finish_waking(thread, at);
         let stint = self.life(thread).stint;
         if stint.is_some_and(|stint| self.known_until(&stint).is_none()) {
             self.contradict(thread, at);
@@ -358,7 +392,7 @@ impl Lives {
                 recording.start.get_or_insert(time);
             }
         }
-        let gaps_before = (recording.open_gaps == 0).then_some(recording.gap_starts.len() as u32);
+        let gaps_before = recording.gaps_before();
         let Next { cpu, wait, wakeup, .. } = next;
         life.stint =
             next.state.map(|state| OpenStint { state, start: time, source: at.source, cpu, wait, wakeup, gaps_before });

@@ -56,6 +56,11 @@ impl Recorded {
             .advise(format_args!("{SCHEDULER_ADVICE} For another system, name its switch with --switch.")))
     }
 
+    /// For a trace that declares switches, and has none.
+    pub fn warning_on_no_switch() -> Note {
+        warning("no switch of threads was recorded", SCHEDULER_ADVICE)
+    }
+
     /// What is lacking to tell thread states.
     pub fn warnings_on_states(&self) -> Vec<Note> {
         let reason = "the trace has no wake-ups, so a woken thread counts as blocked until it runs";

@@ -103,7 +103,8 @@ pub fn explain(study: &Study, slowest: usize, tids: &[u64]) -> Result<Explanatio
         verdict.census.spans = 0;
         study.explain_emptiness(&mut verdict)?;
     }
-    if search.ended_off_cpu > 0 {
+    // A loss explains that too, and has its own warning.
+    if search.ended_off_cpu > 0 && !search.has_met_gap {
         let reason = format!(
             "the clocks of the program and the kernel disagree, or switches are missing: {} ended off the CPUs",
             counted(search.ended_off_cpu, "span")

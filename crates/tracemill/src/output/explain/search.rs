@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use tracemill_core::{Event, Nanos, OwnedEvent, Result, SourceId};
+use tracemill_core::{Event, Nanos, Note, OwnedEvent, Result, SourceId, StreamId};
 
 use super::history::{History, Link};
 use super::typical::{Brood, Typical};
@@ -34,6 +34,7 @@ pub struct Search {
     pub threads: Vec<Lifetime>,
     /// How many of a program's spans ended while the kernel had their thread off the CPUs.
     pub ended_off_cpu: u64,
+    pub has_met_gap: bool,
     open: Slab<OpenSpan>,
     /// By [`NameId`], what has been worked out of its spans.
     origins: Vec<Option<Origin>>,
@@ -97,6 +98,7 @@ impl Search {
             of_system: Slowest { room: of_system, suspects: BTreeMap::new() },
             threads: Vec::new(),
             ended_off_cpu: 0,
+            has_met_gap: false,
             open: Slab::default(),
             origins: Vec::new(),
             closing: Vec::new(),
@@ -286,6 +288,10 @@ impl Results for Search {
         if !self.closing.is_empty() {
             self.anchor_closing(scene, thread, event.time());
         }
+    }
+
+    fn gap(&mut self, _: &Scene, _: StreamId, _: &Note, _: Nanos) {
+        self.has_met_gap = true;
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -55,8 +55,13 @@ impl Explanation {
             let topic = self.topic.as_ref().map(|topic| format!(" on {topic}"));
             return short_symbol(&self.name) + &node.unwrap_or_default() + &topic.unwrap_or_default();
         }
-        let fields = self.begin().into_iter().flat_map(|event| event.fields()).take(MOST_FIELDS);
-        let fields: String = fields.map(|(name, value)| format!(" {name}={:.60}", value.to_string())).collect();
+        let fields = self.begin().into_iter().flat_map(|event| event.fields());
+        let fields = fields.map(|(name, value)| format!(" {name}={:.60}", value.to_string()));
+        // A call's name already tells its function.
+        let is_telling = |field: &String| {
+            self.kind != Some(SpanKind::Call) || !(field.starts_with(" function_id=") || field == " args=[]")
+        };
+        let fields: String = fields.filter(is_telling).take(MOST_FIELDS).collect();
         self.name.clone() + &fields
     }
 

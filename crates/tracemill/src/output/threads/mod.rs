@@ -13,7 +13,7 @@ use self::sums::Sums;
 use super::account::AccountFormat;
 use crate::analysis::run::Study;
 use crate::analysis::spans::SpanOptions;
-use crate::analysis::states::States;
+use crate::analysis::states::{Recorded, States};
 use crate::engine::outcome::Outcome;
 use crate::engine::trace::Trace;
 
@@ -94,7 +94,9 @@ pub fn thread_times(study: &Study, options: &ThreadOptions) -> Result<ThreadTime
             })
         });
     }
-    if rows.is_empty() {
+    if rows.is_empty() && study.trace().criteria.is_whole() {
+        warnings.push(Recorded::warning_on_no_switch());
+    } else if rows.is_empty() {
         let advice = "--event and --where pick the threads that have a matching event.";
         warnings.push(Note::warning("".as_ref(), "no thread is selected").advise(advice));
     }

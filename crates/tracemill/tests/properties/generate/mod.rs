@@ -8,6 +8,7 @@ mod ctf_metadata;
 mod heph;
 mod machine;
 mod ovni;
+mod scheduler;
 mod script;
 mod xray;
 
@@ -19,6 +20,7 @@ use tempfile::TempDir;
 
 use self::ctf::Ctf;
 pub use self::machine::{Machine, TrueSpan};
+pub use self::scheduler::{Ender, Period, Scheduled};
 pub use self::script::{Demands, Script, Times};
 use crate::observe::Fact;
 use crate::pick;
