@@ -18,12 +18,14 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import lttng
 import make_flat
+import make_kernel
 import make_shapes
 from measure import Command, Cost, Table, agree, digest, in_turns, measure, output
 
@@ -33,6 +35,8 @@ TICKS = HERE.parent / "target/release/examples/ticks"
 PYTHON = HERE.parent / ".venv/bin/python"
 WORKLOADS = ["ust-mixed", "ust-small", "barectf-bits"]
 RUNS = 3
+# The script with babeltrace2's bindings reads only so many of the kernel's events.
+SCRIPTED_EVENTS = 1_000_000
 
 Job = Callable[[], Cost]
 
@@ -140,6 +144,43 @@ class Bench:
         add("XRay to chrome", ours, "`llvm-xray convert`", theirs, 30)
         begins = [output(["grep", "-cE", '"ph" ?: ?"B"', self.scratch / name]) for name in ("chrome", "llvm.json")]
         agree("XRay's entries", *begins)
+
+    def waits(self) -> None:
+        trace = self.data / "server"
+        truth = json.loads((self.data / "server.json").read_text())
+        self.check_waits(trace, truth)
+
+        def script() -> Cost:
+            """As if it had gone on to the end."""
+            summed = self.sum_cpu_time(trace / "kernel", SCRIPTED_EVENTS)
+            return Cost(summed["seconds"] / summed["events"] * truth["events"])
+
+        jobs = ["threads", "explain"]
+        theirs, check, *costs = in_turns(script, *(self.ours(job, trace) for job in ["check", *jobs]), rounds=5)
+        for job, ours in zip(jobs, costs, strict=True):
+            self.table.add(f"{job} of server", ours, "six times `check`", Cost(6 * check.seconds), 1, memory=256)
+            self.table.add(f"{job} of server", ours, "python3-bt2", theirs, 100, memory=256)
+
+    def check_waits(self, trace: Path, truth: dict[str, Any]) -> None:
+        def cpu_time(*arguments: str | Path) -> dict[str, int]:
+            """Of the times on a CPU that have both of their switches."""
+            rows = json.loads(output([OURS, "threads", "--format", "json", *arguments]))
+            times = {str(row["tid"]): row["running"] for row in rows}
+            for span in json.loads(output([OURS, "account", "--open", "--kind=cpu", "--format=json", *arguments])):
+                times[str(span["tid"])] -= span["open_for"]
+            return {tid: time for tid, time in times.items() if time}
+
+        agree("the threads' CPU time", cpu_time(trace), truth["cpu_time"])
+        first = self.scratch / "first"
+        output([OURS, "convert", trace / "kernel", f"--limit={SCRIPTED_EVENTS}", "--to", "ctf1", "-o", first])
+        scripted = self.sum_cpu_time(trace / "kernel", SCRIPTED_EVENTS)
+        agree("the script's CPU time", cpu_time(first), scripted["cpu_time"])
+        slowest = json.loads(output([OURS, "explain", "--format", "json", trace]))[0]
+        found = {"id": slowest["fields"]["id"], "tid": slowest["tid"], "duration": slowest["dur"]}
+        agree("the slowest request", found, truth["slowest"])
+
+    def sum_cpu_time(self, trace: Path, events: int) -> Any:
+        return json.loads(output(["/usr/bin/python3", HERE / "bt2_cpu_time.py", trace, str(events)]))
 
     def flat(self) -> None:
         def compare(name: str, job: Job, program: str, other: Job, target: float, rounds: int) -> None:
@@ -249,8 +290,16 @@ def make_inputs(data: Path, scale: float) -> None:
         make_shapes.write_all(data, min(scale, 1))
 
 
+def make_server(data: Path, scale: float) -> None:
+    """The truth is written last, so a trace without one is unfinished."""
+    if not (data / "server.json").exists():
+        shutil.rmtree(data / "server", ignore_errors=True)
+        truth = make_kernel.write(data / "server", int(20_000_000 * scale))
+        (data / "server.json").write_text(json.dumps(asdict(truth)))
+
+
 def main() -> int:
-    parts = ["ctf", "seek", "shapes", "write", "xray", "flat", "record", "tcp", "python"]
+    parts = ["ctf", "seek", "shapes", "write", "xray", "waits", "flat", "record", "tcp", "python"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} and memory; by default all but the last")
     parser.add_argument("--scale", type=float, default=1)
@@ -265,9 +314,13 @@ def main() -> int:
     if not options.no_build:
         subprocess.run(["cargo", "build", "--release", "--bins", "--examples"], cwd=HERE.parent, check=True)
     data = (options.data or HERE / "data" / f"{options.scale:g}").resolve()
-    make_inputs(data, options.scale)
+    chosen = options.parts or parts
+    if chosen != ["waits"]:
+        make_inputs(data, options.scale)
+    if "waits" in chosen:
+        make_server(data, options.scale)
     table = Table()
-    for part in options.parts or parts:
+    for part in chosen:
         with tempfile.TemporaryDirectory(dir=data) as scratch:
             bench = Bench(data, Path(scratch), table, options.babeltrace, options.other_babeltrace, options.kernel)
             getattr(bench, part)()
