@@ -1,5 +1,6 @@
 //! Applies what one event tells of threads and CPUs.
 
+use tracemill_core::cpu::prefetch_after;
 use tracemill_core::{Event, Locator, Nanos, Type, Value};
 
 use super::cpus::{CpuId, Cpus, Running};
@@ -243,11 +244,9 @@ impl Site<'_, '_> {
     #[inline]
     pub fn rename(&mut self, thread: ThreadId, field: &Locator, is_from_kernel: bool) {
         let Type::Text { padded, .. } = field.ty else { return };
-        // It mostly has that name already, which shows without a search for the text's end.
         let bytes = field.slots(self.event).bytes();
-        let known = self.threads.get(thread).name.as_deref();
-        let rest = known.and_then(|known| bytes.strip_prefix(known.as_bytes()));
-        if !matches!(rest, Some([] | [0, ..])) {
+        prefetch_next_names(bytes);
+        if !self.threads.get(thread).is_surely_named(bytes) {
             self.threads.rename(thread, field.slots(self.event).text(padded), is_from_kernel);
         }
     }
@@ -280,5 +279,14 @@ impl Site<'_, '_> {
 
     fn stand_in_key(&self, cpu: CpuId) -> Key {
         Key::StandIn(self.cpus.get(cpu).source, cpu.0)
+    }
+}
+
+/// Names are all that the model reads of a stream's bytes, which another core has in its cache. The next switch is
+/// mostly within a few cache lines.
+#[inline(always)]
+fn prefetch_next_names(name: &[u8]) {
+    for offset in [-128, -64, 0, 64, 128, 192, 256] {
+        prefetch_after(name.as_ptr().wrapping_offset(offset));
     }
 }

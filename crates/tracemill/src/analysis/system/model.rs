@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tracemill_core::{Event, Locator, PerClass, SourceId, StreamId, Value};
+use tracemill_core::{Event, Locator, PerClass, SourceId, StreamId, Type};
 
 use super::cpus::{CpuId, CpuKey, Cpus, Running};
 use super::facts::{Change, Site};
@@ -194,11 +194,12 @@ impl System {
             Some((CpuKey::Numbered(_, last), _)) => number(&identity.cpu, event) == Some(last),
             _ => identity.cpu.is_none(),
         };
-        let known_name = self.state.threads.get(thread).name.as_deref().map(str::as_bytes);
-        let has_same_name = identity
-            .name
-            .as_ref()
-            .is_none_or(|name| matches!(name.value(event), Value::Text(name) if Some(name) == known_name));
+        let about = self.state.threads.get(thread);
+        let has_same_name = identity.name.as_ref().is_none_or(|name| {
+            let Type::Text { padded, .. } = name.ty else { return false };
+            about.is_surely_named(name.slots(event).bytes())
+                || about.name.as_deref().map(str::as_bytes) == Some(name.slots(event).text(padded))
+        });
         (stream.records_threads && is_on_same_cpu && has_same_name).then_some(thread)
     }
 

@@ -13,6 +13,8 @@ use crate::engine::field::ThreadFacts;
 /// Further threads are all [`ThreadId::UNTRACKED`].
 pub const MAX_THREADS: usize = 1 << 21;
 const RECENT_IDS: usize = 4096;
+/// The size of a name in Linux, with its NUL.
+const COMM_BYTES: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct HostId(pub u32);
@@ -65,6 +67,8 @@ pub struct Thread {
     /// Its ids within its PID namespace.
     pub inner: Option<Box<InnerIds>>,
     pub name: Option<Box<str>>,
+    /// The name as Linux's fields have it, filled up with NULs, if it fits.
+    comm: Option<[u8; COMM_BYTES]>,
     pub role: Role,
     /// From 1: how many threads have had its id.
     pub life: u32,
@@ -141,6 +145,12 @@ impl ProcessId {
 }
 
 impl Thread {
+    /// A quick test of whether a text field has its name. It may say no to one that has.
+    #[inline(always)]
+    pub(super) fn is_surely_named(&self, field: &[u8]) -> bool {
+        self.comm.as_ref().is_some_and(|comm| field.first_chunk() == Some(comm))
+    }
+
     pub fn is_exiting(&self) -> bool {
         self.stage >= Stage::Exiting
     }
@@ -393,6 +403,11 @@ impl Threads {
             return;
         }
         thread.name = Some(String::from_utf8_lossy(name).into());
+        thread.comm = (name.len() < COMM_BYTES).then(|| {
+            let mut comm = [0; COMM_BYTES];
+            comm[..name.len()].copy_from_slice(name);
+            comm
+        });
         thread.revision = thread.revision.wrapping_add(1);
         self.name_process(id);
     }
@@ -450,6 +465,7 @@ impl Threads {
             tid,
             inner: None,
             name: None,
+            comm: None,
             role,
             life: 1,
             revision: 0,
