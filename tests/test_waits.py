@@ -19,6 +19,7 @@ import make_traces  # noqa: E402
 SERVER = ROOT / "examples/server"
 ROBOT = ROOT / "examples/robot"
 STATES = ("running", "runnable", "blocked")
+ERRORS = "select name, value from stats where severity in ('error', 'data_loss') and value > 0"
 
 
 def answer(*arguments):
@@ -158,6 +159,30 @@ def test_a_kernels_event_knows_its_thread_in_sql():
     assert "thread" not in pa.table(tracemill.open(SERVER).table("syscall_entry_fsync")).column_names
 
 
+def test_sql_finds_threads_and_tables_however_a_query_spells_them():
+    assert rows("select distinct thread['tid'] from syscall_entry_fsync", SERVER) == [(2142,)]
+    assert "thread" not in tracemill.sql("select * from syscall_entry_fsync -- thread.tid", SERVER).columns
+    assert set(rows("from (show tables)", SERVER)) == set(rows("show tables;", SERVER))
+
+
+def test_a_selection_picks_all_of_a_threads_states():
+    query = "select tid, count(*), sum(dur) from thread_states {} group by tid"
+    assert rows(query.format(""), SERVER, event="syscall_entry_fsync") == rows(query.format("where tid = 2142"), SERVER)
+
+
+def test_perfetto_has_the_runs_of_a_time_range(busy, tmp_path):
+    peer("chromium")
+    window = [busy[0], "--begin", "+5ms", "--end", "+5.1ms"]
+    run("convert", *window, "--to", "perfetto", "-o", tmp_path / "part")
+    errors, runs = perfetto_importer.query(
+        tmp_path / "part",
+        ERRORS,
+        "select tid, sum(dur) from sched join thread using (utid) where tid > 0 and name != '(unknown)' group by tid",
+    )
+    assert errors == []
+    assert dict(runs) == {row["tid"]: row["running"] for row in answer("threads", *window) if row["running"]}
+
+
 def test_a_counter_has_each_value_of_its_field(tmp_path):
     field = "shop:order_end.cents"
     values = [(event["ts"], event["fields"]["cents"]) for event in events(SHOP, "--event", "shop:order_end")]
@@ -183,7 +208,7 @@ def test_perfetto_reads_the_export_and_has_our_states(busy, tmp_path):
     run("convert", folder, "--to", "perfetto", "--counter", "block_rq_issue.bytes", "-o", export)
     errors, states, names, flows, counted = perfetto_importer.query(
         export,
-        "select name, value from stats where severity in ('error', 'data_loss') and value > 0",
+        ERRORS,
         "select tid, state, sum(iif(dur < 0, trace_end() - ts, dur))"
         " from thread_state join thread using (utid) where tid > 0 group by 1, 2",
         "select tid, thread.name, pid, process.name from thread join process using (upid) where tid > 0",

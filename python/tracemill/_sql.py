@@ -12,8 +12,7 @@ from ._errors import SelectionError, TraceError, printable
 if TYPE_CHECKING:
     import duckdb
 
-_LISTING = re.compile(r"\s*show\s+(all\s+)?tables\s*;?\s*$")
-_THREAD_KEY = re.compile(r'\bthread"?\."?(tid|pid|name|process)\b')
+_LISTING = re.compile(r"\bshow\s+(all\s+)?tables\b")
 _NEED_EVENTS = {"threads", "thread_states", "wakeups", "causes", "callbacks", "topics"}
 
 
@@ -49,13 +48,12 @@ def run(connection: duckdb.DuckDBPyConnection, query: str, trace: _trace.Trace) 
         # There are too many names for a table each, but `events` has them all.
         names = []
     further = trace.further_names()
-    if _LISTING.match(text):
+    if _LISTING.fullmatch(text.strip().removesuffix(";").rstrip()):
         return _listing(connection, [*further, *names])
-    named = [name for name in [*further, *names] if name and name.lower().replace('"', '""') in text]
-    for name in _spelled_as_in(query, named):
-        connection.register(name, trace.table(name, thread=bool(_THREAD_KEY.search(text))))
+    wants_all = _LISTING.search(text)
+    named = [name for name in [*further, *names] if name and (wants_all or name.lower().replace('"', '""') in text)]
     try:
-        return connection.sql(query)
+        return _bind(connection, query, trace, _spelled_as_in(query, named))
     except duckdb.CatalogException as error:
         missing = re.search(r"Table with name (\w+) does not exist", str(error))
         if missing and missing[1].lower() in _NEED_EVENTS:
@@ -63,6 +61,24 @@ def run(connection: duckdb.DuckDBPyConnection, query: str, trace: _trace.Trace) 
             trace.table(missing[1].lower())
         known = ", ".join([*further, *names[:20]]) + (", …" if len(names) > 20 else "")
         raise SelectionError(f"{printable(str(error).splitlines()[0])}\n  The tables are: {printable(known)}") from None
+
+
+def _bind(
+    connection: duckdb.DuckDBPyConnection, query: str, trace: _trace.Trace, names: list[str]
+) -> duckdb.DuckDBPyRelation:
+    """Tables of events get the column `thread` only for a query that misses it, since every event is then read."""
+    import duckdb
+
+    for name in names:
+        connection.register(name, trace.table(name))
+    try:
+        return connection.sql(query)
+    except duckdb.BinderException as error:
+        if '"thread"' not in str(error).lower():
+            raise
+    for name in names:
+        connection.register(name, trace.table(name, thread=True))
+    return connection.sql(query)
 
 
 def _listing(connection: duckdb.DuckDBPyConnection, names: list[str]) -> duckdb.DuckDBPyRelation:

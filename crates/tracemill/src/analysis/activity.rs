@@ -19,7 +19,8 @@ pub enum Scheduling {
     },
     Migrate {
         tid: Locator,
-        cpu: Locator,
+        from: Option<Locator>,
+        to: Locator,
     },
     InterruptBegins {
         name: Naming,
@@ -88,6 +89,7 @@ pub enum Calling {
         owner: DumpedOwner,
         descriptor: Locator,
         path: Locator,
+        flags: Option<Locator>,
     },
 }
 
@@ -97,7 +99,7 @@ pub enum DumpedOwner {
 }
 
 pub enum Entry {
-    Named(Call),
+    Named(Box<Call>),
     /// The field has a number, for which the function gives the call.
     Numbered {
         number: Locator,
@@ -113,6 +115,8 @@ pub struct Call {
     pub name: NameId,
     pub descriptor: Option<Access>,
     pub path: Option<Locator>,
+    /// Where it may ask that the descriptor which it makes be closed by `exec`.
+    pub flags: Option<Locator>,
     pub effect: Effect,
 }
 
@@ -122,8 +126,10 @@ pub enum Effect {
     None,
     /// Its result stands for its path.
     Opens,
-    /// Its result, or its pair, stands for something with no path, such as a socket.
+    /// Its result stands for something with no path, such as a socket.
     Makes(NameId),
+    /// The same for the pair that it gives, as for a pipe.
+    MakesPair(NameId),
     /// Its result stands for the same as its descriptor; with a `command`, only if that is one that duplicates.
     Duplicates {
         command: Option<Access>,

@@ -18,6 +18,7 @@ use crate::engine::select::Criteria;
 use crate::engine::trace::Trace;
 
 /// A trace with all that its analysis needs, checked.
+#[derive(Clone)]
 pub struct Study {
     trace: Trace,
     setup: Arc<Setup>,
@@ -65,6 +66,11 @@ impl Study {
     /// For a copy of the selected events, which has the spans of those alone.
     pub fn of_selected_events(self) -> Self {
         Self { picks_results: false, ..self }
+    }
+
+    /// For a further reading, whose notes no one is told.
+    pub fn quiet(&self) -> Self {
+        Self { trace: self.trace.with_options(self.trace.options().quiet()), ..self.clone() }
     }
 
     pub fn trace(&self) -> &Trace {

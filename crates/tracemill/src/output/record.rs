@@ -15,6 +15,7 @@ pub enum Cell<'a> {
     Number(Option<u64>),
     Real(Option<f64>),
     Text(Option<&'a str>),
+    #[cfg_attr(not(feature = "arrow"), allow(dead_code))]
     Flag(Option<bool>),
 }
 

@@ -24,12 +24,13 @@ struct Link {
 #[test]
 fn threads_have_the_times_that_they_had_in_any_window() {
     for_seeds(150, |rng| {
-        let truth = Scheduled::new(rng, true);
+        let truth = Scheduled::new(rng);
         let end = truth.periods.iter().map(|period| period.times.end).max().unwrap();
         let begin = if rng.bool() { 0 } else { rng.u64(..end) };
         let window = begin..if rng.bool() { end } else { rng.u64(begin + 1..=end) };
         let selection = Selection::new().begin(format!("{}ns", window.start)).end(format!("{}ns", window.end));
-        let times = open(rng, &truth).select(&selection).unwrap().thread_times(&ThreadOptions::default()).unwrap();
+        let mut times = open(rng, &truth).select(&selection).unwrap().thread_times(&ThreadOptions::default()).unwrap();
+        times.rows.retain(|row| row.tid != Some(99));
 
         let own = |tid| truth.periods.iter().filter(move |period| Some(period.tid) == tid);
         assert_eq!(
@@ -41,8 +42,13 @@ fn threads_have_the_times_that_they_had_in_any_window() {
                 |state| own(row.tid).filter(|p| p.state == state).map(|p| length(&within(&p.times, &window))).sum();
             let want: [u64; 3] = [ThreadState::Running, ThreadState::Runnable, ThreadState::Blocked].map(time_in);
             let got = [row.running, row.runnable, row.blocked];
-            if truth.has_loss {
+            assert_eq!(got.iter().sum::<u64>() + row.unknown, length(&window), "{row:?}");
+            if let Some(first_loss) = truth.first_loss {
                 assert!(got.iter().zip(want).all(|(&got, want)| got <= want), "{got:?} for {want:?} in {row:?}");
+                let is_certain =
+                    |period: &&Period| period.state != ThreadState::Unknown && period.times.end < first_loss;
+                let certain = own(row.tid).filter(is_certain).map(|period| length(&within(&period.times, &window)));
+                assert!(got.iter().sum::<u64>() >= certain.sum(), "{row:?}");
                 continue;
             }
             assert_eq!(got, want, "{row:?}");
@@ -56,7 +62,7 @@ fn threads_have_the_times_that_they_had_in_any_window() {
 #[test]
 fn each_request_has_the_causes_that_it_had() {
     for_seeds(150, |rng| {
-        let truth = Scheduled::new(rng, true);
+        let truth = Scheduled::new(rng);
         let mut options = ExplainOptions::default();
         options.slowest = 1000;
         let mut explained = open(rng, &truth).explain(&options).unwrap().explanations;
@@ -71,7 +77,7 @@ fn each_request_has_the_causes_that_it_had() {
             add_true_causes(&truth.periods, request.tid, &request.times, &[], &mut want);
             let mut got = Chains::new();
             add_found_causes(&span.causes, &[], &mut got);
-            if !truth.has_loss {
+            if truth.first_loss.is_none() {
                 assert_eq!(got, want);
                 continue;
             }

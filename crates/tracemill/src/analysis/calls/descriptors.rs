@@ -15,10 +15,17 @@ const MAX_DESCRIPTORS: usize = 1 << 22;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Descriptors {
-    tables: HashMap<Owner, BTreeMap<u32, NameId>>,
+    tables: HashMap<Owner, BTreeMap<u32, Open>>,
     count: usize,
     /// By the address that a state dump gives a table, a thread that has it.
     dumped: HashMap<(SourceId, u64), ThreadId>,
+}
+
+/// What a descriptor stands for.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Open {
+    pub file: NameId,
+    pub ends_with_exec: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -31,11 +38,11 @@ enum Owner {
 impl Descriptors {
     #[inline]
     pub fn get(&self, thread: ThreadId, descriptor: u32, threads: &Threads) -> Option<NameId> {
-        self.tables.get(&Owner::of(thread, threads)?)?.get(&descriptor).copied()
+        self.tables.get(&Owner::of(thread, threads)?)?.get(&descriptor).map(|open| open.file)
     }
 
     /// With no `file`, the descriptor stands for one that is not known.
-    pub fn set(&mut self, thread: ThreadId, descriptor: u32, file: Option<NameId>, threads: &Threads) {
+    pub fn set(&mut self, thread: ThreadId, descriptor: u32, file: Option<Open>, threads: &Threads) {
         self.close(thread, descriptor..=descriptor, threads);
         if let Some((owner, file)) = Owner::of(thread, threads).zip(file).filter(|_| self.count < MAX_DESCRIPTORS) {
             self.tables.entry(owner).or_default().insert(descriptor, file);
@@ -51,6 +58,13 @@ impl Descriptors {
             table.remove(&open);
             self.count -= 1;
         }
+    }
+
+    pub fn execute(&mut self, thread: ThreadId, threads: &Threads) {
+        let Some(table) = Owner::of(thread, threads).and_then(|owner| self.tables.get_mut(&owner)) else { return };
+        self.count -= table.len();
+        table.retain(|_, open| !open.ends_with_exec);
+        self.count += table.len();
     }
 
     /// A new process gets a copy of its parent's table.

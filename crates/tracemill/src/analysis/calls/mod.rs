@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tracemill_core::{Event, Locator, Nanos, Result, Value};
 
-use self::descriptors::Descriptors;
+use self::descriptors::{Descriptors, Open};
 use super::activity::{Call, Calling, DumpedOwner, Effect, Entry};
 use super::checkpoint::{decode, encode};
 use super::dense::grown;
@@ -26,7 +26,12 @@ use super::system::{Change, ThreadId};
 use crate::engine::field::{Access, ThreadFacts};
 
 /// `F_DUPFD` and `F_DUPFD_CLOEXEC`.
-const DUPLICATING_COMMANDS: [u64; 2] = [0, 1030];
+const DUPLICATING_COMMANDS: [u64; 2] = [0, DUPLICATE_UNTIL_EXEC];
+const DUPLICATE_UNTIL_EXEC: u64 = 1030;
+/// `O_CLOEXEC`, and the flags of the same meaning for sockets and the rest.
+const UNTIL_EXEC: u64 = 0o2_000_000;
+/// Linux's limit. Only a walk from folder to folder makes a longer path.
+const MAX_PATH: usize = 4096;
 /// Past this many, numbered calls are described anew.
 const MAX_NUMBERS: usize = 1 << 16;
 
@@ -50,7 +55,9 @@ enum Pending {
     /// Its file is the one behind this descriptor.
     LookUp(u32),
     /// Its result is a descriptor, which will stand for this.
-    Make(Option<NameId>),
+    Make(Option<Open>),
+    /// The same for the two that it gives.
+    MakePair(Open),
 }
 
 impl Analysis for Calls {
@@ -69,8 +76,8 @@ impl Analysis for Calls {
         match plan {
             Calling::Entry(Entry::Named(call)) => self.enter(step.thread, call, event, step.scene),
             Calling::Exit { result, pair } => {
-                if let Pending::Make(file) = *self.pending(step.thread) {
-                    self.make(step.thread, file, [result, pair], event, step.scene);
+                if matches!(self.pending(step.thread), Pending::Make(_) | Pending::MakePair(_)) {
+                    self.make(step.thread, [result, pair], event, step.scene);
                 }
                 step.scene.tables.subjects.set_call(step.thread, CallSubject::default());
             }
@@ -96,7 +103,8 @@ impl Analysis for Calls {
             }
             Change::Ended(thread) => self.descriptors.end(thread, step.scene.threads()),
             Change::Switched { from: Some(thread), .. } => self.look_up_file(thread, step.scene),
-            Change::Switched { .. } | Change::Executed(_) => {}
+            Change::Executed(thread) => self.descriptors.execute(thread, step.scene.threads()),
+            Change::Switched { .. } => {}
         }
         false
     }
@@ -153,13 +161,19 @@ impl Calls {
         };
         tables.subjects.set_call(thread, CallSubject { syscall: Some(call.name), file });
 
-        let duplicates =
-            |command| argument(command, event).is_some_and(|number| DUPLICATING_COMMANDS.contains(&number));
+        let command = match &call.effect {
+            Effect::Duplicates { command: Some(command) } => argument(command, event),
+            _ => None,
+        };
+        let ends_with_exec = asks_until_exec(&call.flags, event) || command == Some(DUPLICATE_UNTIL_EXEC);
+        let open = |file| Open { file, ends_with_exec };
+        let duplicates = command.is_some_and(|command| DUPLICATING_COMMANDS.contains(&command));
         *self.pending(thread) = match &call.effect {
-            Effect::Duplicates { command: Some(command) } if !duplicates(command) => Pending::Nothing,
-            Effect::Opens => Pending::Make(file.filter(|_| call.path.is_some())),
-            Effect::Duplicates { .. } => Pending::Make(file),
-            Effect::Makes(name) => Pending::Make(Some(*name)),
+            Effect::Duplicates { command: Some(_) } if !duplicates => Pending::Nothing,
+            Effect::Opens => Pending::Make(file.filter(|_| call.path.is_some()).map(open)),
+            Effect::Duplicates { .. } => Pending::Make(file.map(open)),
+            Effect::Makes(name) => Pending::Make(Some(open(*name))),
+            Effect::MakesPair(name) => Pending::MakePair(open(*name)),
             Effect::Closes { last } => {
                 if let Some(first) = descriptor {
                     let last = last.as_ref().and_then(|last| argument(last, event)).map_or(first, |last| last as u32);
@@ -184,28 +198,18 @@ impl Calls {
 
     /// A call that makes descriptors returns. The fields are those of its result and its pair.
     #[inline(never)]
-    fn make(
-        &mut self,
-        thread: ThreadId,
-        file: Option<NameId>,
-        fields: [&Option<Locator>; 2],
-        event: Event<'_>,
-        scene: &Scene,
-    ) {
+    fn make(&mut self, thread: ThreadId, fields: [&Option<Locator>; 2], event: Event<'_>, scene: &Scene) {
         let [result, pair] = fields;
-        let Some(call) = scene.tables.subjects.call(thread).syscall else { return };
-        let Some(result) = result.as_ref().and_then(|result| u32::try_from(result.slot(event) as i64).ok()) else {
-            return;
-        };
-        match pair.as_ref().map(|pair| pair.value(event)) {
-            Some(Value::Array(both)) => {
+        let result = result.as_ref().and_then(|result| u32::try_from(result.slot(event) as i64).ok());
+        let Some(result) = result.filter(|_| scene.tables.subjects.call(thread).syscall.is_some()) else { return };
+        match (*self.pending(thread), pair.as_ref().map(|pair| pair.value(event))) {
+            (Pending::Make(open), _) => self.descriptors.set(thread, result, open, scene.threads()),
+            (Pending::MakePair(open), Some(Value::Array(both))) => {
                 for descriptor in both.filter_map(|descriptor| descriptor.as_u64()) {
-                    self.descriptors.set(thread, descriptor as u32, file, scene.threads());
+                    self.descriptors.set(thread, descriptor as u32, Some(open), scene.threads());
                 }
             }
-            // Where the pair is not recorded, the result only says that it was made.
-            _ if matches!(scene.names().text(call), "pipe" | "pipe2" | "socketpair") => {}
-            _ => self.descriptors.set(thread, result, file, scene.threads()),
+            _ => {}
         }
     }
 
@@ -231,14 +235,15 @@ impl Calls {
                 let thread = step.scene.system.kernel_thread(step.source, tid.slot(event));
                 self.descriptors.give_table(step.source, table.slot(event), thread);
             }
-            Calling::IsOpen { owner, descriptor, path } => {
+            Calling::IsOpen { owner, descriptor, path, flags } => {
                 let thread = match owner {
                     DumpedOwner::Process(pid) => Some(step.scene.system.kernel_thread(step.source, pid.slot(event))),
                     DumpedOwner::Table(table) => self.descriptors.owner_of_table(step.source, table.slot(event)),
                 };
                 if let Some(thread) = thread {
                     let file = step.scene.tables.names.label(&path.value(event).to_string());
-                    self.descriptors.set(thread, descriptor.slot(event) as u32, Some(file), step.scene.threads());
+                    let open = Open { file, ends_with_exec: asks_until_exec(flags, event) };
+                    self.descriptors.set(thread, descriptor.slot(event) as u32, Some(open), step.scene.threads());
                 }
             }
             Calling::Entry(Entry::Named(_)) | Calling::Exit { .. } => {}
@@ -259,9 +264,13 @@ fn argument(field: &Access, event: Event<'_>) -> Option<u64> {
     }
 }
 
+fn asks_until_exec(flags: &Option<Locator>, event: Event<'_>) -> bool {
+    flags.as_ref().is_some_and(|flags| flags.slot(event) & UNTIL_EXEC != 0)
+}
+
 /// A path that starts from an open folder gets that folder's before it.
 fn whole_path(folder: Option<NameId>, path: &str, names: &mut Names) -> NameId {
-    match folder.filter(|_| !path.starts_with('/')) {
+    match folder.filter(|&folder| !path.starts_with('/') && names.text(folder).len() + path.len() < MAX_PATH) {
         Some(folder) if path.is_empty() => folder,
         Some(folder) => names.label(&format!("{}/{path}", names.text(folder).trim_end_matches('/'))),
         None => names.label(path),

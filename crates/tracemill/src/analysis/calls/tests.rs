@@ -53,6 +53,34 @@ fn a_file_follows_its_descriptor_through_dup_fork_and_close() {
 }
 
 #[test]
+fn exec_closes_the_descriptors_that_asked_for_it() {
+    let found = files(
+        "1 openat filename=/secret flags=524288 -> ret=3
+        1 openat filename=/kept flags=0 -> ret=4
+        1 dup fildes=3 -> ret=5
+        1 fcntl fd=4 cmd=1030 -> ret=6
+        1 sched_process_exec tid=1 old_tid=1 filename=/bin/next
+        1 fsync fd=3 -> ret=0
+        1 fsync fd=4 -> ret=0
+        1 fsync fd=5 -> ret=0
+        1 fsync fd=6 -> ret=0",
+    );
+    assert_eq!(found, ["(none)", "/kept", "/secret", "(none)"]);
+}
+
+#[test]
+fn a_walk_through_folders_makes_no_endless_path() {
+    let walk = "1 openat dfd=3 filename=.. -> ret=3\n".repeat(2000);
+    let found = files(&format!("1 openat filename=/ -> ret=3\n{walk}1 fsync fd=3 -> ret=0"));
+    assert!(found[0].ends_with("../..") && found[0].len() <= 4096);
+}
+
+#[test]
+fn a_field_named_file_is_the_group_of_its_own_spans_alone() {
+    assert_eq!(files("1 open filename=/log -> ret=3\n1 other file=/elsewhere\n1 fsync fd=3 -> ret=0"), ["/log"]);
+}
+
+#[test]
 fn a_state_dump_names_files_until_a_loss() {
     let found = files(
         "9 lttng_statedump_process_state tid=1 pid=1 file_table_address=77
@@ -93,4 +121,15 @@ fn disks_and_interrupts_have_names() {
     ];
     assert_eq!(found, want.map(|(kind, name, duration)| (kind, name.to_owned(), duration)));
     assert!(spans.outcome().notes.is_empty());
+}
+
+#[test]
+fn a_request_that_completes_in_parts_ends_with_the_last() {
+    let folder = scenario::write(
+        "40 0 block_rq_issue | dev=1 sector=64 nr_sector=16
+        41 0 block_rq_complete | dev=1 sector=64 nr_sector=8
+        48 0 block_rq_complete | dev=1 sector=72 nr_sector=8",
+    );
+    let spans = Trace::open(folder.path()).unwrap().spans(&SpanOptions::new()).unwrap();
+    assert_eq!(spans.map(|span| span.unwrap().dur).collect::<Vec<_>>(), [8]);
 }

@@ -13,7 +13,7 @@ use crate::analysis::scene::Scene;
 use crate::analysis::schedule::ThreadState::{self, Blocked, Runnable, Running, Unknown, Unstarted};
 use crate::analysis::schedule::{Leaving, Schedule, Stint, Wait, Waker, Wakeup};
 use crate::analysis::step::Step;
-use crate::analysis::system::{CpuId, Role, ThreadId};
+use crate::analysis::system::{CpuId, ThreadId};
 
 #[derive(Serialize, Deserialize)]
 pub struct Lives {
@@ -33,6 +33,8 @@ struct Life {
     /// A wake-up that has begun, and not yet made it runnable.
     waking: Option<Waking>,
     has_ended: bool,
+    /// Whether a recording that has ended told its states.
+    was_recorded: bool,
     is_picked: bool,
 }
 
@@ -220,6 +222,14 @@ impl Lives {
         }
     }
 
+    /// Where no event ends a wake-up, a migration shows that it has ended, and in which queue.
+    pub fn queue_woken<R: Results + ?Sized>(&mut self, thread: ThreadId, queue: CpuId, at: &mut Moment<'_, R>) {
+        if matches!(self.state(thread), Some(Blocked | Unknown)) {
+            self.finish_waking(thread, at);
+        }
+        self.infer_queue(thread, queue);
+    }
+
     pub fn end<R: Results + ?Sized>(&mut self, thread: ThreadId, at: &mut Moment<'_, R>) {
         // If it still has a state, its last switch is missing.
         self.find_running(thread, at);
@@ -246,15 +256,26 @@ impl Lives {
     }
 
     pub fn end_source(&mut self, at: &mut Moment<'_, dyn Results + '_>) {
-        if self.recordings[at.source.index()].start.take().is_none() {
+        if self.recordings[at.source.index()].start.is_none() {
             return;
         }
-        for thread in at.scene.threads().ids().take(self.all.len()) {
-            if self.life(thread).stint.is_some_and(|stint| stint.source == at.source) {
-                self.finish_waking(thread, at);
-                self.enter_unusually(thread, Next::nothing(), at.time, at);
+        let threads = at.scene.threads();
+        let host = at.scene.system.host_of_source(at.source);
+        for thread in threads.ids() {
+            // One that has a CPU to itself has events, but is in no switch.
+            if threads.get(thread).is_seen_alive() && threads.host_of(thread) == host && !self.life(thread).was_recorded
+            {
+                self.meet(thread, at);
             }
+            let life = self.life(thread);
+            let Some(stint) = life.stint.filter(|stint| stint.source == at.source) else { continue };
+            // A wake-up from before the thread blocked was spent, since no run has followed.
+            life.waking.take_if(|waking| waking.wakeup.time < stint.start);
+            self.finish_waking(thread, at);
+            self.enter_unusually(thread, Next::nothing(), at.time, at);
+            self.life(thread).was_recorded = true;
         }
+        self.recordings[at.source.index()].start = None;
     }
 
     fn leave<R: Results + ?Sized>(&mut self, thread: ThreadId, cpu: CpuId, left: Leaving, at: &mut Moment<'_, R>) {
@@ -444,5 +465,5 @@ fn report_across_gap<R: Results + ?Sized>(stint: &Stint, gap: Nanos, at: &mut Mo
 }
 
 fn is_idle_task(thread: ThreadId, scene: &Scene) -> bool {
-    matches!(scene.threads().get(thread).role, Role::Idle(_))
+    scene.threads().get(thread).is_idle_task()
 }

@@ -9,6 +9,7 @@ mod needs;
 #[cfg(test)]
 mod tests;
 
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use tracemill_core::{Event, Nanos, Result, Value};
 
@@ -23,7 +24,7 @@ use super::producers::scheduling_activity;
 use super::results::Results;
 use super::run::Study;
 use super::scene::Scene;
-use super::schedule::{Leaving, Waker, Wakeup};
+use super::schedule::{Leaving, Schedule, Waker, Wakeup};
 use super::step::{Analysis, Boundary, Step};
 use super::system::{Change, CpuId, Role, ThreadId};
 use crate::engine::select::Pick;
@@ -50,6 +51,19 @@ struct Switch {
     to: Option<ThreadId>,
 }
 
+#[derive(Default)]
+struct Picked(HashSet<ThreadId>);
+
+impl Results for Picked {
+    fn schedule(&mut self, _: &Scene, what: Schedule<'_>) {
+        if let Schedule::Ended(stint) = what
+            && stint.is_picked
+        {
+            self.0.insert(stint.thread);
+        }
+    }
+}
+
 impl States {
     pub fn new(study: &Study) -> Self {
         let criteria = &study.trace().criteria;
@@ -57,6 +71,19 @@ impl States {
         let lives = Lives::new(study.setup().source_ids().count(), !picks_threads);
         let known = Known { lives, interrupts: Interrupts::default(), namer: Namer::default() };
         Self { known, recorded: Recorded::new(study.setup()), picks_threads, switch: None }
+    }
+
+    /// For an output that needs to know of each stint whether its thread will be picked. `with` adds the analyses that
+    /// the job has beside this. If the selection picks threads, they read the trace once ahead.
+    pub fn picked_ahead<A: Analysis>(study: &Study, with: impl Fn(Self) -> A) -> Result<A> {
+        let mut states = Self::new(study);
+        if states.picks_threads {
+            let (analysed, _) = study.quiet().run_with(with(Self::new(study)), Picked::default())?;
+            for thread in analysed.results.0 {
+                states.known.lives.pick(thread);
+            }
+        }
+        Ok(with(states))
     }
 
     pub fn recorded(&self) -> &Recorded {
@@ -81,10 +108,17 @@ impl States {
                 let child = step.scene.system.kernel_thread(step.source, child.slot(event));
                 lives.fork(child, &mut Moment::of(step, results));
             }
-            Scheduling::Migrate { tid, cpu } => {
-                let thread = step.scene.system.kernel_thread(step.source, tid.slot(event));
-                let cpu = step.scene.system.numbered_cpu(step.source, cpu.slot(event));
-                lives.migrate(thread, cpu, &mut Moment::of(step, results));
+            Scheduling::Migrate { tid, from, to } => {
+                let system = &mut step.scene.system;
+                let thread = system.kernel_thread(step.source, tid.slot(event));
+                let from = from.as_ref().filter(|_| !self.recorded.ends_wakeups(step.source));
+                let from = from.and_then(|from| system.numbered_cpu(step.source, from.slot(event)));
+                let to = system.numbered_cpu(step.source, to.slot(event));
+                let at = &mut Moment::of(step, results);
+                if let Some(queue) = from {
+                    lives.queue_woken(thread, queue, at);
+                }
+                lives.migrate(thread, to, at);
             }
             Scheduling::InterruptBegins { name, handler } => {
                 interrupts.begin(cpu, namer.name(name, event, names), handler, event, step.thread);

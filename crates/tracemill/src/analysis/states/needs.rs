@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use tracemill_core::{Error, Note, SourceId, StreamId};
 
-use crate::analysis::activity::{Calling, Scheduling, WakeStage};
+use crate::analysis::activity::{Calling, Handler, Scheduling, WakeStage};
 use crate::analysis::meaning::Class;
 use crate::analysis::names::Names;
 use crate::analysis::producers::{call_activity, scheduling_activity};
@@ -23,7 +23,10 @@ pub struct Recorded {
     /// Each of these holds if some kernel's trace with switches lacks the events.
     lacks_wakeups: bool,
     lacks_interrupts: bool,
+    lacks_timers: bool,
     lacks_calls: bool,
+    /// The sources that have `sched_wakeup`.
+    ending_wakeups: Vec<SourceId>,
     /// By [`StreamId`], whether it may have switches or wake-ups.
     schedules: Vec<bool>,
 }
@@ -45,6 +48,11 @@ impl Recorded {
 
     pub fn may_schedule(&self, stream: StreamId) -> bool {
         self.schedules[stream.index()]
+    }
+
+    /// Whether an event tells when a wake-up has made its thread runnable.
+    pub fn ends_wakeups(&self, source: SourceId) -> bool {
+        self.ending_wakeups.contains(&source)
     }
 
     /// For a job that has nothing to say without switches.
@@ -79,6 +87,9 @@ impl Recorded {
         if self.lacks_interrupts && !self.lacks_wakeups {
             let reason = "the trace has no interrupts, so a wake-up by one is blamed on the thread that it interrupted";
             notes.push(warning(reason, INTERRUPT_ADVICE));
+        } else if self.lacks_timers && !self.lacks_wakeups {
+            let reason = "the trace has no timers, so a wake-up by one may be blamed on the thread that it interrupted";
+            notes.push(warning(reason, INTERRUPT_ADVICE));
         }
         if self.lacks_calls {
             notes.push(warning("the trace has no system calls, which tell where threads block", CALL_ADVICE));
@@ -90,6 +101,7 @@ impl Recorded {
     fn survey(&mut self, source: SourceId, setup: &Setup) -> HashSet<u64> {
         let mut waking_groups = HashSet::default();
         let mut has_interrupts = false;
+        let mut has_timers = false;
         let mut has_calls = false;
         let mut names = Names::default();
         for class in setup.opened.declared(setup.opened.source(source)) {
@@ -98,13 +110,21 @@ impl Recorded {
                 Some(Scheduling::Wake(wake)) if wake.stage != WakeStage::New => {
                     waking_groups.insert(class.group);
                     has_interrupts |= wake.flags.is_some();
+                    has_timers |= wake.flags.is_some();
+                    if wake.stage == WakeStage::Woken && !self.ends_wakeups(source) {
+                        self.ending_wakeups.push(source);
+                    }
                 }
-                Some(Scheduling::InterruptBegins { .. }) => has_interrupts = true,
+                Some(Scheduling::InterruptBegins { handler, .. }) => {
+                    has_interrupts = true;
+                    has_timers |= matches!(handler, Handler::Timer);
+                }
                 _ => has_calls |= matches!(call_activity(&mut about), Some(Calling::Entry(_))),
             }
         }
         self.lacks_wakeups |= waking_groups.is_empty();
         self.lacks_interrupts |= !has_interrupts;
+        self.lacks_timers |= !has_timers;
         self.lacks_calls |= !has_calls;
         waking_groups
     }

@@ -26,6 +26,34 @@ fn a_waker_may_begin_before_its_thread_has_left_the_cpu() {
 }
 
 #[test]
+fn a_wake_up_of_a_thread_that_goes_on_running_is_spent() {
+    let script = "0 0 sched_switch | prev_tid=0 prev_state=0 next_tid=1
+        2 1 sched_waking | tid=1
+        50 0 sched_switch | prev_tid=1 prev_state=1 next_tid=0
+        1000 0 tick";
+    assert_eq!(states(script, 1), [50, 0, 950, 0]);
+}
+
+#[test]
+fn a_cpu_with_no_switch_and_its_thread_are_unknown() {
+    let script = "0 0 sched_switch tid=0 | prev_tid=0 prev_state=0 next_tid=1\n5 1 tick tid=2\n100 0 tick tid=1";
+    assert_eq!(states(script, 2), [0, 0, 0, 100]);
+    let times = times_with(script, Selection::new(), ThreadsBy::Cpu).unwrap();
+    let found: Vec<_> = times.rows.iter().map(|row| (row.cpu, row.running, row.unknown)).collect();
+    assert_eq!(found, [(Some(0), 100, 0), (Some(1), 0, 100)]);
+    assert!(times.outcome.notes.iter().any(|note| note.reason.starts_with("no switch is recorded on CPU 1")));
+}
+
+#[test]
+fn a_cpus_row_has_a_picked_threads_time_before_its_matching_event() {
+    let script = "0 0 sched_switch | prev_tid=0 prev_state=0 next_tid=1
+        10 0 sched_switch | prev_tid=1 prev_state=0 next_tid=2
+        30 0 sched_switch | prev_tid=2 prev_state=0 next_tid=1
+        35 0 rare";
+    assert_eq!(times_with(script, Selection::new().event("rare"), ThreadsBy::Cpu).unwrap().rows[0].running, 15);
+}
+
+#[test]
 fn a_thread_has_no_time_before_its_fork_or_after_its_death() {
     let script = "0 0 sched_switch | prev_tid=0 prev_state=0 next_tid=1
         10 0 sched_process_fork | child_tid=2 child_pid=2

@@ -102,6 +102,10 @@ impl Cpus {
         Some(id)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (CpuId, &Cpu)> {
+        (0..).map(CpuId).zip(&self.all)
+    }
+
     pub fn get_mut(&mut self, id: CpuId) -> &mut Cpu {
         &mut self.all[id.0 as usize]
     }

@@ -153,6 +153,15 @@ impl System {
         self.state.threads.rename(thread, name, true);
     }
 
+    pub fn host_of_source(&self, source: SourceId) -> HostId {
+        self.state.hosts[source.index()]
+    }
+
+    /// Each CPU that has had an event, with the source whose switches it would have.
+    pub fn cpus(&self) -> impl Iterator<Item = (CpuId, SourceId)> {
+        self.state.cpus.all().map(|(id, cpu)| (id, cpu.source))
+    }
+
     /// The process that stands for a source's host.
     pub fn host_process(&mut self, source: SourceId) -> ProcessId {
         self.state.threads.process_of(self.state.hosts[source.index()], None)

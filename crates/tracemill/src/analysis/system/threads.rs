@@ -145,6 +145,17 @@ impl ProcessId {
 }
 
 impl Thread {
+    /// Whether it is Linux's stand-in for an idle CPU, and no thread of its own.
+    #[inline]
+    pub fn is_idle_task(&self) -> bool {
+        matches!(self.role, Role::Idle(_))
+    }
+
+    /// Whether it is a true thread that has had an event, and has not ended.
+    pub fn is_seen_alive(&self) -> bool {
+        self.role == Role::Ordinary && self.tid.is_some() && matches!(self.stage, Stage::Running | Stage::Exiting)
+    }
+
     /// A quick test of whether a text field has its name. It may say no to one that has.
     #[inline(always)]
     pub(super) fn is_surely_named(&self, field: &[u8]) -> bool {
@@ -157,8 +168,7 @@ impl Thread {
 
     /// Whether it runs when its CPU has nothing to do. An RTOS tells that by a name, and Linux by the id.
     pub fn is_idle(&self) -> bool {
-        matches!(self.role, Role::Idle(_))
-            || (!self.is_known_to_kernel && self.name.as_deref().is_some_and(is_idle_thread))
+        self.is_idle_task() || (!self.is_known_to_kernel && self.name.as_deref().is_some_and(is_idle_thread))
     }
 }
 

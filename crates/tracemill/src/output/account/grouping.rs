@@ -34,8 +34,8 @@ pub struct Groupings {
 enum Part {
     Track,
     Field(FieldPath),
-    /// What the span's thread is working on, which a further analysis tells.
-    Subject(Subject),
+    /// What the span's thread is working on, which a further analysis tells; unless its event has a field of the name.
+    Subject(Subject, FieldPath),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,9 +58,10 @@ impl Groupings {
         let part = |text: &str| match text {
             THREAD => Ok(Part::Track),
             _ if PLACES.contains(&text) => check(FieldPath::new(text)),
-            // A field of that name goes first.
-            _ => check(FieldPath::new(text).preferring_field())
-                .or_else(|error| Subject::named(text, setup).map(Part::Subject).ok_or(error)),
+            _ => match Subject::named(text, setup) {
+                Some(subject) => Ok(Part::Subject(subject, FieldPath::new(text))),
+                None => check(FieldPath::new(text).preferring_field()),
+            },
         };
         let parts: Vec<_> = options.groupings().map(part).collect::<Result<_>>()?;
         if options.spans.checkpoint.is_some() && !parts.iter().all(Part::is_track) {
@@ -79,7 +80,7 @@ impl Groupings {
     }
 
     pub fn has_subject(&self, subject: Subject) -> bool {
-        self.parts.iter().any(|part| matches!(part, Part::Subject(own) if *own == subject))
+        self.parts.iter().any(|part| matches!(part, Part::Subject(own, _) if *own == subject))
     }
 
     /// A group's text with its tracks named. That is left to the end, since threads are renamed.
@@ -98,7 +99,10 @@ impl Part {
     }
 
     fn path(&self) -> Option<&FieldPath> {
-        if let Self::Field(path) = self { Some(path) } else { None }
+        match self {
+            Self::Field(path) | Self::Subject(_, path) => Some(path),
+            Self::Track => None,
+        }
     }
 }
 
@@ -148,7 +152,7 @@ impl Grouper {
             // Writing to a string cannot fail.
             let _ = match (part, event.zip(accesses.and_then(|accesses| accesses[index].as_ref()))) {
                 (Part::Track, _) => Ok(()),
-                (Part::Subject(subject), _) => text.write_str(subject.of(begun, scene).unwrap_or("(none)")),
+                (Part::Subject(subject, _), None) => text.write_str(subject.of(begun, scene).unwrap_or("(none)")),
                 (_, Some((event, Access::Stream))) => text.write_str(&stream_names[event.batch().stream_id.index()]),
                 (_, Some((event, access))) => match access.value(event, &thread) {
                     Some(value) => write!(text, "{value}"),

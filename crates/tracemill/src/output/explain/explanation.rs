@@ -32,6 +32,8 @@ pub struct Explanation {
     pub node: Option<String>,
     /// And the topic.
     pub topic: Option<String>,
+    /// Or the service.
+    pub service: Option<String>,
     /// The names of the spans around it, outermost first, and last its own.
     pub stack: Vec<String>,
     /// How many spans of its name the whole trace has.
@@ -66,7 +68,7 @@ pub struct Child {
 }
 
 /// Time that a thread spent in one state for one reason.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Cause {
     /// The state.
@@ -121,6 +123,7 @@ impl Explanation {
             "thread": self.thread,
             "node": self.node,
             "topic": self.topic,
+            "service": self.service,
             "fields": fields.unwrap_or(json!({})),
             "stack": self.stack,
             "count": self.kind.map(|_| self.count),
@@ -138,6 +141,10 @@ impl Explanation {
 }
 
 impl Cause {
+    pub(super) fn unknown(dur: u64) -> Self {
+        Self { state: ThreadState::Unknown, dur, count: 1, ..Self::default() }
+    }
+
     fn json(&self) -> Value {
         without_nulls(json!({
             "state": self.state.as_str(),

@@ -25,6 +25,7 @@ use self::typical::Comparison;
 use super::text_table::json_text;
 use crate::analysis::calls::Calls;
 use crate::analysis::checkpoint::unusable;
+use crate::analysis::kind::SpanKind;
 use crate::analysis::ros::Ros;
 use crate::analysis::run::{Analysed, Study};
 use crate::analysis::scene::Scene;
@@ -93,12 +94,15 @@ pub fn explain(study: &Study, slowest: usize, tids: &[u64]) -> Result<Explanatio
     );
     let (Analysed { results: mut search, scene }, mut verdict) = study.run_with(analyses, search)?;
 
-    let explanations = if search.of_programs.is_empty() && !wants_systems {
+    let mut explanations = if search.of_programs.is_empty() && !wants_systems {
         explain_threads(&mut search, &scene, slowest, tids)?
     } else {
         let suspects = if search.of_programs.is_empty() { search.of_system.take() } else { search.of_programs.take() };
         suspects.into_iter().map(|suspect| explain_span(&mut search, &scene, suspect)).collect::<Result<_>>()?
     };
+    if has_switches {
+        warnings.extend(mark_untold(&mut explanations));
+    }
     if explanations.is_empty() && slowest > 0 {
         verdict.census.spans = 0;
         study.explain_emptiness(&mut verdict)?;
@@ -114,6 +118,20 @@ pub fn explain(study: &Study, slowest: usize, tids: &[u64]) -> Result<Explanatio
     }
     study.warn(&mut verdict.outcome, warnings, &scene)?;
     Ok(Explanations { explanations, outcome: verdict.outcome })
+}
+
+/// The time of a span whose thread is in none of the scheduler's events is unknown. Gives a warning if there is one.
+fn mark_untold(explanations: &mut [Explanation]) -> Option<Note> {
+    let is_of_thread = |span: &Explanation| span.kind.is_some_and(SpanKind::is_of_programs);
+    let mut place = None;
+    for span in explanations.iter_mut().filter(|span| is_of_thread(span) && span.causes.is_empty() && span.dur > 0) {
+        span.causes.push(Cause::unknown(span.dur));
+        place.get_or_insert(&span.place);
+    }
+    let reason = format!("no switch so far tells the state of {:.100}, so its span's time is unknown", place?);
+    let advice = "It may have a CPU to itself. If not, check that the program's trace has the kernel's host name and \
+        the contexts `vpid` and `vtid`, and for a container that the kernel's has its state dump.";
+    Some(Note::warning("".as_ref(), reason).advise(advice))
 }
 
 /// Whether the selection or the rules are about more than threads and time.
@@ -144,6 +162,7 @@ fn explain_span(search: &mut Search, scene: &Scene, suspect: Suspect) -> Result<
         dur: duration,
         node: callback.node.map(name),
         topic: callback.topic.map(name),
+        service: callback.service.map(name),
         stack: suspect.stack.into_iter().map(name).collect(),
         count,
         typical,

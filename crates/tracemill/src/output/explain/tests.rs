@@ -145,3 +145,24 @@ fn a_name_cannot_write_to_the_terminal() {
     let text = explain(&(with_wakeup("80 1 sched_wakeup | tid=1").replace("holder", "\x1b[2J") + REQUEST)).to_string();
     assert!(text.contains("until \\x1b[2J 2 woke it") && !text.contains('\x1b'), "{text}");
 }
+
+#[test]
+fn a_span_of_a_thread_that_the_kernel_does_not_know_is_unknown_time() {
+    let explained = explain(&(with_wakeup("") + &REQUEST.replace("vtid=1", "vtid=77")));
+    assert_eq!(explained.explanations[0].time_in(ThreadState::Unknown), Some(100));
+    assert!(explained.outcome.notes.iter().any(|note| note.reason.contains("the state of thread 77")));
+}
+
+#[test]
+fn no_thread_blocks_in_the_return_from_a_signal() {
+    let script = with_wakeup("80 1 sched_wakeup | tid=1").replace("entry_futex", "entry_rt_sigreturn");
+    let cause = &explain(&(script + REQUEST)).explanations[0].causes[0];
+    assert_eq!((cause.state, cause.syscall.as_deref()), (ThreadState::Blocked, None));
+}
+
+#[test]
+fn interrupts_without_timers_get_a_warning() {
+    let script =
+        with_wakeup("70 1 irq_softirq_entry | vec=3\n71 1 irq_softirq_exit | vec=3\n80 1 sched_wakeup | tid=1");
+    assert!(explain(&(script + REQUEST)).outcome.notes.iter().any(|note| note.reason.contains("no timers")));
+}

@@ -53,7 +53,8 @@ impl Explanation {
         if self.kind == Some(SpanKind::Callback) {
             let node = self.node.as_ref().map(|node| format!(" of {node}"));
             let topic = self.topic.as_ref().map(|topic| format!(" on {topic}"));
-            return short_symbol(&self.name) + &node.unwrap_or_default() + &topic.unwrap_or_default();
+            let trigger = topic.or_else(|| self.service.as_ref().map(|service| format!(" serving {service}")));
+            return short_symbol(&self.name) + &node.unwrap_or_default() + &trigger.unwrap_or_default();
         }
         let fields = self.begin().into_iter().flat_map(|event| event.fields());
         let fields = fields.map(|(name, value)| format!(" {name}={:.60}", value.to_string()));

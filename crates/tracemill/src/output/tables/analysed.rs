@@ -4,7 +4,10 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use tracemill_core::Result;
 
-use super::records::{CauseRow, CounterRow, Gathering, RecordTable, StateRow, WakeupRow, record_schema};
+use super::causes::CauseRow;
+use super::counters::{CounterRow, CounterTable};
+use super::records::{Gathering, RecordTable, record_schema};
+use super::schedule::{Content, ScheduleTable, StateRow, WakeupRow};
 use super::spans::{SpanTable, span_schema};
 use crate::analysis::calls::Calls;
 use crate::analysis::counters::Counters;
@@ -96,14 +99,15 @@ impl Analysed {
     }
 
     pub fn produce(self, study: &Study, schema: SchemaRef, give: Give<'_>) -> Result<Outcome> {
-        let table = || RecordTable::new(schema.clone(), self == Self::Wakeups);
+        let table = || RecordTable::new(schema.clone());
         match self {
             Self::Spans => stream(study, study.spans(), SpanTable::new(schema), give),
-            Self::Counters => stream(study, Counters::new(study)?, table(), give),
+            Self::Counters => stream(study, Counters::new(study)?, CounterTable(table()), give),
             Self::ThreadStates | Self::Wakeups => {
-                let states = States::new(study);
+                let (calls, states) = States::picked_ahead(study, |states| (Calls::default(), states))?;
                 let warnings = states.recorded().warnings_on_states();
-                let mut outcome = stream(study, (Calls::default(), states), table(), give)?;
+                let content = if self == Self::Wakeups { Content::Wakeups } else { Content::States };
+                let mut outcome = stream(study, (calls, states), ScheduleTable { table: table(), content }, give)?;
                 warnings.iter().try_for_each(|note| outcome.record(note, study.trace().options()))?;
                 Ok(outcome)
             }

@@ -5,7 +5,9 @@
 
 mod analysed;
 mod catalog;
+mod causes;
 mod column;
+mod counters;
 mod events;
 mod limits;
 #[cfg(feature = "parquet")]
@@ -13,6 +15,7 @@ pub(crate) mod parquet;
 mod part;
 mod reader;
 mod records;
+mod schedule;
 mod shape;
 mod spans;
 #[cfg(test)]

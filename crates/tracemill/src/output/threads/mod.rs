@@ -74,6 +74,7 @@ impl Trace {
 pub fn thread_times(study: &Study, options: &ThreadOptions) -> Result<ThreadTimes> {
     let states = States::new(study);
     states.recorded().require_switches()?;
+    let states = if options.by == ThreadsBy::Cpu { States::picked_ahead(study, |states| states)? } else { states };
     let mut warnings = states.recorded().warnings_on_states();
     let (analysed, mut verdict) = study.run_with(states, Sums::new(options.by == ThreadsBy::Cpu))?;
     let sums = &analysed.results;
@@ -94,6 +95,7 @@ pub fn thread_times(study: &Study, options: &ThreadOptions) -> Result<ThreadTime
             })
         });
     }
+    warnings.extend(sums.warning_on_still_cpus(scene));
     if rows.is_empty() && study.trace().criteria.is_whole() {
         warnings.push(Recorded::warning_on_no_switch());
     } else if rows.is_empty() {

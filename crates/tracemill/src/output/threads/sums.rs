@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-use tracemill_core::{Nanos, SourceId};
+use foldhash::{HashMap, HashSet};
+use tracemill_core::{Nanos, Note, SourceId};
 
 use super::row::ThreadRow;
 use crate::analysis::dense::grown;
 use crate::analysis::results::Results;
 use crate::analysis::scene::Scene;
 use crate::analysis::schedule::{Schedule, Stint, ThreadState};
-use crate::analysis::system::{CpuId, HostId, Role, ThreadId};
+use crate::analysis::system::{CpuId, HostId, ThreadId};
 
 pub struct Sums {
     /// By [`ThreadId`].
@@ -45,7 +45,6 @@ struct Latency {
 }
 
 struct CpuTimes {
-    id: CpuId,
     source: SourceId,
     host: HostId,
     first_start: Nanos,
@@ -107,29 +106,49 @@ impl Sums {
             let start = starts.entry(cpu.source).or_insert(cpu.first_start);
             *start = cpu.first_start.min(*start);
         }
-        let row = |cpu: &CpuTimes| {
-            let start = starts[&cpu.source];
-            let extent = scene.tables.extents[cpu.source.index()];
-            let recorded = extent.map_or(0, |extent| scene.inside(cpu.source, start, extent.end));
-            let number = scene.system.cpu_number(cpu.id);
-            ThreadRow {
-                host: scene.threads().name_of_host(cpu.host).map(String::from),
+        let row = |(id, source): (CpuId, SourceId)| {
+            let start = *starts.get(&source)?;
+            let extent = scene.tables.extents[source.index()];
+            let recorded = extent.map_or(0, |extent| scene.inside(source, start, extent.end));
+            let cpu = self.cpu(id);
+            let known = cpu.map_or(0, |cpu| cpu.known);
+            let number = scene.system.cpu_number(id);
+            Some(ThreadRow {
+                host: scene.threads().name_of_host(scene.system.host_of_source(source)).map(String::from),
                 cpu: number,
-                idle: Some(cpu.idle),
-                unknown: recorded.saturating_sub(cpu.known),
+                idle: Some(cpu.map_or(0, |cpu| cpu.idle)),
+                unknown: recorded.saturating_sub(known),
                 title: format!("CPU {}", number.unwrap_or(0)),
-                ..cpu.selected.row(cpu.known, scene)
-            }
+                ..cpu.map_or_else(Sum::default, |cpu| cpu.selected).row(known, scene)
+            })
         };
-        let mut rows: Vec<_> = self.cpus.iter().flatten().map(row).collect();
+        let mut rows: Vec<_> = scene.system.cpus().filter_map(row).collect();
         rows.sort_by(|a, b| (&a.host, a.cpu).cmp(&(&b.host, b.cpu)));
         rows
     }
 
+    /// Names the CPUs that have events and no switch, where others have switches.
+    pub fn warning_on_still_cpus(&self, scene: &Scene) -> Option<Note> {
+        let switching: HashSet<_> = self.cpus.iter().flatten().map(|cpu| cpu.source).collect();
+        let mut still =
+            scene.system.cpus().filter(|(id, source)| switching.contains(source) && self.cpu(*id).is_none());
+        let first = scene.system.cpu_number(still.next()?.0)?;
+        let others = match still.count() {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        let reason =
+            format!("no switch is recorded on CPU {first}{others}, so the time of the threads there is unknown");
+        Some(Note::warning("".as_ref(), reason))
+    }
+
+    fn cpu(&self, id: CpuId) -> Option<&CpuTimes> {
+        self.cpus.get(id.index())?.as_ref()
+    }
+
     fn selected_threads<'a>(&'a self, scene: &'a Scene) -> impl Iterator<Item = (ThreadId, &'a Sum)> {
-        let is_idle_task = |id| matches!(scene.threads().get(id).role, Role::Idle(_));
         let all = scene.threads().ids().zip(&self.threads);
-        all.filter(move |&(id, sum)| sum.is_picked && sum.is_in_range && !is_idle_task(id))
+        all.filter(move |&(id, sum)| sum.is_picked && sum.is_in_range && !scene.threads().get(id).is_idle_task())
     }
 
     /// By host, the known time of its CPUs.
@@ -147,7 +166,6 @@ impl Sums {
         let cpu = grown(&mut self.cpus, id.index()).get_or_insert_with(|| {
             let host = scene.threads().host_of(stint.thread);
             CpuTimes {
-                id,
                 source: stint.source,
                 host,
                 first_start: stint.start,

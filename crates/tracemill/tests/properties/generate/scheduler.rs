@@ -19,7 +19,8 @@ pub struct Scheduled {
     pub periods: Vec<Period>,
     /// In the order in which they begin.
     pub requests: Vec<Request>,
-    pub has_loss: bool,
+    /// The time of the last event before the first that is lost, on its CPU.
+    pub first_loss: Option<u64>,
 }
 
 /// A stretch of one state. The idle tasks have the id 0.
@@ -74,6 +75,7 @@ struct Cpu {
     /// How many more events it loses.
     losing: u32,
     has_lost: bool,
+    last_recorded: u64,
 }
 
 struct Simulation {
@@ -88,10 +90,11 @@ struct Simulation {
     user: String,
     periods: Vec<Period>,
     requests: Vec<Request>,
+    first_loss: Option<u64>,
 }
 
 impl Scheduled {
-    pub fn new(rng: &mut Rng, may_lose: bool) -> Self {
+    pub fn new(rng: &mut Rng) -> Self {
         let mut simulation = Simulation {
             time: 0,
             wakeups: pick(rng, &[Wakeups::Waking, Wakeups::Wakeup, Wakeups::Both]),
@@ -99,15 +102,16 @@ impl Scheduled {
             preempted: pick(rng, &[0, 256, 1024, 4096]),
             threads: Vec::new(),
             cpus: (0..rng.usize(1..4))
-                .map(|_| Cpu { running: None, idle_since: 0, losing: 0, has_lost: false })
+                .map(|_| Cpu { running: None, idle_since: 0, losing: 0, has_lost: false, last_recorded: 0 })
                 .collect(),
             kernel: String::new(),
             user: "0 0 job_begin vpid=99 vtid=99\n0 0 job_end vpid=99 vtid=99\n".into(),
             periods: Vec::new(),
             requests: Vec::new(),
+            first_loss: None,
         };
         simulation.boot(rng);
-        let has_loss = may_lose && rng.bool();
+        let has_loss = rng.bool();
         for _ in 0..rng.usize(50..700) {
             let cpu = rng.usize(..simulation.cpus.len());
             if has_loss && rng.u8(..60) == 0 {
@@ -117,10 +121,10 @@ impl Scheduled {
             simulation.step(rng, cpu);
         }
         simulation.shut_down();
-        let Simulation { kernel, user, periods, mut requests, .. } = simulation;
+        let Simulation { kernel, user, periods, mut requests, first_loss, .. } = simulation;
         requests.sort_by_key(|request| request.times.start);
         let folder = scenario::write(&format!("@kernel hostname=h domain=kernel\n{kernel}@ust hostname=h\n{user}"));
-        Self { folder, periods, requests, has_loss }
+        Self { folder, periods, requests, first_loss }
     }
 }
 
@@ -247,15 +251,10 @@ impl Simulation {
         self.threads[index].now.woken_at = Some(self.time);
     }
 
-    /// Where only `sched_waking` is recorded, no trace tells the first queue of a woken thread.
     fn migrate(&mut self, rng: &mut Rng, cpu: usize) {
-        let is_told = |period: &Period| self.wakeups != Wakeups::Waking || period.woken_at.is_none();
-        let Some(index) = self.any(rng, |now| now.state == ThreadState::Runnable && now.cpu != cpu && is_told(now))
-        else {
-            return;
-        };
-        let tid = self.threads[index].now.tid;
-        self.kernel_event(cpu, "sched_migrate_task", &format!("tid={tid} dest_cpu={cpu}"));
+        let Some(index) = self.any(rng, |now| now.state == ThreadState::Runnable && now.cpu != cpu) else { return };
+        let Period { tid, cpu: from, .. } = self.threads[index].now;
+        self.kernel_event(cpu, "sched_migrate_task", &format!("tid={tid} orig_cpu={from} dest_cpu={cpu}"));
         let woken_at = self.threads[index].now.woken_at.take();
         self.enter(index, ThreadState::Runnable, cpu);
         self.threads[index].now.woken_at = woken_at;
@@ -304,8 +303,10 @@ impl Simulation {
         let had_lost = std::mem::replace(&mut cpu.has_lost, cpu.losing > 0);
         if cpu.has_lost {
             cpu.losing -= 1;
+            self.first_loss = Some(self.first_loss.unwrap_or(u64::MAX).min(cpu.last_recorded));
             return;
         }
+        cpu.last_recorded = self.time;
         if had_lost {
             writeln!(self.kernel, "{} {number} LOST", self.time).unwrap();
         }

@@ -28,14 +28,19 @@ pub fn call_activity(about: &mut Class<'_>) -> Option<Calling> {
             owner: field("file_table_address").map(DumpedOwner::Table).or(field("pid").map(DumpedOwner::Process))?,
             descriptor: field("fd")?,
             path: payload(class, "filename")?,
+            flags: field("flags"),
         }),
         _ => Some(match call_half(about)? {
             CallHalf { opens: false, .. } => {
                 let pair = payload(class, "fildes").or_else(|| payload(class, "socket"));
                 Calling::Exit { result: field("ret"), pair }
             }
+            // These return at once, and have no exit.
+            CallHalf { name: CallName::Given("rt_sigreturn" | "sigreturn"), .. } => {
+                Calling::Exit { result: None, pair: None }
+            }
             CallHalf { name: CallName::Given(name), .. } if name != "unknown" => {
-                Calling::Entry(Entry::Named(named_call(name, class, about.names)))
+                Calling::Entry(Entry::Named(Box::new(named_call(name, class, about.names))))
             }
             _ => Calling::Entry(numbered_entry(class)?),
         }),
@@ -52,6 +57,7 @@ fn named_call(name: &str, class: &EventClass, names: &mut Names) -> Call {
         name: names.label(name),
         descriptor: argument(&DESCRIPTORS).filter(|_| !is_folder_alone),
         path,
+        flags: integer(class, &["flags", "type"]),
         effect: effect(name, argument(&["cmd", "max_fd"]), names),
     }
 }
@@ -64,10 +70,10 @@ fn numbered_entry(class: &EventClass) -> Option<Entry> {
         let argument = |index: u8| Some(Access::Field { locator: arguments.clone()?, rest: vec![index.to_string()] });
         let Some(name) = call_name(&machine, number) else {
             let name = names.label(&format!("system call {}", number as i64));
-            return Call { name, descriptor: None, path: None, effect: Effect::None };
+            return Call { name, descriptor: None, path: None, flags: None, effect: Effect::None };
         };
         let descriptor = argument(0).filter(|_| TAKE_DESCRIPTORS.split_whitespace().any(|known| known == name));
-        Call { name: names.label(name), descriptor, path: None, effect: effect(name, argument(1), names) }
+        Call { name: names.label(name), descriptor, path: None, flags: None, effect: effect(name, argument(1), names) }
     };
     Some(Entry::Numbered { number: integer(class, &["id"])?, describe: Box::new(describe) })
 }
@@ -92,8 +98,9 @@ fn effect(call: &str, second_argument: Option<Access>, names: &mut Names) -> Eff
         "fcntl" | "fcntl64" if second_argument.is_some() => return Effect::Duplicates { command: second_argument },
         "close" => return Effect::Closes { last: None },
         "close_range" => return Effect::Closes { last: second_argument },
-        "socket" | "socketpair" | "accept" | "accept4" => "socket",
-        "pipe" | "pipe2" => "pipe",
+        "pipe" | "pipe2" => return Effect::MakesPair(names.label("pipe")),
+        "socketpair" => return Effect::MakesPair(names.label("socket")),
+        "socket" | "accept" | "accept4" => "socket",
         "epoll_create" | "epoll_create1" => "[eventpoll]",
         "eventfd" | "eventfd2" => "[eventfd]",
         "timerfd_create" => "[timerfd]",

@@ -23,7 +23,9 @@ pub fn scheduling_activity(about: &mut Class<'_>) -> Option<Scheduling> {
         "sched_wakeup" => wake(WakeStage::Woken),
         "sched_wakeup_new" => wake(WakeStage::New),
         "sched_process_fork" => Some(Scheduling::Fork { child: integer(class, &["child_tid", "child_pid"])? }),
-        "sched_migrate_task" => Some(Scheduling::Migrate { tid: tid()?, cpu: field("dest_cpu")? }),
+        "sched_migrate_task" => {
+            Some(Scheduling::Migrate { tid: tid()?, from: field("orig_cpu"), to: field("dest_cpu")? })
+        }
         "softirq_raise" | "irq_softirq_raise" => Some(Scheduling::Raise { number: field("vec")? }),
         "block_rq_complete" => disk_name(about).map(Scheduling::DiskCompletes),
         "lttng_statedump_block_device" => match disk_request(about)? {

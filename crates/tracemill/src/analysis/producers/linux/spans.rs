@@ -131,7 +131,8 @@ fn request_key([device, sector, sectors]: [u64; 3]) -> Option<[u64; 2]> {
         (0 | u64::MAX, 0) => Some([device, u64::MAX]),
         // A write that waited for a flush completes a second time, with no sectors.
         (_, 0) => None,
-        _ => Some([device, sector]),
+        // A request may complete in parts, of which only the last ends where it does.
+        _ => Some([device, sector.wrapping_add(sectors)]),
     }
 }
 

@@ -17,7 +17,7 @@ use super::encoding::{Encoding, Numbers, Row, Slice};
 use crate::analysis::names::NameId;
 use crate::analysis::scene::Scene;
 use crate::analysis::schedule::{Schedule, Stint};
-use crate::analysis::system::{ProcessId, Role, ThreadId};
+use crate::analysis::system::{ProcessId, ThreadId};
 use crate::analysis::tracks::Track;
 use crate::output::print::out::Out;
 
@@ -104,7 +104,7 @@ impl Perfetto {
     fn task<'a>(&mut self, scene: &'a Scene, id: ThreadId) -> Task<'a> {
         let thread = scene.threads().get(id);
         let name = thread.name.as_deref().unwrap_or_default();
-        if matches!(thread.role, Role::Idle(_)) {
+        if thread.is_idle_task() {
             return Task { tid: 0, name };
         }
         let tid = self.threads.entry(id).or_default();
@@ -317,6 +317,10 @@ impl Encoding for Perfetto {
             omissions.add(
                 "the thread states of all kernels but the first, whose CPU slices are tracks",
                 ftrace.foreign_switches,
+            );
+            omissions.add(
+                "stretches in which a thread's state is unknown, where Perfetto goes on showing the state before",
+                ftrace.unknown_stints,
             );
         }
         self.describe_tracks(out, scene);

@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 use tracemill_core::{Nanos, SourceId};
 
 use super::message::{Message, ftrace, packet, switch, trace, waking};
+use crate::analysis::dense::grown;
 use crate::analysis::scene::Scene;
-use crate::analysis::schedule::{Leaving, Schedule, ThreadState, Waker};
+use crate::analysis::schedule::{Leaving, Schedule, Stint, ThreadState, Waker};
 use crate::analysis::system::{CpuId, ThreadId};
 use crate::output::print::out::Out;
 
@@ -26,6 +27,10 @@ pub struct Ftrace {
     cpus: BTreeMap<u64, Bundle>,
     /// How many switches of other sources, or of CPUs with too high a number, were left out.
     pub foreign_switches: u64,
+    /// How often a thread's state became unknown, which Perfetto has no way to show.
+    pub unknown_stints: u64,
+    /// By [`ThreadId`].
+    has_had_stint: Vec<bool>,
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +50,7 @@ struct Bundle {
 
 impl Ftrace {
     pub fn new(source: SourceId) -> Self {
-        Self { source, cpus: BTreeMap::new(), foreign_switches: 0 }
+        Self { source, cpus: BTreeMap::new(), foreign_switches: 0, unknown_stints: 0, has_had_stint: Vec::new() }
     }
 
     pub fn record<'a>(
@@ -55,38 +60,53 @@ impl Ftrace {
         what: Schedule<'_>,
         mut task: impl FnMut(ThreadId) -> Task<'a>,
     ) {
-        let own = self.source;
-        let is_written = |source, time| source == own && scene.window(own).contains(time);
-        let number =
-            |cpu: CpuId| Some(scene.system.cpu_number(cpu).unwrap_or(cpu.index() as u64)).filter(|&cpu| cpu < MAX_CPUS);
         match what {
             Schedule::Switch { source, cpu, time, from, to, left } => {
-                let Some(cpu) = number(cpu).filter(|_| source == own) else {
+                let Some(cpu) = number(cpu, scene).filter(|_| source == self.source) else {
                     self.foreign_switches += 1;
                     return;
                 };
-                if is_written(source, time) {
-                    let unknown = Task { tid: FIRST_UNKNOWN + cpu as u32, name: "(unknown)" };
-                    self.switch(cpu, time, from.map(&mut task), to.map_or(unknown, task), left);
+                if scene.window(source).contains(time) {
+                    self.switch(cpu, time, from.map(&mut task), to.map_or(Task::unknown(cpu), task), left);
                     self.write(out, cpu, BUNDLE_BYTES);
                 }
             }
-            Schedule::Ended(stint)
-                if stint.next == Some(ThreadState::Runnable) && is_written(stint.source, stint.end) =>
-            {
-                let Some(wakeup) = stint.wakeup else { return };
-                let cpu = wakeup.cpu.and_then(number).unwrap_or(0);
-                let waker = wakeup.waker.thread().map_or(0, |waker| task(waker).tid);
-                let is_interrupt = !matches!(wakeup.waker, Waker::Thread(_) | Waker::Unknown);
-                let woken = task(stint.thread);
-                self.cpus.entry(cpu).or_default().events.nested(ftrace::EVENT, |event| {
-                    event.number(ftrace::TIMESTAMP, timestamp(stint.end)).number(ftrace::PID, waker.into());
-                    event.number(ftrace::FLAGS, if is_interrupt { IN_INTERRUPT } else { 0 });
-                    event.nested(ftrace::WAKING, |about| {
-                        about.bytes(waking::NAME, woken.name.as_bytes()).number(waking::PID, woken.tid.into())
-                    })
-                });
-                self.write(out, cpu, BUNDLE_BYTES);
+            Schedule::Ended(stint) if stint.source == self.source => {
+                let is_first = !std::mem::replace(grown(&mut self.has_had_stint, stint.thread.index()), true);
+                if scene.inside(stint.source, stint.start, stint.end) > 0 {
+                    self.unknown_stints += u64::from(stint.state == ThreadState::Unknown && !is_first);
+                    self.cut_at_range(scene, stint, &mut task);
+                }
+                if let Some(wakeup) = stint.wakeup
+                    && stint.next == Some(ThreadState::Runnable)
+                    && scene.window(stint.source).contains(stint.end)
+                {
+                    let cpu = wakeup.cpu.and_then(|cpu| number(cpu, scene)).unwrap_or(0);
+                    let waker = wakeup.waker.thread().map_or(0, |waker| task(waker).tid);
+                    let is_interrupt = !matches!(wakeup.waker, Waker::Thread(_) | Waker::Unknown);
+                    self.cpus.entry(cpu).or_default().wake(stint.end, waker, is_interrupt, task(stint.thread));
+                    self.write(out, cpu, BUNDLE_BYTES);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Makes up the events that begin or end a stint at an edge of the time range.
+    fn cut_at_range<'a>(&mut self, scene: &Scene, stint: &Stint, mut task: impl FnMut(ThreadId) -> Task<'a>) {
+        let window = scene.window(stint.source);
+        let cpu = stint.cpu.and_then(|cpu| number(cpu, scene));
+        match (stint.state, cpu) {
+            (ThreadState::Running, Some(cpu)) => {
+                if stint.start < window.begin {
+                    self.switch(cpu, window.begin, None, task(stint.thread), Leaving::Unknown);
+                }
+                if stint.end > window.end {
+                    self.switch(cpu, window.end, Some(task(stint.thread)), Task::unknown(cpu), Leaving::Unknown);
+                }
+            }
+            (ThreadState::Runnable, cpu) if stint.start < window.begin => {
+                self.cpus.entry(cpu.unwrap_or(0)).or_default().wake(window.begin, 0, false, task(stint.thread));
             }
             _ => {}
         }
@@ -121,7 +141,23 @@ impl Ftrace {
     }
 }
 
+impl Task<'_> {
+    fn unknown(cpu: u64) -> Self {
+        Self { tid: FIRST_UNKNOWN + cpu as u32, name: "(unknown)" }
+    }
+}
+
 impl Bundle {
+    fn wake(&mut self, time: Nanos, waker: u32, is_interrupt: bool, woken: Task<'_>) {
+        self.events.nested(ftrace::EVENT, |event| {
+            event.number(ftrace::TIMESTAMP, timestamp(time)).number(ftrace::PID, waker.into());
+            event.number(ftrace::FLAGS, if is_interrupt { IN_INTERRUPT } else { 0 });
+            event.nested(ftrace::WAKING, |about| {
+                about.bytes(waking::NAME, woken.name.as_bytes()).number(waking::PID, woken.tid.into())
+            })
+        });
+    }
+
     fn switch(&mut self, time: Nanos, to: Task<'_>, left: Leaving) {
         // The bits of Linux 4.4, which Perfetto assumes.
         let state = match left {
@@ -142,6 +178,10 @@ impl Bundle {
         self.tid = to.tid;
         to.name.clone_into(&mut self.name);
     }
+}
+
+fn number(cpu: CpuId, scene: &Scene) -> Option<u64> {
+    Some(scene.system.cpu_number(cpu).unwrap_or(cpu.index() as u64)).filter(|&cpu| cpu < MAX_CPUS)
 }
 
 fn timestamp(time: Nanos) -> u64 {
