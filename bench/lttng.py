@@ -44,6 +44,17 @@ class Lttng:
                 time.sleep(0.1)
         raise RuntimeError(self.run("lttng", "--no-sessiond", *arguments))
 
+    def record_calls(self, trace: Path, *command: str | Path) -> None:
+        """Record a program that is built with -finstrument-functions, and lose nothing."""
+        self.control("create", "calls", f"--output={trace}")
+        self.control("enable-channel", "-u", "--blocking-timeout=inf", "--subbuf-size=1M", "calls")
+        self.control("enable-event", "-u", "-c", "calls", "lttng_ust_*")
+        self.control("add-context", "-u", "-c", "calls", "-t", "vpid", "-t", "vtid", "-t", "ip")
+        self.control("start")
+        preload = "LD_PRELOAD=liblttng-ust-cyg-profile.so liblttng-ust-dl.so"
+        self.run("env", "LTTNG_UST_ALLOW_BLOCKING=1", preload, *map(str, command))
+        self.control("destroy")
+
     def ticks(self, *arguments: int) -> float:
         return float(self.run(str(self.home / "tick_cost"), *map(str, arguments)))
 

@@ -27,6 +27,7 @@ import lttng
 import make_flat
 import make_kernel
 import make_shapes
+import xray_graph
 from measure import Command, Cost, Table, agree, digest, in_turns, measure, output
 
 HERE = Path(__file__).resolve().parent
@@ -144,6 +145,26 @@ class Bench:
         add("XRay to chrome", ours, "`llvm-xray convert`", theirs, 30)
         begins = [output(["grep", "-cE", '"ph" ?: ?"B"', self.scratch / name]) for name in ("chrome", "llvm.json")]
         agree("XRay's entries", *begins)
+
+    def symbols(self) -> None:
+        calls = self.data / "calls"
+        options = [str(calls / "trace"), "--debug-info", f"--debug-info-target-prefix={calls / 'root'}"]
+        agree("the debug information", digest([OURS, *options]), digest([self.babeltrace, *options]))
+        agree(
+            "the first function",
+            'func = "main+0"' in output([OURS, *options, "--limit=1", "--event=*func_entry"]),
+            True,
+        )
+        ours, theirs = in_turns(self.ours(*options), peer(self.babeltrace, *options))
+        self.table.add("print calls with `--debug-info`", ours, "babeltrace2", theirs, 40, memory=256)
+
+        log, binary = self.data / "fdr/trace", self.data / "fdr/instr-map"
+        graph: Command = ["llvm-xray-19", "graph", "-k", "-e", "count", "-m", binary, log]
+        names = xray_graph.names_by_id(output([OURS, "info", "--json", binary]))
+        found = output([OURS, "graph", "--format=json", "--instr-map", binary, log])
+        agree("the graph's edges", xray_graph.of_ours(found), xray_graph.of_llvm(output(graph), names))
+        ours, theirs = in_turns(self.ours("graph", log, "--instr-map", binary), peer(*graph))
+        self.table.add("graph XRay", ours, "`llvm-xray graph`", theirs, 25)
 
     def waits(self) -> None:
         trace = self.data / "server"
@@ -280,14 +301,33 @@ class Bench:
 
 
 def make_inputs(data: Path, scale: float) -> None:
-    for script, last in (("make-ctf.sh", "barectf-bits"), ("make-xray.sh", "fdr/trace")):
-        if not (data / last).exists():
-            subprocess.run([HERE / script, data, str(scale)], check=True, stdout=sys.stderr)
+    if not (data / "barectf-bits").exists():
+        subprocess.run([HERE / "make-ctf.sh", data, str(scale)], check=True, stdout=sys.stderr)
+    make_xray(data, scale)
     if not (data / "heph.trace").exists():
         make_flat.write_ovni(data / "ovni", int(10_000_000 * scale))
         make_flat.write_heph(data / "heph.trace", int(2_000_000 * scale))
     if not (data / "long-strings").exists():
         make_shapes.write_all(data, min(scale, 1))
+
+
+def make_xray(data: Path, scale: float) -> None:
+    if not (data / "fdr/trace").exists():
+        subprocess.run([HERE / "make-xray.sh", data, str(scale)], check=True, stdout=sys.stderr)
+
+
+def make_calls(data: Path, scale: float) -> None:
+    """The trace, and a root that has its program."""
+    if (data / "calls/trace").exists():
+        return
+    with lttng.daemons() as daemons:
+        program = daemons.home / "calls"
+        subprocess.run(["cc", "-g", "-O1", "-finstrument-functions", HERE / "ctf/calls.c", "-o", program], check=True)
+        daemons.record_calls(daemons.home / "trace", program, str(int(5_000_000 * scale)))
+        kept = data / "calls/root" / program.relative_to("/")
+        kept.parent.mkdir(parents=True)
+        shutil.copy(program, kept)
+        shutil.copytree(daemons.home / "trace", data / "calls/trace")
 
 
 def make_server(data: Path, scale: float) -> None:
@@ -299,7 +339,7 @@ def make_server(data: Path, scale: float) -> None:
 
 
 def main() -> int:
-    parts = ["ctf", "seek", "shapes", "write", "xray", "waits", "flat", "record", "tcp", "python"]
+    parts = ["ctf", "seek", "shapes", "write", "xray", "symbols", "waits", "flat", "record", "tcp", "python"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} and memory; by default all but the last")
     parser.add_argument("--scale", type=float, default=1)
@@ -315,8 +355,12 @@ def main() -> int:
         subprocess.run(["cargo", "build", "--release", "--bins", "--examples"], cwd=HERE.parent, check=True)
     data = (options.data or HERE / "data" / f"{options.scale:g}").resolve()
     chosen = options.parts or parts
-    if chosen != ["waits"]:
+    if set(chosen) - {"xray", "symbols", "waits"}:
         make_inputs(data, options.scale)
+    if {"xray", "symbols"} & set(chosen):
+        make_xray(data, options.scale)
+    if "symbols" in chosen:
+        make_calls(data, options.scale)
     if "waits" in chosen:
         make_server(data, options.scale)
     table = Table()

@@ -164,7 +164,7 @@ def test_packets_that_an_index_passes_over_are_not_lost(kept, tmp_path):
 def test_wrong_usage_says_what_was_meant(tmp_path):
     assert "`cents`" in run(SHOP, "--where", "cent > 1", status=[2]).err
     assert "`shop:order_end`" in run(SHOP, "--event", "order_end", status=[2]).err
-    assert "`--debug-info`" in run(SHOP, "--debug-info", status=[2]).err
+    assert "`--plugin-path`" in run(SHOP, "--plugin-path=x", status=[2]).err
     assert "`metadata`" in run(tmp_path, status=[1]).err
 
 

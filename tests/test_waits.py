@@ -236,7 +236,7 @@ def test_a_trace_with_no_scheduler_says_what_to_record():
     assert "ros2:*" in run("ros", SERVER, status=[1]).err
 
 
-@pytest.mark.parametrize("command", ["threads", "explain", "ros"])
+@pytest.mark.parametrize("command", ["threads", "explain", "ros", "graph"])
 def test_a_folder_with_a_new_commands_name_is_still_printed(command, tmp_path):
     shutil.copytree(SHOP, tmp_path / command)
     assert run(command, "--limit", "3", cwd=tmp_path).out == run(SHOP, "--limit", "3").out

@@ -55,7 +55,8 @@ impl Trace {
         // Only opening sets it; each later job has a control of its own.
         let cancel = Arc::new(AtomicBool::new(false));
         let mut options = Options::new().threads(request.threads).strict(request.strict).cancel_flag(cancel.clone());
-        options = request.settings.into_iter().fold(options, |options, (name, value)| options.setting(&name, value));
+        options =
+            request.settings.into_iter().fold(options, |options, (name, value)| options.add_setting(&name, value));
         options = request.thread.into_iter().fold(options, Options::thread_field);
         options = request.switch.into_iter().fold(options, Options::switch_event);
         options = request.shift.into_iter().fold(options, |options, (path, by)| options.shift(path, by));

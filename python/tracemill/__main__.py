@@ -52,7 +52,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--format", choices=["table", "csv", "jsonl"], default="table")
     for names in (["-b", "--begin"], ["-e", "--end"], ["-t", "--timerange"]):
         parser.add_argument(*names)
-    for name in ("--instr-map", "--key-file", "--metadata"):
+    parser.add_argument("--instr-map", metavar="FILE", action="append", default=[])
+    parser.add_argument("--symbols", metavar="DIR", action="append", default=[])
+    for name in ("--key-file", "--metadata"):
         parser.add_argument(name, metavar="FILE")
     parser.add_argument("--thread", metavar="FIELD")
     for name in ("--event", "--where", "--span", "--kind", "--counter", "--switch"):

@@ -119,7 +119,8 @@ def open(
     threads: int | None = None,
     strict: bool = False,
     utc: bool = False,
-    instr_map: Path | None = None,
+    instr_map: Path | Iterable[Path] | None = None,
+    symbols: Path | Iterable[Path] | None = None,
     key_file: Path | None = None,
     metadata: Path | None = None,
     shift: Mapping[Path, int] | None = None,
@@ -136,10 +137,10 @@ def open(
     nanoseconds to the times of an input, `span` and `kind` are for the `spans` table, and `counter` is for the
     `counters` table. `settings` has any format's options, by their names on the command line.
     """
-    given = {"instr-map": instr_map, "key-file": key_file, "metadata": metadata, **(settings or {})}
+    given = {"instr-map": instr_map, "symbols": symbols, "key-file": key_file, "metadata": metadata, **(settings or {})}
     return Trace(
         {
-            "paths": [*([path] if isinstance(path, str | os.PathLike) else path), *more],
+            "paths": [*_paths(path), *more],
             "begin": _time(begin),
             "end": _time(end),
             "event": _list(event),
@@ -148,7 +149,7 @@ def open(
             "threads": threads or 0,
             "strict": strict,
             "utc": utc,
-            "settings": [(name, os.fspath(value)) for name, value in given.items() if value is not None],
+            "settings": [(name, os.fspath(value)) for name, values in given.items() for value in _paths(values)],
             "counter": _list(counter),
             "thread": thread,
             "switch": _list(switch),
@@ -157,6 +158,12 @@ def open(
             "kind": _list(kind),
         }
     )
+
+
+def _paths(given: Path | Iterable[Path] | None) -> list[Path]:
+    if given is None:
+        return []
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
 
 
 def _list(texts: str | Iterable[str] | None) -> list[str]:

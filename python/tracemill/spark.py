@@ -16,7 +16,7 @@ from . import _trace
 
 DEFAULT_SPLIT_BYTES = 64 << 20
 TEXT_OPTIONS = ("begin", "end", "event", "where", "span", "kind", "thread", "switch")
-PATH_OPTIONS = ("instr_map", "key_file", "metadata")
+PATH_OPTIONS = ("instr_map", "symbols", "key_file", "metadata")
 
 
 def register(spark: SparkSession) -> None:
@@ -58,8 +58,10 @@ class _Reader(datasource.DataSourceReader):
         self.schema = pa.schema(map(_signed, pa.schema(self._open().table(self.table))))
 
     def partitions(self) -> Sequence[datasource.InputPartition]:
-        # A span's halves may lie in any two parts.
-        places = self._open()._native.parts(self.split_bytes) if self.table != "spans" else []
+        trace = self._open()
+        # An analysis needs the whole trace: a span's halves, for one, may lie in any two parts.
+        is_analysed = self.table != "events" and self.table in trace.further_names()
+        places = [] if is_analysed else trace._native.parts(self.split_bytes)
         return [_Part(place) for place in places] or [_Part(None)]
 
     def read(self, partition: datasource.InputPartition) -> Iterator[pa.RecordBatch]:

@@ -11,6 +11,17 @@ use crate::settings::Settings;
 const TABLE_FORMATS: &[(&str, AccountFormat)] =
     &[("table", AccountFormat::Table), ("json", AccountFormat::Json), ("csv", AccountFormat::Csv)];
 
+const FIGURES: &[(&str, SortBy)] = &[
+    ("count", SortBy::Count),
+    ("sum", SortBy::Sum),
+    ("self", SortBy::SelfTime),
+    ("min", SortBy::Min),
+    ("median", SortBy::Median),
+    ("p90", SortBy::P90),
+    ("p99", SortBy::P99),
+    ("max", SortBy::Max),
+];
+
 /// Reads, converts and queries CTF, XRay, ovni and Heph traces.
 ///
 /// PATH is a trace, a folder to search for traces, an archive, or `-` for standard input. Formats are told by content,
@@ -26,7 +37,8 @@ Examples:
   tracemill examples/shop
   tracemill stats examples/shop
 
-Exit status: 0 all was read; 1 refused; 2 wrong usage; 3 damaged, with every surviving event delivered."
+Exit status: 0 all was read; 1 refused; 2 wrong usage; 3 damaged, with every surviving event delivered;
+4 `account --fail-over` found a span that grew."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -43,7 +55,7 @@ Examples:
   tracemill examples/shop --clock-seconds --limit 5
   tracemill examples/shop --event 'shop:order_*' --where 'order > 2' --format jsonl")]
     Print(Print),
-    /// Describe the format, clocks, streams, time range and event classes
+    /// Describe the format, clocks, streams, time range and event classes; or list an executable's XRay map
     #[command(after_help = "Example:\n  tracemill info examples/shop")]
     Info(Summary),
     /// Count the events by name, stream and time
@@ -67,6 +79,12 @@ Examples:
     /// Print self time by call stack: folded, or as a flame graph
     #[command(after_help = "Example:\n  tracemill stacks examples/shop --format svg > flame.svg")]
     Stacks(Stacks),
+    /// Show who calls whom, how often and for how long
+    #[command(after_help = "\
+Examples:
+  tracemill graph examples/shop > calls.dot
+  tracemill graph examples/shop --around price")]
+    Graph(Graph),
     /// Show how long each thread ran, waited for a CPU and was blocked
     #[command(after_help = "\
 Examples:
@@ -257,6 +275,17 @@ pub struct Convert {
 }
 
 #[derive(Args)]
+#[group(skip)]
+pub struct Baseline {
+    /// Compare with this other run
+    #[arg(long, value_name = "OTHER")]
+    pub baseline: Option<PathBuf>,
+    /// The other run's instrumentation map, if it is another build (repeatable)
+    #[arg(long, value_name = "FILE", requires = "baseline")]
+    pub baseline_map: Vec<PathBuf>,
+}
+
+#[derive(Args)]
 pub struct Account {
     /// What to print
     #[arg(long, default_value = "table", value_parser = one_of(TABLE_FORMATS))]
@@ -279,12 +308,17 @@ pub struct Account {
     /// How many of each row's slowest spans the JSON lists
     #[arg(long, value_name = "N", default_value = "3")]
     pub slowest: u16,
-    /// Compare with this other run
-    #[arg(long, value_name = "OTHER")]
-    pub baseline: Option<PathBuf>,
-    /// The other run's instrumentation map, if it is another build
-    #[arg(long, value_name = "FILE", requires = "baseline")]
-    pub baseline_map: Option<PathBuf>,
+    #[command(flatten)]
+    pub baseline: Baseline,
+    /// Exit with 4 if a span's figure has grown by more since the baseline, such as median=10% (repeatable)
+    #[arg(long, value_name = "COLUMN=PERCENT", requires = "baseline")]
+    pub fail_over: Vec<String>,
+    /// Spans that are fewer in either run do not fail [default: 3]
+    #[arg(long, value_name = "N", requires = "fail_over")]
+    pub min_count: Option<u64>,
+    /// A time that is shorter does not fail [default: 1us]
+    #[arg(long, value_name = "DURATION", requires = "fail_over")]
+    pub min_duration: Option<String>,
     #[command(flatten)]
     pub spans: Spans,
     #[command(flatten)]
@@ -294,11 +328,50 @@ pub struct Account {
 #[derive(Args)]
 pub struct Stacks {
     /// What to print
-    #[arg(long, default_value = "folded", value_parser = ["folded", "svg"])]
+    #[arg(long, default_value = "folded", value_parser = ["folded", "svg", "json"])]
     pub format: String,
+    /// Keep the threads apart, each as the first frame of its stacks
+    #[arg(long, alias = "by", value_name = "WHAT", value_parser = ["thread"])]
+    pub group_by: Option<String>,
+    /// Give how many spans or samples have each stack, not their time
+    #[arg(long)]
+    pub count: bool,
+    /// Turn each stack round, so that it starts at the function that took the time
+    #[arg(long, alias = "inverted")]
+    pub invert: bool,
+    /// Fold the events' call chains, even if the trace has spans
+    #[arg(long, conflicts_with_all = ["span", "kind"])]
+    pub samples: bool,
+    #[command(flatten)]
+    pub baseline: Baseline,
     /// Write to this file, not to standard output
     #[arg(short, long, short_alias = 'w', value_name = "FILE")]
     pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub spans: Spans,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Args)]
+pub struct Graph {
+    /// What to print [default: dot, or with --around table]
+    #[arg(long, value_parser = ["dot", "json", "table"])]
+    pub format: Option<String>,
+    /// Only this function, with its callers and callees; `*` and `?` are wildcards
+    #[arg(long, value_name = "NAME")]
+    pub around: Option<String>,
+    /// Only the N functions with the most time
+    #[arg(long, value_name = "N")]
+    pub top: Option<usize>,
+    /// In DOT, what an edge shows beside its count, and is as thick as
+    #[arg(long, value_name = "COLUMN", default_value = "sum", value_parser = one_of(FIGURES))]
+    pub edges: SortBy,
+    /// Write to this file, not to standard output
+    #[arg(short, long, short_alias = 'w', value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub baseline: Baseline,
     #[command(flatten)]
     pub spans: Spans,
     #[command(flatten)]

@@ -2,27 +2,16 @@
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
+use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use tracemill::{Error, PrintOptions, Result, TimeStyle};
+use tracemill::{DebugInfoOptions, Error, PrintOptions, Result, TimeStyle};
 
 /// These were no commands in an earlier release. So with no further path, each still prints a trace of its name.
-const LATER_COMMANDS: [&str; 3] = ["threads", "explain", "ros"];
+const LATER_COMMANDS: [&str; 4] = ["threads", "explain", "ros", "graph"];
 const UNSUPPORTED_COMMANDS: [&str; 3] = ["run", "query", "list-plugins"];
-const UNSUPPORTED_OPTIONS: [&str; 12] = [
-    "-c",
-    "--component",
-    "-p",
-    "--params",
-    "--plugin-path",
-    "--run-args",
-    "--run-args-0",
-    "--debug-info",
-    "--debug-info-dir",
-    "--debug-info-full-path",
-    "--debug-info-target-prefix",
-    "--connect",
-];
+const UNSUPPORTED_OPTIONS: [&str; 8] =
+    ["-c", "--component", "-p", "--params", "--plugin-path", "--run-args", "--run-args-0", "--connect"];
 
 #[derive(Args)]
 #[command(next_help_heading = "Text, as in babeltrace2")]
@@ -48,6 +37,18 @@ pub struct TextOptions {
     /// Show the names of these: all, none, payload, context, scope, header
     #[arg(short, long, value_name = "NAME,…")]
     names: Option<String>,
+    /// Add the binary, function and source line of each event's `ip`; in JSON Lines and CSV too
+    #[arg(long)]
+    debug_info: bool,
+    /// The same, with separate debug files from here [default: /usr/lib/debug]
+    #[arg(long, value_name = "DIR")]
+    debug_info_dir: Option<PathBuf>,
+    /// The same, with the whole paths of binaries and sources
+    #[arg(long)]
+    debug_info_full_path: bool,
+    /// The same, with this put before the path of each binary
+    #[arg(long, value_name = "DIR")]
+    debug_info_target_prefix: Option<String>,
     /// Not needed: formats are told by content
     #[arg(short, long, value_name = "FORMAT", value_parser = ["ctf", "lttng-live"])]
     input_format: Option<String>,
@@ -89,9 +90,7 @@ pub fn normalize(mut arguments: Vec<OsString>, commands: fn() -> clap::Command) 
         Some(first.as_str()).filter(|word| UNSUPPORTED_COMMANDS.contains(word) && !std::path::Path::new(word).exists());
     if let Some(name) = command.or_else(|| options().find(|option| UNSUPPORTED_OPTIONS.contains(option))) {
         let error = Error::usage(format_args!("babeltrace2's `{name}` is not supported"));
-        return Err(
-            error.advise("tracemill has no plugins, component graphs or debug information; see `tracemill --help`.")
-        );
+        return Err(error.advise("tracemill has no plugins or component graphs; see `tracemill --help`."));
     }
     let asks_for_help = |word: &str| ["-h", "--help", "help", "-V", "--version"].contains(&word);
     if first == "convert" && !options().any(|option| option == "--to" || asks_for_help(option)) {
@@ -119,6 +118,7 @@ impl TextOptions {
             _ => TimeStyle::TimeOfDay,
         };
         options.delta = !self.no_delta;
+        options.debug_info = self.debug_info();
         options.terminal = to_stdout && std::io::stdout().is_terminal();
         options.color = self.is_colored(options.terminal, to_stdout);
         let o = options;
@@ -147,6 +147,15 @@ impl TextOptions {
                 ("callsite", &mut false),
             ],
         )
+    }
+
+    fn debug_info(&self) -> Option<DebugInfoOptions> {
+        let mut options = DebugInfoOptions::default();
+        options.dir.clone_from(&self.debug_info_dir);
+        options.target_prefix.clone_from(&self.debug_info_target_prefix);
+        options.full_path = self.debug_info_full_path;
+        (self.debug_info || options.dir.is_some() || options.target_prefix.is_some() || options.full_path)
+            .then_some(options)
     }
 
     /// As in babeltrace2, `--color=always` alone puts no colours into a pipe.

@@ -1,28 +1,33 @@
 //! Each command, as calls to the library.
 
-use std::fmt::Display;
 use std::io::IsTerminal;
 
 use clap::CommandFactory;
 use tracemill::{
-    AccountFormat, AccountOptions, Collector, ConvertOptions, Error, ExplainOptions, Options, Outcome, PrintOptions,
-    Result, Selection, SpanOptions, Target, ThreadOptions, Trace,
+    Collector, ConvertOptions, Error, ExplainOptions, Outcome, PrintOptions, Result, Target, ThreadOptions,
 };
 
-use crate::args::{self, Cli, Command, Input, Summary};
+use crate::args::{self, Cli, Command, Summary};
 use crate::babeltrace::Sink;
+use crate::calls;
 use crate::console::Console;
 use crate::output::{self, Output};
+use crate::status::Status;
 
-pub fn run(command: Command, console: &Console) -> Result<Outcome> {
+pub fn run(command: Command, console: &Console) -> Result<Status> {
     // The progress bar must be gone before a summary shows.
     let show = |text: String, outcome: Outcome| {
         console.finish();
         output::print(format_args!("{}\n", text.trim_end())).map(|()| outcome)
     };
-    match command {
+    let outcome = match command {
         Command::Print(print) => self::print(print, console),
         Command::Info(Summary { json, input }) => {
+            if let [path] = &input.paths[..]
+                && let Some(map) = input.options(console, false)?.instrumentation_map(path)?
+            {
+                return show(if json { map.to_json() } else { map.to_string() }, map.outcome).map(|_| Status::Whole);
+            }
             let info = input.open(console)?.info()?;
             show(if json { info.to_json() } else { info.to_string() }, info.outcome().clone())
         }
@@ -35,18 +40,9 @@ pub fn run(command: Command, console: &Console) -> Result<Outcome> {
             show(if json { outcome.to_json() } else { outcome.to_string() }, outcome)
         }
         Command::Convert(convert) => self::convert(convert, console),
-        Command::Account(account) => self::account(&account, console),
-        Command::Stacks(args::Stacks { format, output: path, spans, input }) => {
-            if path.is_some() {
-                console.catch_interrupts();
-            }
-            let reading = input.options(console, false)?;
-            let output = Output::new(path.as_deref(), &reading, &input.paths)?;
-            let stacks = reading.open(&input.paths)?.select(&input.selection()?)?.stacks(&spans.options()?)?;
-            console.finish();
-            output.write(|file| if format == "svg" { stacks.write_svg(file) } else { stacks.write_folded(file) })?;
-            Ok(stacks.outcome)
-        }
+        Command::Account(account) => return calls::account(&account, console),
+        Command::Stacks(stacks) => calls::stacks(&stacks, console),
+        Command::Graph(graph) => calls::graph(&graph, console),
         Command::Threads(args::Threads { format, group_by, sort, top, input }) => {
             let mut options = ThreadOptions::default();
             options.by = group_by;
@@ -95,7 +91,8 @@ pub fn run(command: Command, console: &Console) -> Result<Outcome> {
             show(String::from_utf8_lossy(&script).into(), Outcome::default())
         }
         Command::Manual => show(manual()?, Outcome::default()),
-    }
+    };
+    Ok(Status::of(&outcome?))
 }
 
 fn print(print: args::Print, console: &Console) -> Result<Outcome> {
@@ -131,6 +128,9 @@ fn print(print: args::Print, console: &Console) -> Result<Outcome> {
         Sink::Dummy => trace.check(),
         Sink::CtfMetadata => output::print(format_args!("{}\n", trace.metadata_text()?)).map(|()| Outcome::default()),
         Sink::Ctf => {
+            if options.debug_info.is_some() {
+                return Err(Error::usage("--debug-info is for printed events, and not for -o ctf"));
+            }
             let folder = path.as_ref().ok_or_else(|| Error::usage("-o ctf needs a folder to write: -w DIR"))?;
             // babeltrace2 writes into a folder that exists.
             let folder = if folder.is_dir() { folder.join("trace") } else { folder.clone() };
@@ -156,44 +156,6 @@ fn convert(convert: args::Convert, console: &Console) -> Result<Outcome> {
     convert.input.open(console)?.convert(&convert.destination.output, &options)
 }
 
-fn account(account: &args::Account, console: &Console) -> Result<Outcome> {
-    let input = &account.input;
-    let mut options = AccountOptions::default();
-    options.spans = account.spans.options()?;
-    options.then_by.clone_from(&account.group_by);
-    options.sort = account.sort;
-    options.slowest = account.slowest.into();
-    let show = |text: &dyn Display, outcome: &Outcome| {
-        console.finish();
-        let end = if account.format == AccountFormat::Json { "\n" } else { "" };
-        output::print(format_args!("{text}{end}")).map(|()| outcome.clone())
-    };
-
-    let trace = input.open(console)?;
-    if account.open {
-        let open = trace.open_spans(&options.spans)?;
-        return show(&open.text(account.format, account.top), &open.outcome);
-    }
-    let Some(other) = &account.baseline else {
-        let summed = trace.compact_account(&options)?;
-        return show(&summed.text(account.format, account.top), summed.outcome());
-    };
-    let summed = trace.account(&options)?;
-    if !other.is_dir() {
-        console.catch_interrupts();
-    }
-    let reading = account.baseline_map.iter().fold(input.options(console, false)?, Options::instr_map);
-    let compared = summed.compare(reading.open([other])?.select(&input.selection()?)?.account(&options)?);
-    show(&compared.text(account.format, account.top), &compared.outcome)
-}
-
-impl args::Spans {
-    fn options(&self) -> Result<SpanOptions> {
-        let options = self.kind.iter().copied().fold(SpanOptions::new(), SpanOptions::kind);
-        self.span.iter().try_fold(options, |options, rule| options.pair(rule))
-    }
-}
-
 /// One page, with a section for each command.
 fn manual() -> Result<String> {
     let mut cli = Cli::command().disable_help_subcommand(true);
@@ -211,45 +173,4 @@ fn manual() -> Result<String> {
         page.extend(format!(".SH \"TRACEMILL {}\"\n{section}", command.get_name().to_uppercase()).bytes());
     }
     Ok(String::from_utf8_lossy(&page).replace(" EXTRA\n", " EXAMPLES\n"))
-}
-
-impl Input {
-    pub fn open(&self, console: &Console) -> Result<Trace> {
-        self.options(console, false)?.open(&self.paths)?.select(&self.selection()?)
-    }
-
-    pub fn options(&self, console: &Console, data_on_terminal: bool) -> Result<Options> {
-        // Archives and pipes are copied to a temporary folder, which an interrupt must not leave behind.
-        if self.paths.iter().any(|path| !path.is_dir()) {
-            console.catch_interrupts();
-        }
-        let offset =
-            i128::from(self.clock_offset.unwrap_or(0)) * 1_000_000_000 + i128::from(self.clock_offset_ns.unwrap_or(0));
-        let mut options = Options::new().threads(self.threads.unwrap_or(0).into()).strict(self.strict);
-        options = options.clock_offset(offset).correlate(self.clock_force_correlate);
-        options = self.settings.iter().fold(options, |options, (name, value)| options.setting(name, value));
-        options = self.thread.iter().fold(options, Options::thread_field);
-        options = self.switch.iter().fold(options, Options::switch_event);
-        for shift in &self.shift {
-            let (path, by) = shift
-                .rsplit_once('=')
-                .ok_or_else(|| Error::usage("--shift takes PATH=DURATION, such as app.xray=-1.5s"))?;
-            options = options.shift(path, tracemill::parse_duration(by)?);
-        }
-        Ok(console.attach(options, data_on_terminal))
-    }
-
-    pub fn selection(&self) -> Result<Selection> {
-        let mut selection = Selection::new().utc(self.clock_gmt).stream_intersection(self.stream_intersection);
-        if let Some(range) = &self.timerange {
-            let bounds = range.trim().trim_start_matches('[').trim_end_matches(']').split_once(',');
-            let (begin, end) = bounds.ok_or_else(|| Error::usage("--timerange takes BEGIN,END or [BEGIN,END]"))?;
-            selection = selection.begin(begin).end(end);
-        }
-        selection = self.begin.iter().fold(selection, Selection::begin);
-        selection = self.end.iter().fold(selection, Selection::end);
-        selection = self.event.iter().fold(selection, Selection::event);
-        selection = self.filter.iter().fold(selection, Selection::filter);
-        Ok(self.limit.into_iter().fold(selection, Selection::limit))
-    }
 }

@@ -3,31 +3,31 @@
 
 mod args;
 mod babeltrace;
+mod calls;
 mod commands;
 mod console;
+mod input;
 mod output;
 mod settings;
 mod signals;
+mod status;
 
 use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser};
-use tracemill::{ErrorKind, Outcome};
+use tracemill::ErrorKind;
 
-const REFUSED: u8 = 1;
-const USAGE: u8 = 2;
-const DAMAGED: u8 = 3;
+use self::status::Status;
 
 /// Runs a command line, whose first word is the program's name, and gives the exit status.
 pub fn run(arguments: Vec<OsString>) -> u8 {
     let console = console::Console::new();
     let result = babeltrace::normalize(arguments, args::Cli::command).and_then(|arguments| {
         match args::Cli::try_parse_from(arguments) {
-            Ok(cli) => commands::run(cli.command, &console)
-                .map(|outcome| if Outcome::is_damaged(&outcome) { DAMAGED } else { 0 }),
+            Ok(cli) => commands::run(cli.command, &console),
             Err(error) => {
                 let _ = error.print();
-                Ok(if error.use_stderr() { USAGE } else { 0 })
+                Ok(if error.use_stderr() { Status::Usage } else { Status::Whole })
             }
         }
     });
@@ -36,12 +36,12 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
         return 0;
     }
     console.finish();
-    result.unwrap_or_else(|error| {
+    result.map(|status| status as u8).unwrap_or_else(|error| {
         console.error(&error);
         match error.kind() {
-            ErrorKind::Usage => USAGE,
+            ErrorKind::Usage => Status::Usage as u8,
             ErrorKind::Cancelled => signals::INTERRUPTED,
-            _ => REFUSED,
+            _ => Status::Refused as u8,
         }
     })
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser, ValueParser};
-use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, ValueHint};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, ValueHint};
 use tracemill::internal::{Setting, Takes, settings};
 
 /// The values that were given: of the settings for reading, or else of those that are for writing alone.
@@ -47,9 +47,11 @@ impl<const FOR_READING: bool> Args for Settings<FOR_READING> {
 
 impl<const FOR_READING: bool> FromArgMatches for Settings<FOR_READING> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let given =
-            |alike: Vec<&'static Setting>| Some((alike[0].name, matches.get_one::<OsString>(alike[0].name)?.clone()));
-        Ok(Self(Self::by_name().into_iter().filter_map(given).collect()))
+        let given = |alike: Vec<&'static Setting>| {
+            let name = alike[0].name;
+            matches.get_many::<OsString>(name).into_iter().flatten().map(move |value| (name, value.clone()))
+        };
+        Ok(Self(Self::by_name().into_iter().flat_map(given).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -60,7 +62,8 @@ impl<const FOR_READING: bool> FromArgMatches for Settings<FOR_READING> {
 
 fn argument(alike: &[&'static Setting]) -> Arg {
     let first = alike[0];
-    let argument = Arg::new(first.name).long(first.name).value_name(first.value_name);
+    let action = if first.takes.is_repeatable() { ArgAction::Append } else { ArgAction::Set };
+    let argument = Arg::new(first.name).long(first.name).value_name(first.value_name).action(action);
     let argument = match first.takes {
         Takes::OneOf(_) => {
             let mut all = Vec::new();
@@ -71,7 +74,9 @@ fn argument(alike: &[&'static Setting]) -> Arg {
             }
             argument.value_parser(PossibleValuesParser::new(all).map(OsString::from))
         }
-        Takes::File => argument.value_parser(ValueParser::os_string()).value_hint(ValueHint::AnyPath),
+        Takes::File | Takes::Files | Takes::Paths => {
+            argument.value_parser(ValueParser::os_string()).value_hint(ValueHint::AnyPath)
+        }
         Takes::Text => argument.value_parser(ValueParser::os_string()),
     };
     if first.is_for_reading {

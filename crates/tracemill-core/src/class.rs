@@ -1,5 +1,6 @@
 //! Event classes, and the catalog that numbers them.
 
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 use crate::{Layout, TraceInfo};
@@ -44,6 +45,19 @@ pub struct EventClass {
     pub description: Option<String>,
     /// For half a span, the span's name where that is not the event's.
     pub span: Option<String>,
+    /// For a function's entry or exit, what tells where the function is.
+    pub source: Option<SourceLookup>,
+}
+
+/// Gives a place in a program's source, as `FILE:LINE`. That may take reading its debug information, so it is asked only
+/// by jobs that show it.
+#[derive(Clone)]
+pub struct SourceLookup(pub Arc<dyn Fn() -> Option<String> + Send + Sync + RefUnwindSafe>);
+
+impl std::fmt::Debug for SourceLookup {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("SourceLookup")
+    }
 }
 
 impl EventClass {
@@ -58,6 +72,7 @@ impl EventClass {
             model_uri: None,
             description: None,
             span: None,
+            source: None,
         }
     }
 

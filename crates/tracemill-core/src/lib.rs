@@ -32,7 +32,7 @@ mod types;
 mod value;
 
 pub use batch::{Batch, Extra, Peak, Record};
-pub use class::{Catalog, ClassId, EventClass, Kind};
+pub use class::{Catalog, ClassId, EventClass, Kind, SourceLookup};
 pub use clock::{Clock, Identity, Nanos, Rounding, Scale, TimeRange};
 pub use error::{Cause, Error, ErrorKind, Result};
 pub use event::Event;

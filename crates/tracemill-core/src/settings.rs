@@ -23,8 +23,22 @@ pub struct Setting {
 pub enum Takes {
     /// A file to read. It is an input, so no output may replace it.
     File,
+    /// The same, for one that may be given several times.
+    Files,
+    /// Files or folders that must exist, any number of them.
+    Paths,
     OneOf(&'static [&'static str]),
     Text,
+}
+
+impl Takes {
+    pub fn is_path(self) -> bool {
+        matches!(self, Self::File | Self::Files | Self::Paths)
+    }
+
+    pub fn is_repeatable(self) -> bool {
+        matches!(self, Self::Files | Self::Paths)
+    }
 }
 
 impl Setting {
@@ -64,12 +78,23 @@ impl Settings {
         self.0.push((name.into(), value.into()));
     }
 
+    /// Gives a name a further value. A setting that takes only one has the last.
+    pub fn add(&mut self, name: &str, value: impl Into<OsString>) {
+        self.0.push((name.into(), value.into()));
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &OsStr)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_os_str()))
     }
 
     pub fn path(&self, setting: &Setting) -> Option<&Path> {
-        self.iter().find(|(name, _)| *name == setting.name).map(|(_, value)| Path::new(value))
+        self.paths(setting).last()
+    }
+
+    /// In the order in which they were given.
+    pub fn paths(&self, setting: &Setting) -> impl Iterator<Item = &Path> + use<'_> {
+        let wanted = setting.name;
+        self.iter().filter(move |(name, _)| *name == wanted).map(|(_, value)| Path::new(value))
     }
 
     pub fn text(&self, setting: &Setting) -> Option<&str> {

@@ -49,6 +49,15 @@ pub fn is_text(bytes: &[u8]) -> bool {
     })
 }
 
+/// The text that a BLOB holds, if it is all UTF-8 with no control characters but white space, and perhaps NULs after.
+pub fn text_in(blob: &[u8]) -> Option<&str> {
+    let text = std::str::from_utf8(blob).ok()?.trim_end_matches('\0');
+    // A small number with NULs after it looks like a letter.
+    let is_number = text.len() <= 2 && blob.len() > text.len() + 1;
+    let is_plain = text.chars().all(|letter| !letter.is_control() || "\t\r\n".contains(letter));
+    (is_plain && !is_number && !text.is_empty()).then_some(text)
+}
+
 /// At most the first `most` bytes of `text`, and no part of a UTF-8 character without the rest.
 pub fn prefix(text: &[u8], most: usize) -> &[u8] {
     if text.len() <= most {
@@ -72,6 +81,12 @@ mod tests {
     #[test]
     fn controls_are_spelled_out() {
         assert_eq!(printable("a\x1b[2J\u{9b}é"), "a\\x1b[2J\\x9bé");
+    }
+
+    #[test]
+    fn a_blob_is_text_only_if_all_of_it_is() {
+        let blobs: [&[u8]; 6] = [b"query=3", b"ok\0", b"A\0\0\0", b"a\0b", b"\xff", b""];
+        assert_eq!(blobs.map(text_in), [Some("query=3"), Some("ok"), None, None, None, None]);
     }
 
     #[test]

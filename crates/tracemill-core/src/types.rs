@@ -74,6 +74,8 @@ pub enum Shown {
     AsKey,
     /// A number that says what the event's name does. A timeline leaves it out unless other fields say more.
     AsName,
+    /// A BLOB that often holds text, and is then shown as such where people read it.
+    AsTextIfAny,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

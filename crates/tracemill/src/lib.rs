@@ -6,7 +6,7 @@
 //! | To | Use |
 //! |---|---|
 //! | read events | [`Trace::events`], with [`Trace::field`] and [`Trace::schema`] |
-//! | see where the time went | [`Trace::spans`], [`Trace::account`], [`Trace::stacks`], [`Trace::open_spans`] |
+//! | see where the time went | [`Trace::spans`], [`Trace::account`], [`Trace::stacks`], [`Trace::graph`], [`Trace::open_spans`] |
 //! | see why it was slow | [`Trace::explain`], [`Trace::thread_times`], [`Trace::ros`] |
 //! | write another format | [`Trace::convert`], or [`TraceWriter`] for a program's own events |
 //! | watch or stop a job | [`JobControl`] |
@@ -48,17 +48,21 @@ pub use engine::select::{Selection, parse_duration};
 pub use engine::temporary;
 pub use engine::trace::Trace;
 pub use facade::convert::{ConvertOptions, Target};
+pub use facade::instrumentation::{InstrumentationMap, InstrumentedFunction};
 #[doc(hidden)]
 pub use facade::internal;
 pub use facade::schema::{EventType, FieldType, NamedType};
 pub use facade::writer::{Datum, EventTypeId, NewEvent, TraceWriter};
-pub use output::account::{Account, AccountFormat, AccountOptions, CompactAccount, Row, SortBy};
+pub use output::account::{
+    Account, AccountFormat, AccountOptions, CompactAccount, GrowthLimits, Regression, Row, SortBy,
+};
 pub use output::explain::{Cause, Child, ExplainOptions, Explanation, Explanations};
+pub use output::graph::{Graph, GraphEdge};
 pub use output::info::Info;
-pub use output::print::{PrintFormat, PrintOptions, TimeStyle};
+pub use output::print::{DebugInfoOptions, PrintFormat, PrintOptions, TimeStyle};
 pub use output::ros::{CallbackRow, RosSummary, Spread, TopicRow};
 pub use output::spans::{OpenSpans, Span, Spans};
-pub use output::stacks::Stacks;
+pub use output::stacks::{StackOptions, Stacks};
 pub use output::stats::Stats;
 #[cfg(feature = "arrow")]
 #[doc(hidden)]

@@ -1,11 +1,15 @@
 //! XRay's event classes: an entry and an exit for each function, and the two kinds of event with data.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use tracemill_core::{Batch, ClassId, ClassMap, EventClass, Int, Kind, Layout, Member, Shown, TraceInfo, Type};
+use tracemill_core::{
+    Batch, ClassId, ClassMap, EventClass, Int, Kind, Layout, Member, Shown, SourceLookup, TraceInfo, Type,
+};
 
-use crate::map::{FUNCTION_BITS, Map};
+use crate::map::FUNCTION_BITS;
+use crate::objects::Objects;
 
 /// Functions with an id below this, or in the map, are found by index.
 const DENSE_IDS: usize = 1 << 15;
@@ -20,7 +24,7 @@ enum Key {
 
 pub struct Classes {
     trace: Arc<TraceInfo>,
-    map: Option<Arc<Map>>,
+    objects: Objects,
     /// In the order of [`Key`].
     layouts: [Arc<Layout>; 4],
     /// For each function, the ids plus one of its entry and its exit; zero until they are first met.
@@ -29,22 +33,22 @@ pub struct Classes {
 }
 
 impl Classes {
-    pub fn new(trace: &Arc<TraceInfo>, has_pid: bool, map: Option<Arc<Map>>) -> Self {
+    pub fn new(trace: &Arc<TraceInfo>, has_pid: bool, objects: Objects) -> Self {
         let keys = ["pid", "tid", "cpu_id"][usize::from(!has_pid)..].iter();
         let shared: Arc<[_]> = keys.map(|name| Member::key(name, Type::unsigned(32))).collect();
         let layout = |fields: &[Member]| Arc::new(Layout::new([Some(shared.clone()), None, None, Some(fields.into())]));
         let id = Member { shown: Shown::AsName, ..Member::new("function_id", Type::unsigned(32)) };
-        let data = Member::new("data", Type::Blob);
+        let data = Member { shown: Shown::AsTextIfAny, ..Member::new("data", Type::Blob) };
         let layouts = [
             layout(&[id.clone(), Member::new("args", Type::array(Type::Int(Int::new(64, false)), None, None))]),
             layout(&[id, Member::new("tail", Type::Bool)]),
             layout(std::slice::from_ref(&data)),
             layout(&[Member::new("type", Type::unsigned(16)), data]),
         ];
-        let count = 2 * DENSE_IDS.max(map.as_ref().map_or(0, |map| map.len() + 1));
+        let count = 2 * DENSE_IDS.max(objects.executables_functions() + 1);
         Self {
             trace: trace.clone(),
-            map,
+            objects,
             layouts,
             dense: (0..count).map(|_| AtomicU32::new(0)).collect(),
             all: ClassMap::new(count),
@@ -78,24 +82,29 @@ impl Classes {
     /// Whether a function id looks like noise.
     pub fn is_unlikely(&self, id: u32) -> bool {
         let own = id & ((1 << FUNCTION_BITS) - 1);
-        2 * own as usize >= self.dense.len() || self.map.as_ref().is_some_and(|map| map.lacks(id))
+        2 * own as usize >= self.dense.len() || self.objects.lacks(id)
     }
 
     fn get(&self, key: Key, batch: &mut Batch) -> ClassId {
-        self.all.get(&key, batch, || {
-            let function = |id: u32| self.map.as_ref().and_then(|map| map.name(id)).unwrap_or_else(|| id.to_string());
-            let (name, kind, layout) = match key {
-                Key::Entry(id) => (function(id), Kind::Begin, 0),
-                Key::Exit(id) => (function(id), Kind::End, 1),
-                Key::Custom => ("custom".into(), Kind::Instant, 2),
-                Key::Typed => ("typed".into(), Kind::Instant, 3),
-            };
-            let ordinal = match key {
-                Key::Entry(id) | Key::Exit(id) => self.map.as_ref().and_then(|map| map.place_among_namesakes(id)),
-                Key::Custom | Key::Typed => None,
-            };
-            let span = ordinal.map(|ordinal| format!("{name} #{ordinal}"));
-            EventClass { span, ..EventClass::new(&self.trace, name, kind, self.layouts[layout].clone()) }
+        let of_data =
+            |name, layout: usize| EventClass::new(&self.trace, name, Kind::Instant, self.layouts[layout].clone());
+        self.all.get(&key, batch, || match key {
+            Key::Entry(id) => self.of_function(id, Kind::Begin, &self.layouts[0]),
+            Key::Exit(id) => self.of_function(id, Kind::End, &self.layouts[1]),
+            Key::Custom => of_data("custom", 2),
+            Key::Typed => of_data("typed", 3),
         })
+    }
+
+    fn of_function(&self, id: u32, kind: Kind, layout: &Arc<Layout>) -> EventClass {
+        let mut class = EventClass::new(&self.trace, id.to_string(), kind, layout.clone());
+        let Some((map, index)) = self.objects.find(id) else { return class };
+        if let Some(name) = map.symbols.name(index) {
+            class.span = self.objects.span_name(map, index).filter(|span| *span != name);
+            class.name = name;
+        }
+        let map = AssertUnwindSafe(map.clone());
+        class.source = Some(SourceLookup(Arc::new(move || map.source(index))));
+        class
     }
 }

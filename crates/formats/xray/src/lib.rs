@@ -2,7 +2,7 @@
 //! `tracemill` crate instead.
 //!
 //! Each thread is a stream. `buffers` and `runs` find which stretches of the file are whose, `fdr` and `basic`
-//! decode them, and `map` gives functions their names.
+//! decode them, and `objects` chooses the `map` that gives a function its name.
 
 mod basic;
 mod buffers;
@@ -10,10 +10,12 @@ mod classes;
 mod fdr;
 mod header;
 mod map;
+mod objects;
 mod record;
 mod runs;
 mod splice;
 mod stream;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod thread;
@@ -23,13 +25,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tracemill_core::{
-    Batch, Clock, Error, Format, Found, Input, Note, Opening, Result, Scan, Setting, Sink, Source, Stream, StreamInfo,
-    Takes, TraceInfo, Writing,
+    Clock, Error, Format, Found, Input, Note, Opening, Result, Setting, Sink, Source, Stream, StreamInfo, TraceInfo,
+    Writing,
 };
+use tracemill_symbols::SYMBOLS;
 
 use self::classes::Classes;
 use self::header::Header;
-use self::map::Map;
+pub use self::map::Map;
+use self::objects::{INSTR_MAP, Maps, Objects};
 use self::thread::Thread;
 use self::write::Writer;
 
@@ -39,14 +43,6 @@ const UNIX_NANOS: u64 = 1_000_000_000_000_000_000;
 const TARGETS: &[&str] = &["xray"];
 const VERSION: Setting = Setting::version(&["1", "5"], TARGETS);
 const BYTE_ORDER: Setting = Setting::byte_order(TARGETS);
-const INSTR_MAP: Setting = Setting {
-    name: "instr-map",
-    value_name: "FILE",
-    help: "Take XRay's function names from this executable, shared object or YAML map",
-    takes: Takes::File,
-    is_for_reading: true,
-    targets: &[],
-};
 
 pub struct XRay;
 
@@ -56,7 +52,7 @@ impl Format for XRay {
     }
 
     fn settings(&self) -> &'static [Setting] {
-        &[INSTR_MAP, VERSION, BYTE_ORDER]
+        &[INSTR_MAP, SYMBOLS, VERSION, BYTE_ORDER]
     }
 
     fn claims_file(&self, head: &[u8]) -> bool {
@@ -64,9 +60,10 @@ impl Format for XRay {
     }
 
     fn open(&self, found: &[Found], opening: &mut Opening) {
-        let map = opening.settings.path(&INSTR_MAP).map(Map::read).transpose().map(|map| map.map(Arc::new));
+        let maps = Maps::read(&opening.settings);
+        opening.notes.extend(maps.iter().flat_map(|maps| maps.notes.clone()));
         for Found { path, .. } in found {
-            let opened = map.clone().and_then(|map| open(path, map, opening));
+            let opened = maps.as_ref().map_err(Error::clone).and_then(|maps| open(path, maps, opening));
             opening.add(path, opened);
         }
     }
@@ -81,11 +78,11 @@ impl Format for XRay {
     }
 }
 
-fn open(path: &Path, map: Option<Arc<Map>>, opening: &mut Opening) -> Result<Source> {
-    open_input(Input::open(path).map_err(|error| Error::file(path, error))?, map, opening)
+fn open(path: &Path, maps: &Maps, opening: &mut Opening) -> Result<Source> {
+    open_input(Input::open(path).map_err(|error| Error::file(path, error))?, maps, opening)
 }
 
-fn open_input(input: Arc<Input>, map: Option<Arc<Map>>, opening: &mut Opening) -> Result<Source> {
+fn open_input(input: Arc<Input>, maps: &Maps, opening: &mut Opening) -> Result<Source> {
     let path = input.path();
     let failed = |error| Error::file(path, error);
     let header =
@@ -113,54 +110,40 @@ fn open_input(input: Arc<Input>, map: Option<Arc<Map>>, opening: &mut Opening) -
         ..TraceInfo::default()
     };
     let trace = Arc::new(trace);
-    let classes = Arc::new(Classes::new(&trace, header.has_pid(), map.clone()));
     let mut clock = Clock::nanoseconds("tsc");
     clock.frequency = if header.frequency == 0 { clock.frequency } else { header.frequency };
     clock.unix_epoch =
         clock.scale().is_identity() && threads.values().flatten().any(|stretch| stretch.first > UNIX_NANOS);
-    let streams = threads.into_iter().map(|((pid, tid), stretches)| {
-        let size = stretches.iter().map(|stretch| stretch.end - stretch.start).sum();
-        let info = StreamInfo {
-            name: format!("{name}:{tid}"),
-            path: path.into(),
-            trace: trace.clone(),
-            clock: Some(clock.clone()),
-            group: 0,
-            size,
-        };
-        Arc::new(Thread {
-            info: Arc::new(info),
-            input: input.clone(),
-            header,
-            classes: classes.clone(),
-            pid,
-            tid,
-            stretches,
-        }) as Arc<dyn Stream>
-    });
-    let streams: Vec<_> = streams.collect();
-    match &map {
-        Some(map) => check_map(map, &streams, path, opening)?,
-        None if streams.is_empty() => {}
-        None => {
-            opening.notes.push(Note::warning(path, "functions are shown by id; for names, add --instr-map EXECUTABLE"))
-        }
+    let streams_named_by = |objects: Objects| {
+        let classes = Arc::new(Classes::new(&trace, header.has_pid(), objects));
+        let streams = threads.iter().map(|(&(pid, tid), stretches)| {
+            let info = StreamInfo {
+                name: format!("{name}:{tid}"),
+                path: path.into(),
+                trace: trace.clone(),
+                clock: Some(clock.clone()),
+                group: 0,
+                size: stretches.iter().map(|stretch| stretch.end - stretch.start).sum(),
+            };
+            Arc::new(Thread {
+                info: Arc::new(info),
+                input: input.clone(),
+                header,
+                classes: classes.clone(),
+                pid,
+                tid,
+                stretches: stretches.clone(),
+            }) as Arc<dyn Stream>
+        });
+        streams.collect::<Vec<_>>()
+    };
+
+    let mut streams = streams_named_by(Objects::default());
+    if !maps.is_empty() {
+        let ids = survey::function_ids(&streams, maps.needs_all_ids());
+        streams = streams_named_by(maps.assign(&ids, path, &mut opening.notes));
+    } else if !streams.is_empty() {
+        opening.notes.push(Note::warning(path, "functions are shown by id; for names, add --instr-map EXECUTABLE"));
     }
     Ok(Source { info: trace, streams, classes: None })
-}
-
-/// Refuses a map that lacks functions with which the log starts: its other names would be wrong too.
-fn check_map(map: &Map, streams: &[Arc<dyn Stream>], log: &Path, opening: &Opening) -> Result<()> {
-    for stream in streams.iter().take(8) {
-        let mut batch = Batch::new(opening.catalog.clone(), stream.info().clone());
-        for mut segment in stream.clone().segments(Arc::new(Scan::whole())).take(1) {
-            let _ = segment.read(&mut batch);
-        }
-        let ids = batch.records.iter().filter_map(|record| batch.event(record).field("function_id")?.as_u64());
-        if let Some(id) = ids.filter(|_| batch.after.is_empty()).find(|&id| map.lacks(id as u32)) {
-            let cause = format!("this is not the map of {}: it has no function of id {id}", log.display());
-            return Err(Error::file(map.path(), cause).advise("Give the very executable that wrote the log."));
-        }
-    }
-    Ok(())
 }

@@ -1,12 +1,14 @@
-//! Instrumentation maps, which give function ids their names.
+//! One instrumentation map, which gives the function ids of one object their names.
 
-use std::fs::File;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::sync::Arc;
 
 use foldhash::HashMap;
-use object::{Object, ObjectSection, ObjectSymbol, ReadCache, SymbolKind};
-use tracemill_core::{ByteOrder, Error, Input, Result, held};
+use object::{BinaryFormat, Object, ObjectKind, ObjectSection};
+use tracemill_core::text::counted;
+use tracemill_core::{ByteOrder, Error, Input, Note, Result};
+use tracemill_symbols::{Binary, Finder, Parsed, Symbols, is_object};
 use yaml_rust2::parser::{Event, Parser};
 
 const MAX_YAML_BYTES: u64 = 1 << 30;
@@ -14,188 +16,146 @@ const MAX_YAML_BYTES: u64 = 1 << 30;
 pub const FUNCTION_BITS: u32 = 24;
 
 pub struct Map {
-    path: PathBuf,
-    /// Mangled; empty for a function with no symbol.
-    names: HashMap<u32, String>,
-    is_shared_object: bool,
-    /// The ids, rising, by the [`outline`] of their names.
-    alike: OnceLock<HashMap<String, Vec<u32>>>,
-    /// Of the functions that have been compared with others: the place of each among its namesakes, if it has any.
-    places: Mutex<HashMap<u32, Option<usize>>>,
+    pub path: PathBuf,
+    pub is_shared_object: bool,
+    /// `None` for a YAML map.
+    pub binary: Option<Arc<Binary>>,
+    /// By rising id.
+    pub functions: Vec<Instrumented>,
+    /// In the same order.
+    pub symbols: Symbols,
+}
+
+#[derive(Default)]
+pub struct Instrumented {
+    pub id: u32,
+    /// In the binary.
+    pub address: u64,
+    /// How many places in it can be patched.
+    pub sleds: u32,
 }
 
 impl Map {
-    pub fn read(path: &Path) -> Result<Self> {
+    pub fn read(path: &Path, finder: &Finder) -> Result<Self> {
+        let map = if is_object(path) { Self::of_binary(finder.open(path)?)? } else { Self::of_yaml(path)? };
+        if map.functions.is_empty() {
+            let advice =
+                "Give a program built with -fxray-instrument, or the output of `llvm-xray extract --symbolize`.";
+            return Err(Error::file(path, "this holds no XRay instrumentation map").advise(advice));
+        }
+        Ok(map)
+    }
+
+    /// The function's place in `functions` and `symbols`.
+    pub fn index(&self, id: u32) -> Option<usize> {
+        self.functions.binary_search_by_key(&id, |function| function.id).ok()
+    }
+
+    /// Where a function begins, as `FILE:LINE`.
+    pub fn source(&self, index: usize) -> Option<String> {
+        self.binary.as_ref()?.source(self.functions[index].address)
+    }
+
+    pub fn warning_on_names(&self, finder: &Finder) -> Option<Note> {
+        let binary = self.binary.as_ref().filter(|binary| binary.is_stripped())?;
+        let unnamed = (0..self.functions.len()).filter(|&index| self.symbols.mangled(index).is_none()).count();
+        let reason = format!("it is stripped, so {} can only be shown by id", counted(unnamed as u64, "function"));
+        (unnamed > 0).then(|| Note::warning(&self.path, reason).advise(finder.advice_on_stripped(binary)))
+    }
+
+    fn of_binary(binary: Arc<Binary>) -> Result<Self> {
+        let (functions, is_shared_object) = binary.file.read(|file| Ok((read_sleds(file)?, is_shared_object(file))))?;
+        let symbol = |function: &Instrumented| binary.symbol(function.address).unwrap_or_default().to_owned();
+        let symbols = Symbols::new(functions.iter().map(symbol).collect());
+        Ok(Self { path: binary.file.path.clone(), is_shared_object, binary: Some(binary), functions, symbols })
+    }
+
+    fn of_yaml(path: &Path) -> Result<Self> {
         let failed = |error| Error::file(path, error);
         let input = Input::open(path).map_err(failed)?;
-        let mut map = Self {
-            path: path.into(),
-            names: HashMap::default(),
-            is_shared_object: false,
-            alike: OnceLock::new(),
-            places: Mutex::default(),
-        };
-        if input.bytes(0, 4).map_err(failed)? == b"\x7fELF" {
-            map.read_elf(File::open(path).map_err(failed)?)
-                .map_err(|error| Error::file(path, format_args!("the ELF file cannot be read: {error}")))?;
-        } else if input.size() <= MAX_YAML_BYTES {
+        let mut names = BTreeMap::new();
+        if input.size() <= MAX_YAML_BYTES {
             let bytes = input.bytes(0, MAX_YAML_BYTES as usize).map_err(failed)?;
-            map.read_yaml(&encoding_rs::UTF_8.decode(&bytes).0)?;
+            names = read_yaml(path, &encoding_rs::UTF_8.decode(&bytes).0)?;
         }
-        let advice = "Give a program built with -fxray-instrument, or the output of `llvm-xray extract --symbolize`.";
-        if map.names.is_empty() {
-            Err(Error::file(path, "this holds no XRay instrumentation map").advise(advice))
-        } else {
-            Ok(map)
-        }
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub fn len(&self) -> usize {
-        self.names.len()
-    }
-
-    /// Whether the id is one that this map should have, and does not.
-    pub fn lacks(&self, id: u32) -> bool {
-        id >> FUNCTION_BITS == 0 && !self.is_shared_object && !self.names.contains_key(&id)
-    }
-
-    /// The demangled name.
-    pub fn name(&self, id: u32) -> Option<String> {
-        let own = || self.names.get(&(id & ((1 << FUNCTION_BITS) - 1))).filter(|_| self.is_shared_object);
-        let name = self.names.get(&id).or_else(own).filter(|name| !name.is_empty())?;
-        // Rust's older symbols are valid C++ ones too, and end in a hash.
-        let rust = rustc_demangle::try_demangle(name).ok().map(|rust| (format!("{rust:#}"), rust.to_string()));
-        let rust = rust.filter(|(short, long)| short != long || name.starts_with("_R")).map(|(short, _)| short);
-        let cpp = || {
-            cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z"))?.demangle(&Default::default()).ok()
-        };
-        Some(rust.or_else(cpp).unwrap_or_else(|| name.clone()))
-    }
-
-    /// If other functions have the same name, as static ones can, which of them this is, from 1.
-    pub fn place_among_namesakes(&self, id: u32) -> Option<usize> {
-        let id =
-            if self.names.contains_key(&id) || !self.is_shared_object { id } else { id & ((1 << FUNCTION_BITS) - 1) };
-        let alike = self.alike.get_or_init(|| {
-            let mut alike = HashMap::<_, Vec<_>>::default();
-            for (&id, name) in self.names.iter().filter(|(_, name)| !name.is_empty()) {
-                alike.entry(outline(name)).or_default().push(id);
-            }
-            alike.retain(|_, ids| ids.len() > 1);
-            alike.values_mut().for_each(|ids| ids.sort_unstable());
-            alike
-        });
-        let candidates = alike.get(&outline(self.names.get(&id)?))?;
-        let mut places = held(self.places.lock());
-        if !places.contains_key(&id) {
-            let mut namesakes = HashMap::<_, Vec<_>>::default();
-            for &other in candidates {
-                namesakes.entry(self.name(other)).or_default().push(other);
-            }
-            for ids in namesakes.into_values() {
-                places.extend(ids.iter().zip(1..).map(|(&id, place)| (id, (ids.len() > 1).then_some(place))));
-            }
-        }
-        places.get(&id).copied().flatten()
-    }
-
-    fn read_elf(&mut self, file: File) -> object::Result<()> {
-        let cache = ReadCache::new(file);
-        let elf = object::File::parse(&cache)?;
-        let Some(section) = elf.section_by_name("xray_instr_map") else { return Ok(()) };
-        self.is_shared_object = elf.kind() == object::ObjectKind::Dynamic && elf.section_by_name(".interp").is_none();
-        let order = if elf.is_little_endian() { ByteOrder::Little } else { ByteOrder::Big };
-        let word = if elf.is_64() { 8 } else { 4 };
-        let relocated: HashMap<_, _> =
-            elf.dynamic_relocations().into_iter().flatten().map(|(at, to)| (at, to.addend() as u64)).collect();
-        let mut ids: HashMap<u64, Vec<u32>> = HashMap::default();
-        let mut last = None;
-        // A sled is its own address, its function's, its kind, a flag and its version.
-        for (sled, index) in section.data()?.chunks_exact(4 * word).zip(0u64..) {
-            let place = section.address().wrapping_add((4 * index + 1) * word as u64);
-            let stored = if word == 8 { order.read::<8>(sled, 8) } else { order.read::<4>(sled, 4) as i32 as u64 };
-            let function = match (sled[2 * word + 2], stored) {
-                (2.., relative) => place.wrapping_add(relative),
-                (_, 0) => relocated.get(&place).copied().unwrap_or(0),
-                (_, absolute) => absolute,
-            };
-            // Each run of sleds of one function takes the next id.
-            if last.replace(function) != Some(function) {
-                let id = self.names.len() as u32 + 1;
-                self.names.insert(id, String::new());
-                ids.entry(function & u64::MAX >> (64 - 8 * word)).or_default().push(id);
-            }
-        }
-        for symbol in elf
-            .dynamic_symbols()
-            .chain(elf.symbols())
-            .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.is_definition())
-        {
-            for id in ids.get(&symbol.address()).into_iter().flatten() {
-                self.names.insert(*id, String::from_utf8_lossy(symbol.name_bytes()?).into());
-            }
-        }
-        Ok(())
-    }
-
-    fn read_yaml(&mut self, text: &str) -> Result<()> {
-        let mut parser = Parser::new_from_str(text);
-        let mut key = None::<String>;
-        let mut id = None;
-        let mut name = String::new();
-        loop {
-            let (event, place) = parser.next_token().map_err(|error| {
-                let cause = format!("this is neither an ELF file nor llvm-xray's YAML map: {}", error.info());
-                Error::line(&self.path, error.marker().line(), error.marker().col() + 1, cause)
-            })?;
-            match event {
-                Event::StreamEnd => return Ok(()),
-                Event::MappingStart(..) => {
-                    key = None;
-                    id = None;
-                    name = String::new();
-                }
-                Event::MappingEnd => {
-                    if let Some(id) = id.take() {
-                        let known = self.names.entry(id).or_default();
-                        if known.is_empty() {
-                            *known = std::mem::take(&mut name);
-                        }
-                    }
-                }
-                Event::Scalar(value, ..) => match key.take().as_deref() {
-                    None => key = Some(value),
-                    Some("id") => {
-                        id = Some(value.parse().map_err(|_| {
-                            Error::line(&self.path, place.line(), place.col() + 1, "an id must be a number")
-                        })?)
-                    }
-                    Some("function-name") => name = value,
-                    Some(_) => {}
-                },
-                _ => key = None,
-            }
-        }
+        let functions = names.keys().map(|&id| Instrumented { id, ..Instrumented::default() }).collect();
+        let symbols = Symbols::new(names.into_values().collect());
+        Ok(Self { path: path.into(), is_shared_object: false, binary: None, functions, symbols })
     }
 }
 
-/// What is the same in all symbols that may demangle to one name. Demangling every one would take seconds.
-fn outline(symbol: &str) -> String {
-    // Rust's older symbols end in a hash, and its newer ones have such in many places.
-    let symbol = symbol.rsplit_once("17h").filter(|(_, hash)| hash.len() == 17).map_or(symbol, |(name, _)| name);
-    if symbol.starts_with("_R") {
-        return rustc_demangle::try_demangle(symbol).map_or_else(|_| symbol.into(), |name| format!("{name:#}"));
-    }
-    // `L` marks a static function, and a digit after `C` or `D` tells which constructor or destructor it is.
-    let mut outline = String::new();
-    for letter in symbol.chars().filter(|&letter| letter != 'L') {
-        if !(letter.is_ascii_digit() && outline.ends_with(['C', 'D'])) {
-            outline.push(letter);
+/// An executable may be position-independent too. It then has an interpreter, or the runtime's start-up code.
+fn is_shared_object(file: &Parsed<'_>) -> bool {
+    file.format() == BinaryFormat::Elf
+        && file.kind() == ObjectKind::Dynamic
+        && [".interp", ".preinit_array"].iter().all(|name| file.section_by_name(name).is_none())
+}
+
+fn read_sleds(file: &Parsed<'_>) -> object::Result<Vec<Instrumented>> {
+    let Some(section) = file.section_by_name("xray_instr_map") else { return Ok(Vec::new()) };
+    let order = if file.is_little_endian() { ByteOrder::Little } else { ByteOrder::Big };
+    let word = if file.is_64() { 8 } else { 4 };
+    let relocated: HashMap<_, _> =
+        file.dynamic_relocations().into_iter().flatten().map(|(at, to)| (at, to.addend() as u64)).collect();
+    let mut functions = Vec::<Instrumented>::new();
+    // A sled is its own address, its function's, its kind, a flag and its version.
+    for (sled, index) in section.data()?.chunks_exact(4 * word).zip(0u64..) {
+        let place = section.address().wrapping_add((4 * index + 1) * word as u64);
+        let stored = if word == 8 { order.read::<8>(sled, 8) } else { order.read::<4>(sled, 4) as i32 as u64 };
+        let address = match (sled[2 * word + 2], stored) {
+            (2.., relative) => place.wrapping_add(relative),
+            (_, 0) => relocated.get(&place).copied().unwrap_or(0),
+            (_, absolute) => absolute,
+        };
+        let address = address & u64::MAX >> (64 - 8 * word);
+        // Each run of sleds of one function takes the next id.
+        match functions.last_mut().filter(|last| last.address == address) {
+            Some(last) => last.sleds += 1,
+            None => functions.push(Instrumented { id: functions.len() as u32 + 1, address, sleds: 1 }),
         }
     }
-    outline
+    Ok(functions)
+}
+
+fn read_yaml(path: &Path, text: &str) -> Result<BTreeMap<u32, String>> {
+    let mut names = BTreeMap::<u32, String>::new();
+    let mut parser = Parser::new_from_str(text);
+    let mut key = None::<String>;
+    let mut id = None;
+    let mut name = String::new();
+    loop {
+        let (event, place) = parser.next_token().map_err(|error| {
+            let cause = format!("this is neither a binary nor llvm-xray's YAML map: {}", error.info());
+            Error::line(path, error.marker().line(), error.marker().col() + 1, cause)
+        })?;
+        match event {
+            Event::StreamEnd => return Ok(names),
+            Event::MappingStart(..) => {
+                key = None;
+                id = None;
+                name = String::new();
+            }
+            Event::MappingEnd => {
+                if let Some(id) = id.take() {
+                    let known = names.entry(id).or_default();
+                    if known.is_empty() {
+                        *known = std::mem::take(&mut name);
+                    }
+                }
+            }
+            Event::Scalar(value, ..) => match key.take().as_deref() {
+                None => key = Some(value),
+                Some("id") => {
+                    id = Some(
+                        value
+                            .parse()
+                            .map_err(|_| Error::line(path, place.line(), place.col() + 1, "an id must be a number"))?,
+                    )
+                }
+                Some("function-name") => name = value,
+                Some(_) => {}
+            },
+            _ => key = None,
+        }
+    }
 }

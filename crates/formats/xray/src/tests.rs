@@ -2,6 +2,8 @@
 
 use tracemill_core::{ByteOrder, Material, NoteKind, Sink, TimeRange};
 
+use tracemill_core::{Batch, Scan};
+
 use super::*;
 use crate::header::{action, kind};
 
@@ -29,7 +31,7 @@ impl Reading {
 fn each_batch(bytes: &[u8], scan: Scan, mut each: impl FnMut(&Opening, &Batch)) -> Vec<Note> {
     let input = Input::in_memory(Path::new("log"), bytes.into());
     let mut opening = Opening::default();
-    let source = open_input(input, None, &mut opening).unwrap();
+    let source = open_input(input, &Default::default(), &mut opening).unwrap();
     let streams = source.streams.clone();
     opening.sources.push(source);
     let scan = Arc::new(scan);

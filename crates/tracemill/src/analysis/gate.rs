@@ -177,6 +177,7 @@ impl Context {
         match (setup.fact(class), producers::action(&mut about, true)) {
             (Some(Fact::Switch { .. } | Fact::SwitchOut(_)), _) => Self::UntilNextSwitch,
             (Some(_), _) | (_, Some(Action::Define { .. })) => Self::Lasting,
+            _ if producers::mapping_fact(class).is_some() => Self::Lasting,
             _ => Self::None,
         }
     }

@@ -99,6 +99,49 @@ pub struct InnerFields {
     pub level: Option<Locator>,
 }
 
+/// What an event tells of the binaries in its process. A binary is known by the address at which it starts.
+pub enum MappingFact {
+    /// A list of all of them follows.
+    DumpBegins,
+    Loads {
+        start: Locator,
+        path: Locator,
+        mapped: Mapped,
+        is_dumped: bool,
+    },
+    HasBuildId {
+        start: Locator,
+        id: Locator,
+    },
+    Unloads {
+        start: Locator,
+    },
+    /// A new process has a copy of its parent's.
+    Forks {
+        child: Locator,
+        parent: Locator,
+    },
+}
+
+/// What of a binary is mapped.
+pub enum Mapped {
+    /// With no field that says otherwise, it is relocated.
+    Whole { size: Locator, is_relocated: Option<Locator> },
+    /// Its code, in the process that this field names.
+    Code { pid: Locator },
+}
+
+/// The fields of an event that is a sample of a call stack.
+pub struct CallChain {
+    /// Each is an address or a list of them, and the innermost is first.
+    pub parts: Vec<Locator>,
+    /// Where the process is not the event's own key.
+    pub pid: Option<Locator>,
+    /// How much the sample stands for, if that is more than one event.
+    pub weight: Option<Locator>,
+    pub is_in_nanos: bool,
+}
+
 /// What an event does to spans.
 pub enum Action {
     Open(Half),
@@ -162,6 +205,11 @@ pub enum Naming {
     Fixed(NameId),
     /// The prefix, whose kind the name gets, and then a field's value.
     Field {
+        prefix: NameId,
+        field: Locator,
+    },
+    /// The function at the field's address, or failing that the same as `Field`.
+    Function {
         prefix: NameId,
         field: Locator,
     },

@@ -31,5 +31,6 @@ pub mod spans;
 pub mod states;
 pub mod step;
 pub mod subjects;
+pub mod symbols;
 pub mod system;
 pub mod tracks;

@@ -1,6 +1,8 @@
 //! The names of spans, moments and tracks.
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use tracemill_symbols::Function;
 
 use super::interner::Interner;
 use super::kind::SpanKind;
@@ -17,6 +19,10 @@ pub struct NameId(pub u32);
 #[derive(Default, Serialize, Deserialize)]
 pub struct Names {
     texts: Interner,
+    /// Where each function begins, as `FILE:LINE`.
+    sources: HashMap<NameId, String>,
+    /// The file name of the binary whose function has a name.
+    binaries: HashMap<NameId, String>,
     pub has_overflowed: bool,
 }
 
@@ -38,6 +44,40 @@ impl Names {
     /// The id of a text that names no span.
     pub fn label(&mut self, text: &str) -> NameId {
         self.id(SpanKind::Region, text)
+    }
+
+    /// The name of a function's calls. If another binary's function has had it, this one's has its binary's too.
+    pub fn function(&mut self, function: &Function, binary: Option<&str>) -> NameId {
+        let binary = binary.unwrap_or_default();
+        let mut id = self.id(SpanKind::Call, &function.name);
+        if self.binaries.entry(id).or_insert_with(|| binary.into()) != binary {
+            id = self.id(SpanKind::Call, &format!("{} [{binary}]", function.name));
+        }
+        if let Some(source) = &function.source {
+            self.set_source(id, source);
+        }
+        id
+    }
+
+    /// The same name as another table has, with its source.
+    pub fn copy(&mut self, others: &Self, id: NameId) -> NameId {
+        let own = self.id(others.kind(id), others.text(id));
+        if let Some(source) = others.source(id) {
+            self.set_source(own, source);
+        }
+        own
+    }
+
+    /// Of several, the least stays, so that the order in which they come does not matter.
+    pub fn set_source(&mut self, id: NameId, source: &str) {
+        if self.source(id).is_none_or(|known| source < known) {
+            self.sources.insert(id, source.into());
+        }
+    }
+
+    #[inline]
+    pub fn source(&self, id: NameId) -> Option<&str> {
+        self.sources.get(&id).map(String::as_str)
     }
 
     pub fn text(&self, id: NameId) -> &str {

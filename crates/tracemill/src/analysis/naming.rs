@@ -46,7 +46,9 @@ impl Namer {
         match naming {
             Naming::Fixed(name) => *name,
             Naming::Innermost(kind) => names.id(*kind, event.name()),
-            Naming::Field { prefix, field } => self.after(*prefix, "", field, event, names),
+            Naming::Field { prefix, field } | Naming::Function { prefix, field } => {
+                self.after(*prefix, "", field, event, names)
+            }
             Naming::Lookup { table, key, otherwise } => {
                 self.look_up(Definition::new(*table, key, event)).unwrap_or_else(|| match otherwise {
                     Some(naming) => self.name(naming, event, names),

@@ -93,6 +93,14 @@ pub struct Publication {
     pub node: Option<NameId>,
 }
 
+/// A selected event that has a call stack.
+pub struct Sample<'a> {
+    pub track: TrackId,
+    /// Innermost first.
+    pub frames: &'a [NameId],
+    pub weight: u64,
+}
+
 /// An output of analyses. It is told of every span, selected or not, since those enclose others. On each track, calls
 /// nest: `close` and `lift` are always of the span that was opened or settled last.
 pub trait Results {
@@ -138,6 +146,8 @@ pub trait Results {
     fn schedule(&mut self, _scene: &Scene, _what: Schedule<'_>) {}
 
     fn delivery(&mut self, _scene: &Scene, _message: &Delivery) {}
+
+    fn sample(&mut self, _scene: &Scene, _sample: &Sample<'_>) {}
 
     /// Events may be missing here. `time` is that of the last event.
     fn gap(&mut self, _scene: &Scene, _stream: StreamId, _note: &Note, _time: Nanos) {}

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use tracemill_core::{Note, Result};
+use tracemill_core::{EventClass, Note, Result};
 
 use super::checkpoint::{Checkpoint, fingerprint, unusable};
 use super::driver::Driver;
 use super::findings::Census;
+use super::meaning::Fact;
+use super::names::Names;
 use super::results::Results;
 use super::scene::Scene;
 use super::spans::{Rules, SpanOptions, Spans};
 use super::step::Analysis;
+use super::symbols::Symbolizer;
 use super::system::Setup;
 use crate::engine::outcome::Outcome;
 use crate::engine::scan::{Events, Job, Needs};
@@ -52,15 +55,9 @@ pub struct Verdict {
 impl Study {
     pub fn new(trace: &Trace, options: &SpanOptions) -> Result<Self> {
         let mut notes = Setup::check(trace)?;
-        let rules = Rules::new(trace, options, &mut notes)?;
-        Ok(Self {
-            trace: trace.clone(),
-            setup: Setup::new(trace)?,
-            rules,
-            options: options.clone(),
-            notes,
-            picks_results: true,
-        })
+        let setup = Setup::new(trace)?;
+        let rules = Rules::new(trace, &setup, options, &mut notes)?;
+        Ok(Self { trace: trace.clone(), setup, rules, options: options.clone(), notes, picks_results: true })
     }
 
     /// For a copy of the selected events, which has the spans of those alone.
@@ -81,6 +78,10 @@ impl Study {
         &self.setup
     }
 
+    pub fn symbolizer(&self) -> &Arc<Symbolizer> {
+        &self.rules.symbolizer
+    }
+
     pub fn options(&self) -> &SpanOptions {
         &self.options
     }
@@ -92,6 +93,20 @@ impl Study {
     /// The same, where only those that programs mark are wanted. Their ids are then not the usual ones.
     pub fn spans_of_programs(&self) -> Spans {
         Spans::new(self.rules.for_programs())
+    }
+
+    /// Whether any class that may be selected is half a span, or a switch. Formats that declare none have spans.
+    pub fn may_have_spans(&self) -> bool {
+        let opened = &self.trace.opened;
+        self.setup.source_ids().any(|id| {
+            let source = opened.source(id);
+            let makes_spans = |class: &EventClass| {
+                matches!(self.setup.fact(class), Some(Fact::Switch { .. }))
+                    || self.rules.plan(class, id, &self.setup, &mut Names::default()).is_some()
+            };
+            source.classes.is_none()
+                || opened.declared(source).filter(|class| self.trace.criteria.is_named(&class.name)).any(makes_spans)
+        })
     }
 
     /// Gives an output the spans, in the order in which they end.
@@ -192,12 +207,13 @@ impl Study {
             census.add(&driver.scene.tables.findings, driver.scene.names());
             census.has_begun_any |= driver.scene.tables.spans_begun > 0;
         }
+        let unnamed = self.symbolizer().warnings()?;
         if !self.picks_results {
             return Ok(Verdict { census, outcome });
         }
         outcome.events =
             drivers.iter().map(|driver| driver.selected_events()).sum::<Option<_>>().unwrap_or(outcome.events);
-        for note in self.notes.iter().chain(&census.notes()) {
+        for note in self.notes.iter().chain(&unnamed).chain(&census.notes()) {
             outcome.record(note, self.trace.options())?;
         }
         Ok(Verdict { census, outcome })

@@ -74,6 +74,12 @@ impl Options {
         self
     }
 
+    /// Gives such an option a further value, where it can be repeated: `add_setting("instr-map", "libx.so")`.
+    pub fn add_setting(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.settings.add(name, value);
+        self
+    }
+
     /// Takes this field for the id or name of the thread that an event ran in.
     pub fn thread_field(self, field: impl Into<String>) -> Self {
         Self { thread_field: Some(field.into()), ..self }

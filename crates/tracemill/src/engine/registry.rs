@@ -47,7 +47,7 @@ impl Registry {
 
     /// The files that settings name.
     pub fn files<'a>(&'a self, settings: &'a Settings) -> impl Iterator<Item = &'a Path> {
-        self.settings().filter(|setting| setting.takes == Takes::File).filter_map(|setting| settings.path(setting))
+        self.settings().filter(|setting| setting.takes.is_path()).flat_map(|setting| settings.paths(setting))
     }
 
     /// Refuses what no format takes for reading.
@@ -85,6 +85,7 @@ fn check_value(setting: &Setting, value: &OsStr) -> Result<()> {
             let cause = format!("`{}` is no value of `{}` here", value.display(), setting.name);
             Err(Error::usage(cause).advise(format_args!("It takes {}.", choices.join(", "))))
         }
+        Takes::Paths => Path::new(value).metadata().map(drop).map_err(|error| Error::file(Path::new(value), error)),
         _ => Ok(()),
     }
 }

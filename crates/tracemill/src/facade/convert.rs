@@ -13,11 +13,11 @@ use crate::analysis::step::Analysis;
 use crate::engine::registry::Registry;
 use crate::output::copy::copy;
 use crate::output::destination::Destination;
-use crate::output::timeline;
+use crate::output::{profiles, timeline};
 use crate::{Outcome, Trace};
 
 /// The targets that are no format of the registry, since they are only written.
-const OUTPUTS: [Target; 3] = [Target::Perfetto, Target::Chrome, Target::Parquet];
+const OUTPUTS: [Target; 5] = [Target::Perfetto, Target::Chrome, Target::Parquet, Target::Pprof, Target::Speedscope];
 
 /// A format that [`Trace::convert`] writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,6 +45,10 @@ pub enum Target {
     Parquet,
     /// The one that [`ConvertOptions::to`] names.
     Named,
+    /// A gzipped pprof profile.
+    Pprof,
+    /// speedscope's JSON.
+    Speedscope,
 }
 
 /// Settings for [`Trace::convert`].
@@ -66,7 +70,7 @@ pub struct ConvertOptions {
     pub version: Option<u16>,
     /// For XRay and ovni. The default is little-endian.
     pub byte_order: Option<ByteOrder>,
-    /// How events pair into spans, for the targets that hold spans: Perfetto, Chrome, Parquet, XRay and Heph.
+    /// How events pair into spans, for the targets that hold spans: Perfetto, Chrome, Parquet, profiles, XRay and Heph.
     pub spans: SpanOptions,
     /// With a selection, also writes the other events that give the selected ones their names and threads: the earlier
     /// definitions, state dumps and forks, and the switches from each CPU's last before the time range.
@@ -88,6 +92,8 @@ impl Target {
             Self::Perfetto => "perfetto",
             Self::Chrome => "chrome",
             Self::Parquet => "parquet",
+            Self::Pprof => "pprof",
+            Self::Speedscope => "speedscope",
             Self::Named => "",
         }
     }
@@ -169,15 +175,16 @@ impl Trace {
         for file in registry.files(&settings) {
             destination.inputs.add_file(file);
         }
+        let has_counters = [Target::Perfetto, Target::Chrome, Target::Parquet].map(Target::name).contains(&target);
+        if !has_counters && !options.spans.counters.is_empty() {
+            let error = Error::usage(format_args!("`{target}` has no counters"));
+            return Err(error.advise("--counter is for perfetto, chrome and parquet."));
+        }
         let Some(format) = registry.writer_of(target) else {
             let study = Study::new(self, &options.spans)?;
             return destination
                 .publish(self.options(), |draft| write_results(&study, study.spans(), options, draft, shown));
         };
-        if !options.spans.counters.is_empty() {
-            let error = Error::usage(format_args!("`{target}` has no counters"));
-            return Err(error.advise("--counter is for perfetto, chrome and parquet."));
-        }
         if !options.spans.rules.is_empty() {
             // Wrong names are refused, even where the target has no use for the rules.
             Study::new(self, &options.spans)?;
@@ -201,6 +208,8 @@ pub(super) fn write_results(
     match OUTPUTS.into_iter().find(|output| output.name() == options.target_name()) {
         Some(Target::Perfetto) => timeline::write_perfetto(study, analysis, path, shown),
         Some(Target::Chrome) => timeline::write_chrome(study, analysis, path, shown),
+        Some(Target::Pprof) => profiles::write(study.trace(), &options.spans, profiles::pprof, path),
+        Some(Target::Speedscope) => profiles::write(study.trace(), &options.spans, profiles::speedscope, path),
         #[cfg(feature = "parquet")]
         Some(Target::Parquet) => crate::output::tables::parquet::write(study.trace(), path, &options.spans),
         _ => {

@@ -22,6 +22,7 @@ impl Options {
         print: &PrintOptions,
         mut output: impl Write,
     ) -> Result<Outcome> {
+        refuse_debug_info(print)?;
         if let Some(path) = paths.iter().find(|path| !path.is_file() && !path.is_dir()) {
             return Err(Error::file(path, "there is no such file or folder to follow"));
         }
@@ -39,6 +40,7 @@ impl Options {
         print: &PrintOptions,
         mut output: impl Write,
     ) -> Result<Outcome> {
+        refuse_debug_info(print)?;
         let mut viewer = Viewer::connect(url)?;
         if !viewer.names_a_session() {
             return Ok(output.write_all(viewer.listing()?.as_bytes()).map(|()| Outcome::default())?);
@@ -64,4 +66,12 @@ impl Options {
         }
         follower.finish()
     }
+}
+
+fn refuse_debug_info(print: &PrintOptions) -> Result<()> {
+    if print.debug_info.is_none() {
+        return Ok(());
+    }
+    Err(Error::usage("--debug-info is not for a trace that is still being written")
+        .advise("Print it once it has ended."))
 }

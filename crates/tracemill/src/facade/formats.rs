@@ -27,9 +27,15 @@ impl Options {
         Self::default()
     }
 
-    /// Takes XRay's function names from this executable, shared object or YAML map.
+    /// Takes XRay's function names from this executable, shared object or YAML map, in place of any given before.
+    /// [`add_setting`](Self::add_setting) gives further ones.
     pub fn instr_map(self, path: impl Into<PathBuf>) -> Self {
         self.setting("instr-map", path.into())
+    }
+
+    /// Adds a root under which binaries, debug files and a kernel's `kallsyms` are found, or one such file.
+    pub fn symbols(self, path: impl Into<PathBuf>) -> Self {
+        self.add_setting("symbols", path.into())
     }
 
     /// Decrypts CTF 1.6 packets with the key in this file: 32 raw bytes or 64 hex digits.

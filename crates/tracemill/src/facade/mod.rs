@@ -3,6 +3,7 @@
 pub mod convert;
 mod follow;
 pub mod formats;
+pub mod instrumentation;
 pub mod internal;
 pub mod schema;
 mod select;

@@ -52,10 +52,23 @@ pub fn duration(nanos: Nanos) -> String {
     format!("{number:.decimals$} {unit}")
 }
 
+/// By how much a figure has changed, such as `+12.5%`.
+pub fn change(was: u64, now: u64) -> String {
+    if was == 0 { "new".into() } else { format!("{:+.1}%", 100.0 * (now as f64 / was as f64 - 1.0)) }
+}
+
 /// JSON text in which no control character stands raw.
 pub fn json_text(value: &serde_json::Value) -> String {
+    without_controls(format!("{value:#}"))
+}
+
+/// The same on one line.
+pub fn json_line(value: &serde_json::Value) -> String {
+    without_controls(value.to_string())
+}
+
+fn without_controls(text: String) -> String {
     let escape = |c: char| if c.is_control() && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-    let text = format!("{value:#}");
     if text.contains(|c| ('\x7f'..='\u{9f}').contains(&c)) { text.chars().map(escape).collect() } else { text }
 }
 

@@ -8,11 +8,12 @@ use std::path::Path;
 
 /// The library's, from the bottom.
 const LAYERS: [&str; 4] = ["engine", "analysis", "output", "facade"];
-const CRATES: [&str; 10] = [
+const CRATES: [&str; 11] = [
     "crates/tracemill",
     "crates/tracemill-cli",
     "crates/tracemill-core",
     "crates/tracemill-net",
+    "crates/tracemill-symbols",
     "crates/tracemill-tracer",
     "crates/formats/ctf",
     "crates/formats/heph",

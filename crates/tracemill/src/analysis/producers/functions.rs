@@ -17,15 +17,22 @@ impl Producer for Functions {
             return Some(Action::half(true, Place::Thread, class.fixed(Call, name)));
         }
         match short_name(name) {
-            "func_entry" => Some(Action::half(true, Place::Thread, class.by_field(Call, "", "addr")?)),
+            "func_entry" => Some(Action::half(true, Place::Thread, by_address(class)?)),
             "func_exit" => {
                 // A program's own events of these names have no address, and pair like any others.
                 let entry = class.declared.get(&name.replace("func_exit", "func_entry"))?;
                 entry.field(&["addr"])?;
-                let function = class.by_field(Call, "", "addr").unwrap_or(Naming::Innermost(Call));
+                let function = by_address(class).unwrap_or(Naming::Innermost(Call));
                 Some(Action::half(false, Place::Thread, function))
             }
             _ => None,
         }
     }
+}
+
+fn by_address(class: &mut Class<'_>) -> Option<Naming> {
+    Some(match class.by_field(Call, "", "addr")? {
+        Naming::Field { prefix, field } if field.is_integer() => Naming::Function { prefix, field },
+        other => other,
+    })
 }

@@ -13,7 +13,11 @@ impl Producer for Halves {
         // This member makes an event a function's entry or exit, in an XRay log and in any copy of one.
         let kind = if integer(class, &["function_id"]).is_some() { SpanKind::Call } else { SpanKind::Region };
         if let Some(name) = class.span_name() {
-            return Some(Action::half(class.kind == Kind::Begin, Place::Thread, about.fixed(kind, name)));
+            let name = about.names.id(kind, name);
+            if let Some(source) = class.source.as_ref().and_then(|look_up| look_up.0()) {
+                about.names.set_source(name, &source);
+            }
+            return Some(Action::half(class.kind == Kind::Begin, Place::Thread, Naming::Fixed(name)));
         }
         let duration = class.layout.keys.dur.clone().filter(|_| class.kind == Kind::Span)?;
         let text = |name| payload(class, name).filter(|field| matches!(field.ty, Type::Text { .. }));

@@ -10,7 +10,7 @@ mod suffixes;
 
 use tracemill_core::{EventClass, Source};
 
-pub use self::linux::{call_activity, scheduling_activity};
+pub use self::linux::{call_activity, call_chain, mapping_fact, scheduling_activity};
 pub use self::rtos::is_idle_thread;
 use super::meaning::{Action, Class, Declared, Fact, Numbering, Producer};
 

@@ -4,7 +4,6 @@
 
 mod graph;
 mod messages;
-mod symbol;
 #[cfg(test)]
 mod tests;
 
@@ -13,7 +12,6 @@ use tracemill_core::{Error, Event, EventClass, Locator, Nanos, Result};
 
 use self::graph::{Definition, Graph, Handle};
 use self::messages::{Messages, Transit};
-pub use self::symbol::short_symbol;
 use super::checkpoint::{decode, encode};
 use super::meaning::integer;
 use super::results::{Delivery, Results};

@@ -9,6 +9,7 @@ use crate::analysis::kind::SpanKind;
 use crate::analysis::meaning::{Action, Class, Half, Naming, Place};
 use crate::analysis::names::{NameId, Names};
 use crate::analysis::producers;
+use crate::analysis::symbols::Symbolizer;
 use crate::analysis::system::Setup;
 use crate::engine::field::{Access, FieldPath};
 use crate::engine::select::Pattern;
@@ -17,6 +18,7 @@ use crate::engine::trace::Trace;
 
 #[derive(Clone)]
 pub struct Rules {
+    pub symbolizer: Arc<Symbolizer>,
     pairs: Vec<Pair>,
     kinds: Vec<SpanKind>,
     /// Whether only what programs mark is wanted. The spans of CPUs and disks, which change no other, are then not made.
@@ -65,7 +67,7 @@ pub struct PlainWhole {
 }
 
 impl Rules {
-    pub fn new(trace: &Trace, options: &SpanOptions, notes: &mut Vec<Note>) -> Result<Arc<Self>> {
+    pub fn new(trace: &Trace, setup: &Setup, options: &SpanOptions, notes: &mut Vec<Note>) -> Result<Arc<Self>> {
         let pairs: Vec<_> = options.rules.iter().map(Pair::new).collect();
         let ends = || pairs.iter().flat_map(|pair| [&pair.begin, &pair.end]);
         let mut wanted = Vec::new();
@@ -83,7 +85,8 @@ impl Rules {
             let may_hold = |group| source.classes.is_none() || groups.contains(&group);
             streams_of_pairs.extend(source.streams.iter().map(|stream| may_hold(stream.info().group)));
         }
-        Ok(Arc::new(Self { pairs, kinds: options.kinds.clone(), is_for_programs: false, streams_of_pairs }))
+        let symbolizer = Arc::new(Symbolizer::new(trace, setup));
+        Ok(Arc::new(Self { symbolizer, pairs, kinds: options.kinds.clone(), is_for_programs: false, streams_of_pairs }))
     }
 
     /// Whether both halves of every span are in one stream, where each thread has a stream. The user's need not be.
@@ -113,7 +116,7 @@ impl Rules {
         self.streams_of_pairs[stream.index()]
     }
 
-    pub(super) fn plan(&self, class: &EventClass, source: SourceId, setup: &Setup, names: &mut Names) -> Option<Plan> {
+    pub fn plan(&self, class: &EventClass, source: SourceId, setup: &Setup, names: &mut Names) -> Option<Plan> {
         // An event that both ends and begins a span does so in that order.
         let closes = self.pairs.iter().filter_map(|pair| pair.half(&pair.end, class, names)).map(Action::Close);
         let mut actions: Vec<_> = closes.collect();

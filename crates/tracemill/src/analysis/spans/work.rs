@@ -18,6 +18,7 @@ use crate::analysis::naming::Namer;
 use crate::analysis::results::{Ending, Results};
 use crate::analysis::scene::Scene;
 use crate::analysis::step::Step;
+use crate::analysis::symbols::CallNamer;
 use crate::analysis::system::{CpuId, ProcessId, ThreadId};
 use crate::analysis::tracks::{Track, TrackId};
 use crate::engine::field::Access;
@@ -31,6 +32,8 @@ pub struct Pairing {
     pub stacks: Stacks,
     pub gaps: Gaps,
     namer: Namer,
+    #[serde(skip)]
+    call_namer: CallNamer,
     /// By name and the keys' values, the tracks of the open spans that are paired by key.
     keyed: HashMap<(NameId, String), TrackId>,
     rows: HashMap<(ProcessId, NameId), Rows>,
@@ -362,7 +365,13 @@ impl Work<'_, '_, '_> {
     }
 
     fn name(&mut self, naming: &Naming) -> NameId {
-        self.state.namer.name(naming, self.event, &mut self.step.scene.tables.names)
+        let names = &mut self.step.scene.tables.names;
+        if let Naming::Function { field, .. } = naming
+            && let Some(name) = self.state.call_namer.name(field, self.event, &self.rules.symbolizer, names)
+        {
+            return name;
+        }
+        self.state.namer.name(naming, self.event, names)
     }
 
     fn tag(&self, field: &Option<Locator>) -> Option<u64> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tracemill_core::Note;
 
-use super::run::Run;
+use super::run::{Descriptions, Run};
 use crate::engine::field::OwnedThreadFacts;
 
 /// Sees every event of a job, in order, and decides which of them the job gives.
@@ -14,6 +14,11 @@ pub trait Gate: Send {
 
     /// The threads of the events that have passed since this was last asked, if it tells them.
     fn take_threads(&mut self) -> Vec<Arc<OwnedThreadFacts>>;
+
+    /// The same for what debug information says of them.
+    fn take_descriptions(&mut self) -> Descriptions {
+        Descriptions::default()
+    }
 
     /// Whether no further event will.
     fn is_shut(&self) -> bool;

@@ -109,8 +109,9 @@ impl Merger {
             let offered = run.len();
             run.retain(&gate.judge(&run));
             run.threads = gate.take_threads();
+            run.descriptions = gate.take_descriptions();
             self.job.excuse(offered - run.len());
-            if let Some(note) = gate.take_warning() {
+            while let Some(note) = gate.take_warning() {
                 run.notices.push(Notice { place: run.len(), stream: self.job.streams()[0], note: Some(note) });
             }
             if gate.is_shut() {

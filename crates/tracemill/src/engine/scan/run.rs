@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tracemill_core::{Event, Nanos, Note, StreamId};
+use tracemill_symbols::babeltrace::Description;
 
 use super::bookmark::Bookmark;
 use super::loan::Loan;
@@ -18,10 +19,19 @@ pub struct Run {
     pub notices: Vec<Notice>,
     /// Each event's thread, if a gate tells them.
     pub threads: Vec<Arc<OwnedThreadFacts>>,
+    pub descriptions: Descriptions,
     /// Where the run ends, if the job asked for that.
     pub bookmark: Option<Bookmark>,
     /// The time and cycles of the last event before this run that had any.
     pub previous: Option<(Nanos, u64)>,
+}
+
+/// What debug information says of a run's events, if a gate tells that.
+#[derive(Default)]
+pub struct Descriptions {
+    pub distinct: Vec<Arc<Description>>,
+    /// For each event, an index of `distinct`.
+    pub places: Vec<u32>,
 }
 
 /// Something that a stream says between two events.

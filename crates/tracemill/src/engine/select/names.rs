@@ -47,17 +47,21 @@ pub fn check(trace: &Trace, wanted: &[Wanted<'_>]) -> Result<Vec<Note>> {
 
 /// The error for a name that no event has, with the nearest one that some event has.
 pub fn unknown_name(what: &str, name: &str, known: Vec<String>) -> Error {
-    let distance = |other: &String| {
-        let part = other.rsplit(':').next().unwrap_or(other);
-        (strsim::damerau_levenshtein(name, other).min(strsim::damerau_levenshtein(name, part) + 1), other.clone())
-    };
     let error = Error::usage(format_args!("no event {what} `{name}`"));
-    match known.into_iter().filter(|other| other.len() < 256).min_by_key(distance) {
+    match nearest_name(name, known) {
         Some(nearest) => {
             error.advise(format_args!("Did you mean `{nearest}`? `tracemill info` lists the events and their fields."))
         }
         None => error,
     }
+}
+
+pub fn nearest_name(name: &str, known: Vec<String>) -> Option<String> {
+    let distance = |other: &String| {
+        let part = other.rsplit(':').next().unwrap_or(other);
+        (strsim::damerau_levenshtein(name, other).min(strsim::damerau_levenshtein(name, part) + 1), other.clone())
+    };
+    known.into_iter().filter(|other| other.len() < 256).min_by_key(distance)
 }
 
 fn missing<'a>(trace: &Trace, wanted: &[Wanted<'a>]) -> Result<Vec<Wanted<'a>>> {

@@ -7,6 +7,7 @@ mod tests;
 use std::borrow::Cow;
 
 use num_bigint::BigInt;
+use tracemill_core::text::text_in;
 use tracemill_core::{Event, EventClass, Locator, Type, Value};
 use wildmatch::WildMatch;
 
@@ -204,7 +205,10 @@ fn compare(left: &Reading<'_>, relation: Relation, right: &Reading<'_>) -> bool 
         (Reading::Other(value), Reading::Text(text, pattern))
         | (Reading::Text(text, pattern), Reading::Other(value)) => match value {
             Value::Enum(value) => equal(value.labels().iter().any(|label| matches(label.as_bytes(), text, pattern))),
-            Value::Blob(_) => equal(matches(value.to_string().as_bytes(), text, pattern)),
+            Value::Blob(bytes) => equal(
+                matches(value.to_string().as_bytes(), text, pattern)
+                    || text_in(bytes).is_some_and(|own| matches(own.as_bytes(), text, pattern)),
+            ),
             _ => false,
         },
         (Reading::Other(Value::Enum(value)), other) => compare(&Reading::int(value.value()), relation, other),

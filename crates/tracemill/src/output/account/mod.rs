@@ -6,6 +6,7 @@
 mod durations;
 mod grouping;
 mod ledger;
+mod limits;
 mod options;
 mod row;
 mod summary;
@@ -15,14 +16,16 @@ mod text;
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
-use tracemill_core::Result;
+use tracemill_core::{Error, Result};
 
 pub use self::durations::Durations;
 use self::grouping::{Groupings, Subject};
 pub use self::ledger::Ledger;
+pub use self::limits::{GrowthLimits, Regression};
 pub use self::options::{AccountFormat, AccountOptions, SortBy};
 pub use self::row::Row;
 pub use self::summary::Summary;
+pub use self::tally::{Sample, Tally};
 use self::text::Text;
 use crate::analysis::calls::Calls;
 use crate::analysis::findings::Problem;
@@ -106,10 +109,24 @@ impl Account {
             row.baseline = others.remove(&key(row)).map(Box::new);
         }
         for ((name, group, groups, kind), row) in others {
-            self.rows.push(Row { name, kind, group, groups, baseline: Some(Box::new(row)), ..Row::default() });
+            let source = row.source.clone();
+            self.rows.push(Row { name, source, kind, group, groups, baseline: Some(Box::new(row)), ..Row::default() });
         }
         self.outcome.gaps += baseline.outcome.gaps;
         Self { is_compared: true, ..self }
+    }
+
+    /// After a [comparison](Self::compare): the figures that have grown past their limits, in rows that both runs have.
+    /// If there is no such row at all, nothing could fail, which is an error.
+    pub fn regressions(&self, limits: &GrowthLimits) -> Result<Vec<Regression>> {
+        let paired =
+            self.rows.iter().filter(|row| row.count > 0).filter_map(|row| Some((row, row.baseline.as_deref()?)));
+        let mut paired = paired.peekable();
+        if paired.peek().is_none() {
+            let advice = "Give both the same names: with --baseline-map, or --symbols for each build.";
+            return Err(Error::new("the two runs have no span in common, so there is nothing to judge").advise(advice));
+        }
+        Ok(paired.flat_map(|(row, old)| limits.judge(row, old)).collect())
     }
 
     /// What `tracemill account` prints. `top` limits the rows of each table, or else of the whole list.

@@ -2,10 +2,13 @@
 
 use serde_json::{Value, json};
 use tracemill_core::Nanos;
+use tracemill_core::text::grouped;
 
 use super::durations::Durations;
+use super::options::SortBy;
+use super::tally::Sums;
 use crate::analysis::kind::SpanKind;
-use crate::output::text_table::json_time;
+use crate::output::text_table::{change, duration, json_time};
 
 /// The spans of one name. Times are in nanoseconds, and percentiles are within 1%.
 ///
@@ -15,6 +18,8 @@ use crate::output::text_table::json_time;
 pub struct Row {
     /// The spans' name.
     pub name: String,
+    /// Of a function, where it begins, as `FILE:LINE`.
+    pub source: Option<String>,
     /// What they stand for.
     pub kind: SpanKind,
     /// Their thread or field value, if they are grouped. Several are joined by commas.
@@ -47,8 +52,52 @@ pub struct Row {
 }
 
 impl Row {
+    /// With no name, and without its slowest spans.
+    pub(crate) fn of(sums: Sums) -> Self {
+        let min = sums.min.min(sums.max);
+        let [median, p90, p99] = sums.durations.percentiles([50, 90, 99]).map(|duration| duration.clamp(min, sums.max));
+        Self {
+            count: sums.count,
+            unwound: sums.unwound,
+            sum: sums.sum,
+            self_time: sums.own,
+            min,
+            median,
+            p90,
+            p99,
+            max: sums.max,
+            durations: sums.durations,
+            ..Self::default()
+        }
+    }
+
+    /// The column that rows can be sorted by. For their names, the count.
+    pub(crate) fn figure(&self, column: SortBy) -> u64 {
+        match column {
+            SortBy::Name | SortBy::Count => self.count,
+            SortBy::Sum => self.sum,
+            SortBy::SelfTime => self.self_time,
+            SortBy::Min => self.min,
+            SortBy::Median => self.median,
+            SortBy::P90 => self.p90,
+            SortBy::P99 => self.p99,
+            SortBy::Max => self.max,
+        }
+    }
+
+    /// For a table: the baseline's count, and then for the sum and the median, both runs' and the change.
+    pub(crate) fn comparison_cells(&self) -> Vec<String> {
+        let none = Self::default();
+        let old = self.baseline.as_deref().unwrap_or(&none);
+        let mut cells = vec![grouped(old.count)];
+        for (now, was) in [(self.sum, old.sum), (self.median, old.median)] {
+            cells.extend([duration(now.into()), duration(was.into()), change(was, now)]);
+        }
+        cells
+    }
+
     /// Each column's key and value.
-    pub(super) fn numbers(&self) -> [(&'static str, u64); 8] {
+    pub(crate) fn numbers(&self) -> [(&'static str, u64); 8] {
         [
             ("count", self.count),
             ("sum", self.sum),
@@ -74,6 +123,9 @@ impl Row {
         }
         row["kind"] = self.kind.as_str().into();
         row["unwound"] = self.unwound.into();
+        if let Some(source) = &self.source {
+            row["source"] = source.as_str().into();
+        }
         let slowest = self
             .slowest
             .iter()

@@ -96,7 +96,7 @@ impl Summary {
     fn merge(&mut self, ledger: Ledger, scene: &Scene, groupings: Option<&Groupings>) {
         for (tally, own_index) in ledger.tallies.into_iter().zip(0..) {
             let own_name = NameId(if self.is_grouped { ledger.groups.tag(own_index) } else { own_index });
-            let name = self.names.id(scene.names().kind(own_name), scene.names().text(own_name));
+            let name = self.names.copy(scene.names(), own_name);
             let index = match groupings {
                 Some(groupings) => {
                     self.groups.intern(name.0, &groupings.name_tracks(ledger.groups.text(own_index), scene))
@@ -144,8 +144,6 @@ impl Summary {
 
     fn row(&self, index: u32) -> Row {
         let sums = self.tallies[index as usize].to_sums(self.slowest);
-        let [median, p90, p99] =
-            sums.durations.percentiles([50, 90, 99]).map(|duration| duration.clamp(sums.min, sums.max));
         let mut slowest: Vec<(_, _, String)> = sums
             .slowest
             .iter()
@@ -158,18 +156,9 @@ impl Summary {
             kind: self.names.kind(self.name(index)),
             group: self.group(index).map(|group| group.replace(SEPARATOR, ", ")),
             groups: several.map_or(Vec::new(), |group| group.split(SEPARATOR).map(String::from).collect()),
-            count: sums.count,
-            unwound: sums.unwound,
-            sum: sums.sum,
-            self_time: sums.own,
-            min: sums.min,
-            median,
-            p90,
-            p99,
-            max: sums.max,
+            source: self.names.source(self.name(index)).map(String::from),
             slowest,
-            baseline: None,
-            durations: sums.durations,
+            ..Row::of(sums)
         }
     }
 }

@@ -7,7 +7,7 @@ use tracemill_core::Nanos;
 use super::durations::Durations;
 use crate::analysis::results::{Closed, Ending};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub enum Tally {
     #[default]
     Empty,

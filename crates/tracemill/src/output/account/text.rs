@@ -9,6 +9,7 @@ use super::options::AccountFormat;
 use super::row::Row;
 use crate::analysis::kind::SpanKind;
 use crate::output::print::cell::cell;
+use crate::output::short_names::ShortNames;
 use crate::output::text_table::{duration, write_json_list, write_twice_made};
 
 pub struct Text<F> {
@@ -50,28 +51,27 @@ impl<F: Fn(Option<SpanKind>) -> I, I: Iterator<Item: Borrow<Row>>> Text<F> {
                 writeln!(f, "{}{} (--kind {kind})", if kind == kinds[0] { "" } else { "\n" }, heading(kind))?;
             }
             let titles = || std::iter::once(titles.split(',').map(String::from).collect());
-            write_twice_made(f, "", || titles().chain(self.first(Some(kind)).map(|row| self.cells(row.borrow()))))?;
+            let mut names = ShortNames::default();
+            if matches!(kind, SpanKind::Call | SpanKind::Callback) {
+                self.first(Some(kind)).for_each(|row| names.add(kind, &row.borrow().name));
+            }
+            write_twice_made(f, "", || {
+                titles().chain(self.first(Some(kind)).map(|row| self.cells(row.borrow(), &names)))
+            })?;
         }
         Ok(())
     }
 
-    fn cells(&self, row: &Row) -> Vec<String> {
+    fn cells(&self, row: &Row, names: &ShortNames) -> Vec<String> {
         let time = |nanos: u64| duration(nanos.into());
         let mut cells = vec![grouped(row.count)];
         if self.is_compared {
-            let none = Row::default();
-            let old = row.baseline.as_deref().unwrap_or(&none);
-            cells.push(grouped(old.count));
-            for (now, was) in [(row.sum, old.sum), (row.median, old.median)] {
-                let change =
-                    if was == 0 { "new".into() } else { format!("{:+.1}%", 100.0 * (now as f64 / was as f64 - 1.0)) };
-                cells.extend([time(now), time(was), change]);
-            }
+            cells.extend(row.comparison_cells());
         } else {
             cells.extend([row.sum, row.self_time, row.min, row.median, row.p90, row.p99, row.max].map(time));
             cells.push(row.slowest.first().map_or(String::new(), |(_, start, _)| seconds(*start)));
         }
-        let mut name = row.name.clone();
+        let mut name = names.of(row.kind, &row.name);
         if let Some(group) = &row.group {
             name += &format!(" [{group}]");
         }
@@ -89,7 +89,7 @@ impl<F: Fn(Option<SpanKind>) -> I, I: Iterator<Item: Borrow<Row>>> Text<F> {
         for prefix in if self.is_compared { &["", "baseline_"][..] } else { &[""] } {
             none.numbers().iter().try_for_each(|(key, _)| write!(f, ",{prefix}{key}"))?;
         }
-        f.write_str(",kind,unwound")?;
+        f.write_str(",kind,unwound,source")?;
         let groupings = self.first(None).next().map_or(0, |row| row.borrow().groups.len());
         (1..=groupings).try_for_each(|number| write!(f, ",group_{number}"))?;
         writeln!(f)?;
@@ -103,7 +103,7 @@ impl<F: Fn(Option<SpanKind>) -> I, I: Iterator<Item: Borrow<Row>>> Text<F> {
             for numbers in [row].into_iter().chain(baseline).map(Row::numbers) {
                 numbers.iter().try_for_each(|(_, number)| write!(f, ",{number}"))?;
             }
-            write!(f, ",{},{}", row.kind, row.unwound)?;
+            write!(f, ",{},{},{}", row.kind, row.unwound, cell(row.source.as_deref().unwrap_or_default()))?;
             row.groups.iter().try_for_each(|group| write!(f, ",{}", cell(group)))?;
             writeln!(f)?;
         }

@@ -14,6 +14,8 @@ use crate::output::text_table::json_time;
 pub struct Explanation {
     /// The span's name, or the thread's.
     pub name: String,
+    /// Of a function, where it begins, as `FILE:LINE`.
+    pub source: Option<String>,
     /// `None` for a thread.
     pub kind: Option<SpanKind>,
     /// When it begins.
@@ -115,6 +117,7 @@ impl Explanation {
         without_nulls(json!({
             "name": self.name,
             "kind": self.kind.map_or("thread", SpanKind::as_str),
+            "source": self.source,
             "ts": json_time(self.ts),
             "dur": self.dur,
             "host": self.host,

@@ -157,6 +157,7 @@ fn explain_span(search: &mut Search, scene: &Scene, suspect: Suspect) -> Result<
     };
     Ok(Explanation {
         name: name(begun.name),
+        source: scene.names().source(begun.name).map(String::from),
         kind: Some(scene.names().kind(begun.name)),
         ts: begun.start,
         dur: duration,

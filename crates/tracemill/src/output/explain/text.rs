@@ -3,10 +3,10 @@
 use std::fmt::{self, Display, Formatter};
 
 use tracemill_core::text::{counted, grouped, printable, seconds};
+use tracemill_symbols::short_name;
 
 use super::explanation::{Cause, Explanation};
 use crate::analysis::kind::SpanKind;
-use crate::analysis::ros::short_symbol;
 use crate::analysis::schedule::ThreadState;
 use crate::output::text_table::duration;
 
@@ -54,20 +54,26 @@ impl Explanation {
             let node = self.node.as_ref().map(|node| format!(" of {node}"));
             let topic = self.topic.as_ref().map(|topic| format!(" on {topic}"));
             let trigger = topic.or_else(|| self.service.as_ref().map(|service| format!(" serving {service}")));
-            return short_symbol(&self.name) + &node.unwrap_or_default() + &trigger.unwrap_or_default();
+            return short_name(&self.name) + &node.unwrap_or_default() + &trigger.unwrap_or_default();
         }
         let fields = self.begin().into_iter().flat_map(|event| event.fields());
         let fields = fields.map(|(name, value)| format!(" {name}={:.60}", value.to_string()));
         // A call's name already tells its function.
         let is_telling = |field: &String| {
-            self.kind != Some(SpanKind::Call) || !(field.starts_with(" function_id=") || field == " args=[]")
+            let is_implied =
+                [" function_id=", " addr=", " call_site=", " args=[]"].iter().any(|start| field.starts_with(start));
+            self.kind != Some(SpanKind::Call) || !is_implied
         };
         let fields: String = fields.filter(is_telling).take(MOST_FIELDS).collect();
-        self.name.clone() + &fields
+        let name = if self.kind == Some(SpanKind::Call) { short_name(&self.name) } else { self.name.clone() };
+        name + &fields
     }
 
     fn whereabouts(&self) -> String {
         let mut line = format!("from {} to {}", seconds(self.ts), seconds(self.ts + i128::from(self.dur)));
+        if let Some(source) = &self.source {
+            line += &format!(", at {source}");
+        }
         let callers = &self.stack[..self.stack.len().saturating_sub(1)];
         if !callers.is_empty() {
             let hidden = callers.len().saturating_sub(MOST_CALLERS);

@@ -9,7 +9,7 @@ use super::template::{Builder, Op, Template};
 
 pub const HEADER: &str = "ts,cycles,name,stream,kind,host,pid,tid,cpu,dur,context,fields\n";
 
-pub fn line(class: &EventClass, has_time: bool) -> Template {
+pub fn line(class: &EventClass, has_time: bool, is_described: bool) -> Template {
     let built = |fill: &dyn Fn(&mut Builder)| Op::Cell(Box::new(Builder::build(fill)));
     Builder::build(|line| {
         if has_time {
@@ -33,7 +33,7 @@ pub fn line(class: &EventClass, has_time: bool) -> Template {
         }
         line.text(",");
         if json::has_context(class) {
-            line.op(built(&|cell| json::context(cell, class)));
+            line.op(built(&|cell| json::context(cell, class, is_described)));
         }
         line.text(",");
         if class.layout.scope(Scope::Payload).is_some() {

@@ -1,13 +1,14 @@
 //! Templates for JSON.
 
-use tracemill_core::{Event, EventClass, Kind, Locator, Member, Scope, Type, Value};
+use tracemill_core::text::text_in;
+use tracemill_core::{Event, EventClass, Kind, Locator, Member, Scope, Shown, Type, Value};
 
 use super::escape::Quoting;
 use super::out::{Out, Put};
 use super::template::{Builder, Op, Template};
 
 /// One event as a line.
-pub fn line(class: &EventClass, has_time: bool) -> Template {
+pub fn line(class: &EventClass, has_time: bool, is_described: bool) -> Template {
     Builder::build(|line| {
         line.text("{");
         if has_time {
@@ -24,7 +25,7 @@ pub fn line(class: &EventClass, has_time: bool) -> Template {
             }
         }
         if has_context(class) {
-            context(line.text(",\"context\":"), class);
+            context(line.text(",\"context\":"), class, is_described);
         }
         if class.layout.scope(Scope::Payload).is_some() {
             fields(line.text(",\"fields\":"), class);
@@ -61,7 +62,7 @@ pub fn has_context(class: &EventClass) -> bool {
         .any(|scope| layout.members(scope).iter().any(|member| layout.is_in_context(scope, member)))
 }
 
-pub fn context(line: &mut Builder, class: &EventClass) {
+pub fn context(line: &mut Builder, class: &EventClass, is_described: bool) {
     let layout = &class.layout;
     let mut separator = "";
     line.text("{");
@@ -79,6 +80,9 @@ pub fn context(line: &mut Builder, class: &EventClass) {
             in_place = shown;
         }
     }
+    if is_described {
+        line.text(separator).op(Op::Insertion);
+    }
     line.text("}");
 }
 
@@ -87,6 +91,24 @@ pub fn fields(line: &mut Builder, class: &EventClass) {
         line.seek(&locator);
     }
     object(line, class.layout.members(Scope::Payload));
+}
+
+/// The payload's members with no braces around them, for people: a BLOB that is text shows as that.
+pub fn readable_members(line: &mut Builder, class: &EventClass) {
+    if let Some(locator) = class.layout.locate(Scope::Payload, &[]) {
+        line.seek(&locator);
+    }
+    for (index, member) in class.layout.members(Scope::Payload).iter().enumerate() {
+        line.text(if index > 0 { "," } else { "" }).json(&member.name).text(":");
+        if member.shown == Shown::AsTextIfAny {
+            line.op(Op::Rendered(Box::new(|out, mut slots| {
+                let blob = slots.bytes();
+                out.json_string(text_in(blob).map_or_else(|| Value::Blob(blob).to_string(), String::from).as_bytes());
+            })));
+        } else {
+            value(line, &member.ty);
+        }
+    }
 }
 
 /// One event's payload, for where there are too few to keep a template.

@@ -2,6 +2,7 @@
 
 pub(crate) mod cell;
 mod csv;
+mod described;
 mod escape;
 mod float;
 pub(crate) mod json;
@@ -17,12 +18,15 @@ use std::sync::{Arc, Mutex};
 
 use tracemill_core::cpu::accelerated;
 use tracemill_core::{Event, Nanos, PerClass, Result};
+use tracemill_symbols::SYMBOLS;
+use tracemill_symbols::babeltrace::Describer;
 
-pub use self::options::{PrintFormat, PrintOptions, TimeStyle};
+pub use self::options::{DebugInfoOptions, PrintFormat, PrintOptions, TimeStyle};
 use self::out::Out;
 use self::stamp::Stamper;
 use self::template::Template;
 use self::text::Style;
+use crate::analysis::symbols::debug_info;
 use crate::engine::scan::{Job, Needs, Run, lock};
 use crate::{Outcome, Trace};
 
@@ -41,11 +45,19 @@ struct Lines {
 impl Trace {
     /// Writes the events in time order. `output` gets large pieces, so it needs no buffer.
     pub fn print(&self, options: &PrintOptions, mut output: impl Write + Send) -> Result<Outcome> {
-        let job = Job::new(self, Needs::ORDERED);
+        let trace = options.debug_info.as_ref().map_or_else(|| Ok(self.clone()), |debug| self.described(debug))?;
+        let job = Job::new(&trace, Needs::ORDERED);
         let mut outcome = job.begin()?;
         write_header(options, &mut output)?;
         print_job(&job, options, &mut output, &mut outcome)?;
         Ok(outcome)
+    }
+
+    fn described(&self, options: &DebugInfoOptions) -> Result<Self> {
+        let DebugInfoOptions { dir, target_prefix, full_path } = options.clone();
+        let first_root = || self.options().settings.paths(&SYMBOLS).find(|path| path.is_dir());
+        let prefix = target_prefix.or_else(|| Some(first_root()?.to_string_lossy().into()));
+        debug_info::described(self, move || Describer::new(dir.clone(), prefix.clone(), full_path))
     }
 }
 
@@ -88,6 +100,9 @@ impl Printer {
     }
 
     fn write_run(&mut self, out: &mut Out, run: &Run) {
+        if self.lines.options.debug_info.is_some() {
+            return self.write_described(out, run);
+        }
         let mut events = run.events();
         let mut was_stamped = false;
         while let Some(event) = if was_stamped {
@@ -101,6 +116,20 @@ impl Printer {
             }
             template.write(out, event);
             was_stamped = *is_stamped;
+        }
+    }
+
+    #[inline(never)]
+    fn write_described(&mut self, out: &mut Out, run: &Run) {
+        let Lines { options, style, .. } = &self.lines;
+        let texts: Vec<_> = run.descriptions.distinct.iter().map(|it| described::spell(it, options, style)).collect();
+        for (event, &place) in run.events().zip(&run.descriptions.places) {
+            out.insertion.clone_from(&texts[place as usize]);
+            let (is_stamped, template) = self.lines.get(event);
+            if *is_stamped {
+                self.stamper.write(out, event.time(), event.record().cycles);
+            }
+            template.write(out, event);
         }
     }
 
@@ -158,10 +187,11 @@ impl Lines {
     fn get(&mut self, event: Event<'_>) -> &mut (bool, Template) {
         self.templates.get(event, |class| {
             let has_time = event.batch().stream.clock.is_some();
+            let is_described = self.options.debug_info.is_some() && debug_info::is_described(class);
             match self.options.format {
-                PrintFormat::Text => (has_time, self.style.line(class, &self.options, has_time)),
-                PrintFormat::JsonLines => (false, json::line(class, has_time)),
-                PrintFormat::Csv => (false, csv::line(class, has_time)),
+                PrintFormat::Text => (has_time, self.style.line(class, &self.options, has_time, is_described)),
+                PrintFormat::JsonLines => (false, json::line(class, has_time, is_described)),
+                PrintFormat::Csv => (false, csv::line(class, has_time, is_described)),
             }
         })
     }

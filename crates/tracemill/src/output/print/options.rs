@@ -1,5 +1,7 @@
 //! What can be chosen about printed events.
 
+use std::path::PathBuf;
+
 /// What [`Trace::print`](crate::Trace::print) writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -64,6 +66,20 @@ pub struct PrintOptions {
     pub log_level: bool,
     /// Shows the event's model URI.
     pub model_uri: bool,
+    /// Adds `debug_info` to the context of LTTng-UST's events that have `ip` and `vpid`, in any format.
+    pub debug_info: Option<DebugInfoOptions>,
+}
+
+/// Where [`PrintOptions::debug_info`] finds binaries, and how it shows them; as in babeltrace2.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct DebugInfoOptions {
+    /// The folder of separate debug files, in place of `/usr/lib/debug`.
+    pub dir: Option<PathBuf>,
+    /// What is put before the path of each binary. The default is the first of the [symbols](crate::Options::symbols).
+    pub target_prefix: Option<String>,
+    /// Shows the whole paths of binaries and sources.
+    pub full_path: bool,
 }
 
 impl Default for PrintOptions {
@@ -86,6 +102,7 @@ impl Default for PrintOptions {
             vpid: true,
             log_level: false,
             model_uri: false,
+            debug_info: None,
         }
     }
 }

@@ -14,6 +14,8 @@ pub struct Out {
     /// Initialised beyond `len`.
     bytes: Vec<u8>,
     len: usize,
+    /// Text that is in no slot of the event at hand, for its template to put in.
+    pub insertion: Vec<u8>,
 }
 
 /// Room in an [`Out`] that needs no further checks.

@@ -65,6 +65,8 @@ pub enum Op {
     Stream(Quoting),
     /// Makes what the template writes a CSV cell, in quotes if it needs them.
     Cell(Box<Template>),
+    /// The [`Out::insertion`].
+    Insertion,
 
     Skip(Box<Type>),
     Seek(Box<Locator>),
@@ -366,6 +368,7 @@ impl Op {
             | Self::Times(_)
             | Self::Stream(_)
             | Self::Cell(_)
+            | Self::Insertion
             | Self::Skip(_)
             | Self::Seek(_)
             | Self::Room => return false,
@@ -425,6 +428,11 @@ impl Op {
             Self::Cell(template) => {
                 slots = template.nested(out, event, slots);
                 super::cell::make_cell(out, start);
+            }
+            Self::Insertion => {
+                let text = std::mem::take(&mut out.insertion);
+                out.bytes(&text);
+                out.insertion = text;
             }
             Self::Skip(ty) => slots.skip(ty),
             Self::Seek(locator) => slots = locator.slots(event),

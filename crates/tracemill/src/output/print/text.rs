@@ -1,6 +1,6 @@
 //! Templates for babeltrace2's text.
 
-use tracemill_core::text::printable;
+use tracemill_core::text::{printable, text_in};
 use tracemill_core::{EventClass, Form, Int, Layout, Member, Scope, Shown, Slots, Type};
 
 use super::escape::Quoting;
@@ -62,7 +62,7 @@ impl Style {
     }
 
     /// A line, from after its time.
-    pub fn line(&self, class: &EventClass, options: &PrintOptions, has_time: bool) -> Template {
+    pub fn line(&self, class: &EventClass, options: &PrintOptions, has_time: bool, is_described: bool) -> Template {
         Builder::build(|line| {
             self.heading(line, class, options, has_time);
             let mut separator = "";
@@ -85,6 +85,9 @@ impl Style {
                 let named = if scope == Scope::Payload { options.payload_names } else { options.context_names };
                 if scope == Scope::Shared {
                     self.shared(line, &class.layout, named);
+                } else if scope == Scope::Common && is_described {
+                    self.members(line, members, named);
+                    line.op(Op::Insertion).text(" }");
                 } else {
                     self.structure(line, members, named);
                 }
@@ -151,13 +154,32 @@ impl Style {
         }
     }
 
-    fn member_name(&self, line: &mut Builder, member: &Member, named: bool) {
+    /// What stands before a member's value.
+    pub fn member_label(&self, name: &str, named: bool) -> String {
         if named {
-            line.text(self.palette.field).text(self.name(&member.name)).text(self.palette.reset).text(" = ");
+            format!("{}{}{} = ", self.palette.field, self.name(name), self.palette.reset)
+        } else {
+            String::new()
         }
     }
 
+    pub fn write_text(&self, out: &mut Out, text: &str) {
+        out.display(format_args!("{}\"", self.palette.bold));
+        out.escaped(text.as_bytes(), text.len(), false, self.quoting);
+        out.display(format_args!("\"{}", self.palette.reset));
+    }
+
+    fn member_name(&self, line: &mut Builder, member: &Member, named: bool) {
+        line.text(self.member_label(&member.name, named));
+    }
+
     fn structure(&self, line: &mut Builder, members: &[Member], named: bool) {
+        self.members(line, members, named);
+        line.text(" }");
+    }
+
+    /// A structure, but for its end.
+    fn members(&self, line: &mut Builder, members: &[Member], named: bool) {
         let mut separator = " ";
         line.text("{");
         for member in members {
@@ -166,9 +188,22 @@ impl Style {
                 continue;
             }
             self.member_name(line.text(std::mem::replace(&mut separator, ", ")), member, named);
-            self.value(line, &member.ty, named);
+            if member.shown == Shown::AsTextIfAny {
+                let style = *self;
+                line.op(Op::Rendered(Box::new(move |out, mut slots| style.text_or_blob(out, slots.bytes()))));
+            } else {
+                self.value(line, &member.ty, named);
+            }
         }
-        line.text(" }");
+    }
+
+    fn text_or_blob(&self, out: &mut Out, blob: &[u8]) {
+        if let Some(text) = text_in(blob) {
+            return self.write_text(out, text);
+        }
+        out.bytes(b"{");
+        out.hex_bytes(blob, true);
+        out.bytes(b" }");
     }
 
     fn value(&self, line: &mut Builder, ty: &Type, named: bool) {

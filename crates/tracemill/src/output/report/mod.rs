@@ -65,7 +65,7 @@ impl Trace {
     fn report_data(&self, options: &SpanOptions) -> Result<(Value, Outcome)> {
         let account = AccountOptions::default();
         let parts =
-            Parts { ledger: Ledger::new(None, account.slowest), tree: Tree::new(), timeline: Timeline::default() };
+            Parts { ledger: Ledger::new(None, account.slowest), tree: Tree::new(false), timeline: Timeline::default() };
         let study = Study::new(self, options)?;
         let (Analysed { results: Parts { ledger, tree, timeline }, scene }, mut verdict) = study.run(parts)?;
         study.explain_emptiness(&mut verdict)?;

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use tracemill_core::text::grouped;
 use tracemill_core::{Error, Event, Nanos, Note, Result, SourceId, StreamId};
+use tracemill_symbols::short_name;
 
 use super::rows::{CallbackRow, Spread, TopicRow};
 use crate::analysis::kind::SpanKind;
 use crate::analysis::names::NameId;
 use crate::analysis::results::{Begun, Closed, Delivery, Results, Seat};
-use crate::analysis::ros::short_symbol;
 use crate::analysis::scene::Scene;
 use crate::analysis::subjects::Callback;
 use crate::analysis::system::{ProcessId, ThreadId};
@@ -74,7 +74,7 @@ impl Figures {
                 topic: callback.topic.map(name),
                 service: callback.service.map(name),
                 period: callback.period,
-                name: short_symbol(scene.names().text(symbol)),
+                name: short_name(scene.names().text(symbol)),
                 symbol: name(symbol),
                 host: scene.threads().host_name(process).map(String::from),
                 pid: scene.threads().process(process).pid,

@@ -18,6 +18,8 @@ pub struct Span {
     pub depth: usize,
     /// Its name.
     pub name: String,
+    /// Of a function, where it begins, as `FILE:LINE`.
+    pub source: Option<String>,
     /// What it stands for.
     pub kind: SpanKind,
     /// When it begins.
@@ -60,6 +62,7 @@ impl Span {
             parent: span.seat.parent.map(|parent| parent.id),
             depth: span.seat.depth,
             name: scene.names().text(span.begun.name).into(),
+            source: scene.names().source(span.begun.name).map(String::from),
             kind: scene.names().kind(span.begun.name),
             ts: span.begun.start,
             dur: span.duration,

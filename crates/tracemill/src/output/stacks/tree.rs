@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use tracemill_core::{Event, Nanos};
 
-use crate::analysis::results::{Begun, Closed, Results, Seat};
+use crate::analysis::results::{Begun, Closed, Results, Sample, Seat};
 use crate::analysis::scene::Scene;
 use crate::analysis::tracks::{Track, TrackId};
 
@@ -19,6 +19,10 @@ pub struct Tree {
     further: HashMap<(u32, u32), u32>,
     /// Tracks other than call stacks cover the same time again, so each sort gets a root of its own.
     titles: Vec<String>,
+    /// By title, its index.
+    asides: HashMap<String, u32>,
+    /// If each thread has a root: by track, the index of its title.
+    threads: Option<HashMap<TrackId, u32>>,
     pub is_cut: bool,
 }
 
@@ -30,14 +34,28 @@ pub struct Node {
     child: u32,
     sibling: u32,
     label: u32,
-    /// Whether any of its spans is selected and measured.
-    pub counts: bool,
+    /// How many of its spans are selected and measured.
+    pub count: u64,
     pub own: u64,
 }
 
 impl Tree {
-    pub fn new() -> Self {
-        Self { nodes: vec![Node::default()], further: HashMap::default(), titles: Vec::new(), is_cut: false }
+    pub fn new(is_by_thread: bool) -> Self {
+        Self {
+            nodes: vec![Node::default()],
+            further: HashMap::default(),
+            titles: Vec::new(),
+            asides: HashMap::default(),
+            threads: is_by_thread.then(HashMap::default),
+            is_cut: false,
+        }
+    }
+
+    /// That is left to the end, since threads are renamed.
+    pub fn name_threads(&mut self, scene: &Scene) {
+        for (&track, &title) in self.threads.iter().flatten() {
+            self.titles[title as usize] = scene.track_label(track);
+        }
     }
 
     pub fn root(&self) -> &Node {
@@ -62,7 +80,7 @@ impl Tree {
     fn node_of(&mut self, scene: &Scene, begun: &Begun, seat: Seat<'_>) -> u32 {
         let parent = match seat.parent {
             Some(parent) => parent.token,
-            None if matches!(scene.track(seat.track), Track::Thread(_)) => 0,
+            None if self.threads.is_none() && matches!(scene.track(seat.track), Track::Thread(_)) => 0,
             None => self.root_of(scene, seat.track),
         };
         if seat.depth >= MAX_DEPTH {
@@ -101,12 +119,20 @@ impl Tree {
 
     #[inline(never)]
     fn root_of(&mut self, scene: &Scene, track: TrackId) -> u32 {
-        let Some(title) = scene.title_of(track) else { return 0 };
-        let index = self.titles.iter().position(|known| known[1..known.len() - 1] == *title).unwrap_or_else(|| {
-            self.titles.push(format!("[{title}]"));
-            self.titles.len() - 1
-        });
-        self.child(0, FIRST_TITLE + index as u32)
+        let titles = &mut self.titles;
+        let mut add = |title| {
+            titles.push(title);
+            titles.len() as u32 - 1
+        };
+        let index = match (&mut self.threads, scene.title_of(track)) {
+            (Some(threads), _) => *threads.entry(track).or_insert_with(|| add(String::new())),
+            (None, Some(title)) => match self.asides.get(title) {
+                Some(&index) => index,
+                None => *self.asides.entry(title.into()).or_insert(add(format!("[{title}]"))),
+            },
+            (None, None) => return 0,
+        };
+        self.child(0, FIRST_TITLE + index)
     }
 }
 
@@ -121,8 +147,17 @@ impl Results for Tree {
         if span.counts() {
             let node = &mut self.nodes[span.begun.token as usize];
             node.own = node.own.saturating_add(span.own);
-            node.counts = true;
+            node.count += 1;
         }
+    }
+
+    fn sample(&mut self, scene: &Scene, sample: &Sample<'_>) {
+        self.is_cut |= sample.frames.len() > MAX_DEPTH;
+        let root = self.root_of(scene, sample.track);
+        let leaf = sample.frames.iter().rev().take(MAX_DEPTH).fold(root, |parent, name| self.child(parent, name.0));
+        let node = &mut self.nodes[leaf as usize];
+        node.own = node.own.saturating_add(sample.weight);
+        node.count += 1;
     }
 
     fn settle(&mut self, scene: &Scene, begun: &Begun, seat: Seat<'_>, _: Nanos) -> u32 {

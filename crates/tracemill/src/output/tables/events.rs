@@ -207,7 +207,9 @@ fn common_source(column: Common, class: &EventClass) -> Option<Source> {
     match column {
         Common::Key(key) => key_source(key, class),
         Common::Json(Part::Payload) => class.layout.scope(Scope::Payload).map(|_| json(json::fields)),
-        Common::Json(Part::Context) => json::has_context(class).then(|| json(json::context)),
+        Common::Json(Part::Context) => {
+            json::has_context(class).then(|| json(|text, class| json::context(text, class, false)))
+        }
     }
 }
 

@@ -45,6 +45,7 @@ pub fn span_schema(has_wide_times: bool) -> SchemaRef {
         ("begin_fields", Utf8),
         ("end_fields", Utf8),
         ("thread", thread_type()),
+        ("source", Utf8),
     ];
     schema(columns.into_iter().map(|(name, ty)| (name.into(), ty)))
 }
@@ -131,6 +132,7 @@ impl Results for SpanTable {
         text(next(), self.begins.give_back(span.begun.token));
         text(next(), event.map(|_| self.json.as_bytes()));
         next().thread(&thread);
+        text(next(), scene.names().source(span.begun.name));
         self.rows.count += 1;
     }
 }

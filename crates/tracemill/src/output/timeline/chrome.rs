@@ -4,6 +4,7 @@ use serde_json::json;
 use tracemill_core::{Event, Nanos, Omissions, PerClass, Scope};
 
 use super::encoding::{Encoding, Numbers, Row, Slice};
+use crate::analysis::dense::grown;
 use crate::analysis::names::NameId;
 use crate::analysis::scene::Scene;
 use crate::analysis::system::ProcessId;
@@ -24,9 +25,18 @@ pub struct Chrome {
     numbered: Vec<NumberedRow>,
     /// By track and row: the text from the end of the phase to the time.
     rows: Vec<Vec<Option<Literal>>>,
-    names: Vec<Option<Literal>>,
-    arguments: PerClass<Template>,
+    names: Vec<Option<Name>>,
+    /// The members of a class's payload, if it has any.
+    arguments: PerClass<Option<Template>>,
     early: u64,
+}
+
+/// The texts of a name.
+#[derive(Clone)]
+struct Name {
+    own: Literal,
+    /// The start of the arguments, with the source, if the name has one.
+    source: Option<Literal>,
 }
 
 struct NumberedRow {
@@ -63,30 +73,57 @@ impl Chrome {
         rows[row.index as usize].insert(Literal::new(format!("\",\"pid\":{pid},\"tid\":{tid},\"ts\":")))
     }
 
+    /// Gives whether it has begun the arguments.
     #[inline(always)]
-    fn name(&mut self, out: &mut Out, scene: &Scene, name: NameId) {
-        if let Some(Some(text)) = self.names.get(name.index()) {
-            return out.literal(text);
+    fn name(&mut self, out: &mut Out, scene: &Scene, id: NameId, is_span: bool) -> bool {
+        if let Some(Some(name)) = self.names.get(id.index()) {
+            return name.write(out, is_span);
         }
-        let start = out.len();
-        out.bytes(b",\"name\":");
-        out.json_string(scene.names().text(name).as_bytes());
-        if name.0 < 1 << 16 {
-            self.names.resize(self.names.len().max(name.index() + 1), None);
-            self.names[name.index()] = Some(Literal::new(&out.as_bytes()[start..]));
-        }
+        self.new_name(out, scene, id, is_span)
     }
 
+    #[inline(never)]
+    fn new_name(&mut self, out: &mut Out, scene: &Scene, id: NameId, is_span: bool) -> bool {
+        let member = |start: &str, text: &str| {
+            let mut member = Out::default();
+            member.bytes(start.as_bytes());
+            member.json_string(text.as_bytes());
+            Literal::new(member.as_bytes())
+        };
+        let source = scene.names().source(id).map(|source| member(",\"args\":{\"source\":", source));
+        let name = Name { own: member(",\"name\":", scene.names().text(id)), source };
+        let has_arguments = name.write(out, is_span);
+        if id.0 < 1 << 16 {
+            *grown(&mut self.names, id.index()) = Some(name);
+        }
+        has_arguments
+    }
+
+    /// Gives whether it wrote any.
     #[inline(always)]
-    fn arguments(&mut self, out: &mut Out, event: Event<'_>) {
+    fn arguments(&mut self, out: &mut Out, event: Event<'_>, have_begun: bool) -> bool {
         let template = self.arguments.get(event, |class| {
-            Builder::build(|text| {
-                if !class.layout.members(Scope::Payload).is_empty() {
-                    json::fields(text.text(",\"args\":"), class);
-                }
-            })
+            let has_members = !class.layout.members(Scope::Payload).is_empty();
+            has_members.then(|| Builder::build(|text| json::readable_members(text, class)))
         });
+        let Some(template) = template else { return false };
+        if have_begun {
+            out.text(b",")
+        } else {
+            out.text(b",\"args\":{")
+        }
         template.write(out, event);
+        true
+    }
+}
+
+impl Name {
+    #[inline(always)]
+    fn write(&self, out: &mut Out, is_span: bool) -> bool {
+        out.literal(&self.own);
+        let Some(source) = self.source.as_ref().filter(|_| is_span) else { return false };
+        out.literal(source);
+        true
     }
 }
 
@@ -137,12 +174,12 @@ impl Encoding for Chrome {
             }
             _ => {}
         }
-        if let Some(name) = name {
-            self.name(out, scene, name);
-        }
+        let is_span = matches!(slice, Slice::Begin(..) | Slice::Whole { .. });
+        let mut has_arguments = name.is_some_and(|name| self.name(out, scene, name, is_span));
         if let Some(event) = event {
-            self.arguments(out, event);
+            has_arguments |= self.arguments(out, event, has_arguments);
         }
+        out.put(b"}", has_arguments.into());
         out.byte(b'}');
     }
 

@@ -1,6 +1,7 @@
 //! The Linux kernel's events, as LTTng and perf name them.
 
 mod calls;
+mod mappings;
 mod scheduling;
 mod spans;
 mod threads;
@@ -8,6 +9,7 @@ mod threads;
 use tracemill_core::{EventClass, Source};
 
 pub use self::calls::call_activity;
+pub use self::mappings::{call_chain, mapping_fact};
 pub use self::scheduling::scheduling_activity;
 use crate::analysis::meaning::{Action, Class, Declared, Fact, Numbering, Producer};
 

@@ -2,16 +2,17 @@
 //!
 //! Threads are mostly named, and their processes told, after they start. So their tracks are described at the end.
 
-mod message;
+mod fields;
 mod scheduling;
 
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 use prost::encoding::{double, fixed64};
-use tracemill_core::{Event, Nanos, Omissions, SourceId, Value};
+use tracemill_core::text::text_in;
+use tracemill_core::{Event, Nanos, Omissions, Scope, Shown, SourceId, Value};
 
-use self::message::{Message, annotation, event, interned, packet, trace, track};
+use self::fields::{annotation, event, interned, packet, trace, track};
 use self::scheduling::{Ftrace, Task};
 use super::encoding::{Encoding, Numbers, Row, Slice};
 use crate::analysis::names::NameId;
@@ -20,6 +21,7 @@ use crate::analysis::schedule::{Schedule, Stint};
 use crate::analysis::system::{ProcessId, ThreadId};
 use crate::analysis::tracks::Track;
 use crate::output::print::out::Out;
+use crate::output::protobuf::Message;
 
 /// The sequence flags that say that interned names start here, and that a packet uses them.
 const STATE_CLEARED: u64 = 1;
@@ -48,6 +50,8 @@ pub struct Perfetto {
     /// By the track of its row, and its name.
     counters: HashMap<(u64, NameId), u64>,
     names: Vec<bool>,
+    /// The names whose sources are interned.
+    sources: HashSet<NameId>,
     annotations: HashMap<String, u64>,
     /// The names that the packet at hand is the first to use.
     interned: Message,
@@ -218,20 +222,39 @@ impl Perfetto {
     }
 
     fn fields(&mut self, event: Option<Event<'_>>) {
-        event
-            .into_iter()
-            .flat_map(Event::fields)
-            .for_each(|(name, value)| self.annotate(event::ANNOTATION, Some(name), value, 0));
+        let Some(event) = event else { return };
+        for ((name, value), member) in event.fields().zip(event.class().layout.members(Scope::Payload)) {
+            let text = match value {
+                Value::Blob(blob) if member.shown == Shown::AsTextIfAny => text_in(blob),
+                _ => None,
+            };
+            self.annotate(event::ANNOTATION, Some(name), text.map_or(value, |text| Value::Text(text.as_bytes())), 0);
+        }
+    }
+
+    /// The text has the id of the function's name.
+    fn source(&mut self, name: NameId, source: &str) {
+        let id = u64::from(name.0) + 1;
+        if self.sources.insert(name) {
+            self.intern(interned::ANNOTATION_STRING, id, source);
+        }
+        let key = self.annotation_id("source");
+        self.message
+            .nested(event::ANNOTATION, |it| it.number(annotation::NAME_ID, key).number(annotation::STRING_ID, id));
+    }
+
+    fn annotation_id(&mut self, name: &str) -> u64 {
+        self.annotations.get(name).copied().unwrap_or_else(|| {
+            let id = self.annotations.len() as u64 + 1;
+            self.intern(interned::ANNOTATION_NAME, id, name);
+            *self.annotations.entry(name.into()).or_insert(id)
+        })
     }
 
     fn annotate(&mut self, field: u32, name: Option<&str>, value: Value<'_>, depth: usize) {
         let start = self.message.open(field);
         if let Some(name) = name {
-            let id = self.annotations.get(name).copied().unwrap_or_else(|| {
-                let id = self.annotations.len() as u64 + 1;
-                self.intern(interned::ANNOTATION_NAME, id, name);
-                *self.annotations.entry(name.into()).or_insert(id)
-            });
+            let id = self.annotation_id(name);
             self.message.number(annotation::NAME_ID, id);
         }
         match value {
@@ -262,9 +285,12 @@ impl Encoding for Perfetto {
         };
         let at = (uuid, time);
         match slice {
-            Slice::Begin(name, event) => {
-                self.event(out, at, event::BEGIN, Some((name, scene)), |this| this.fields(event))
-            }
+            Slice::Begin(name, event) => self.event(out, at, event::BEGIN, Some((name, scene)), |this| {
+                this.fields(event);
+                if let Some(source) = scene.names().source(name) {
+                    this.source(name, source);
+                }
+            }),
             Slice::End(event) => self.event(out, at, event::END, None, |this| this.fields(event)),
             Slice::Marked(mark) => self.event(out, at, event::END, None, |this| {
                 this.annotate(event::ANNOTATION, Some(mark), Value::Bool(true), 0)

@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 
 use tracemill_core::{Nanos, SourceId};
 
-use super::message::{Message, ftrace, packet, switch, trace, waking};
+use super::fields::{ftrace, packet, switch, trace, waking};
 use crate::analysis::dense::grown;
 use crate::analysis::scene::Scene;
 use crate::analysis::schedule::{Leaving, Schedule, Stint, ThreadState, Waker};
 use crate::analysis::system::{CpuId, ThreadId};
 use crate::output::print::out::Out;
+use crate::output::protobuf::Message;
 
 /// A CPU's events are written once they take this much.
 const BUNDLE_BYTES: usize = 16 << 10;

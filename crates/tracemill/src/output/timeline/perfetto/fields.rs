@@ -1,6 +1,4 @@
-//! Protobuf messages, and the numbers of their fields as Perfetto's `.proto` files give them.
-
-use prost::encoding::{WireType, encode_key, encode_varint};
+//! The numbers of fields, as Perfetto's `.proto` files give them.
 
 pub mod trace {
     pub const PACKET: u32 = 1;
@@ -49,10 +47,12 @@ pub mod annotation {
     pub const STRING: u32 = 6;
     pub const MEMBER: u32 = 11;
     pub const ELEMENT: u32 = 12;
+    pub const STRING_ID: u32 = 17;
 }
 pub mod interned {
     pub const EVENT_NAME: u32 = 2;
     pub const ANNOTATION_NAME: u32 = 3;
+    pub const ANNOTATION_STRING: u32 = 29;
 }
 pub mod ftrace {
     pub const CPU: u32 = 1;
@@ -73,44 +73,4 @@ pub mod switch {
 pub mod waking {
     pub const NAME: u32 = 1;
     pub const PID: u32 = 2;
-}
-
-#[derive(Default)]
-pub struct Message(pub Vec<u8>);
-
-impl Message {
-    pub fn number(&mut self, field: u32, number: u64) -> &mut Self {
-        encode_key(field, WireType::Varint, &mut self.0);
-        encode_varint(number, &mut self.0);
-        self
-    }
-
-    pub fn bytes(&mut self, field: u32, bytes: &[u8]) -> &mut Self {
-        encode_key(field, WireType::LengthDelimited, &mut self.0);
-        encode_varint(bytes.len() as u64, &mut self.0);
-        self.0.extend_from_slice(bytes);
-        self
-    }
-
-    /// Starts a message within this one; most are short enough for a length of one byte.
-    pub fn open(&mut self, field: u32) -> usize {
-        self.bytes(field, &[]).0.len()
-    }
-
-    pub fn close(&mut self, start: usize) {
-        match self.0.len() - start {
-            short @ ..128 => self.0[start - 1] = short as u8,
-            long => {
-                let mut length = Vec::new();
-                encode_varint(long as u64, &mut length);
-                self.0.splice(start - 1..start, length);
-            }
-        }
-    }
-
-    pub fn nested(&mut self, field: u32, fill: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
-        let start = self.open(field);
-        fill(self).close(start);
-        self
-    }
 }

@@ -1,0 +1,54 @@
+//! The events that tell which binaries a process has, and where: LTTng-UST's and perf's.
+
+use tracemill_core::{EventClass, Locator};
+
+use crate::analysis::meaning::{CallChain, Mapped, MappingFact, integer, payload};
+
+pub fn mapping_fact(class: &EventClass) -> Option<MappingFact> {
+    let field = |name: &str| integer(class, &[name]);
+    let base = || field("baddr");
+    Some(match &*class.name {
+        "lttng_ust_statedump:start" => MappingFact::DumpBegins,
+        "lttng_ust_statedump:bin_info"
+        | "lttng_ust_statedump:soinfo"
+        | "lttng_ust_lib:load"
+        | "lttng_ust_dl:dlopen"
+        | "lttng_ust_dl:dlmopen" => MappingFact::Loads {
+            start: base()?,
+            path: payload(class, "path").or_else(|| payload(class, "sopath"))?,
+            mapped: Mapped::Whole { size: field("memsz")?, is_relocated: field("is_pic") },
+            is_dumped: class.name.contains("statedump"),
+        },
+        "lttng_ust_statedump:build_id" | "lttng_ust_lib:build_id" | "lttng_ust_dl:build_id" => {
+            MappingFact::HasBuildId { start: base()?, id: payload(class, "build_id")? }
+        }
+        "lttng_ust_lib:unload" => MappingFact::Unloads { start: base()? },
+        "perf_mmap" | "perf_mmap2" => MappingFact::Loads {
+            start: field("start")?,
+            path: payload(class, "filename")?,
+            mapped: Mapped::Code { pid: field("pid")? },
+            is_dumped: false,
+        },
+        "perf_fork" => MappingFact::Forks { child: field("pid")?, parent: field("ppid")? },
+        _ => return None,
+    })
+}
+
+pub fn call_chain(class: &EventClass) -> Option<CallChain> {
+    // perf adds this event to carry the records of mappings.
+    if class.name.starts_with("dummy") {
+        return None;
+    }
+    let context = |name: &str| class.layout.context(&[name]);
+    let weight = integer(class, &["perf_period"]);
+    let mut parts: Vec<Locator> = match payload(class, "perf_callchain") {
+        Some(chain) => vec![chain],
+        None => ["callstack_kernel", "callstack_user"].into_iter().filter_map(context).collect(),
+    };
+    // A sample with no chain still has its own address. A tracepoint's only says where that is.
+    if parts.is_empty() && integer(class, &["common_type"]).is_none() {
+        parts.extend(integer(class, &["perf_ip"]));
+    }
+    let is_in_nanos = weight.is_some() && ["cpu-clock", "task-clock"].iter().any(|clock| class.name.starts_with(clock));
+    (!parts.is_empty()).then(|| CallChain { parts, pid: integer(class, &["perf_pid"]), weight, is_in_nanos })
+}

@@ -1,0 +1,171 @@
+//! Gives addresses their functions, and keeps count of why some have none.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+
+use foldhash::HashMap;
+use tracemill_core::{Error, Nanos, Note, Result, SourceId};
+use tracemill_symbols::{Binary, Finder, Function, Kallsyms, Wanted};
+
+use super::mappings::{Address, Extent, Mapping, Mappings};
+use crate::analysis::system::Setup;
+use crate::engine::scan::lock;
+use crate::engine::trace::Trace;
+
+/// Linux's own addresses, on 64-bit machines, are from here on.
+const KERNEL_ADDRESSES: u64 = 0xFF00 << 48;
+/// So many binaries have a warning each.
+const MAX_WARNINGS: usize = 1000;
+const SYMBOLS_ADVICE: &str = "Give --symbols a root that has the traced machine's files.";
+
+pub struct Symbolizer {
+    trace: Trace,
+    /// By [`SourceId`], whether it was recorded on another host.
+    foreign: Vec<bool>,
+    finder: Finder,
+    mappings: OnceLock<Result<Mappings>>,
+    /// The first copy of `kallsyms` that there is.
+    kernel: OnceLock<Option<Result<Kallsyms>>>,
+    binaries: Mutex<HashMap<Wanted, Result<Arc<Binary>>>>,
+    /// By their reasons, so that their order does not depend on the threads.
+    warnings: Mutex<BTreeMap<String, String>>,
+}
+
+/// What is at an address.
+pub struct Resolved {
+    pub function: Option<Function>,
+    /// Outermost first. It is empty unless it was asked for.
+    pub inlined: Vec<String>,
+    /// The file name of the binary.
+    pub binary: Option<String>,
+    /// The times at which all this holds.
+    pub times: Range<Nanos>,
+}
+
+impl Symbolizer {
+    pub fn new(trace: &Trace, setup: &Setup) -> Self {
+        static OWN_HOST: LazyLock<String> =
+            LazyLock::new(|| std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into());
+        Self {
+            trace: trace.clone(),
+            foreign: setup
+                .source_ids()
+                .map(|source| setup.host_name(source).is_some_and(|host| host != *OWN_HOST))
+                .collect(),
+            finder: Finder::new(&trace.options().settings),
+            mappings: OnceLock::new(),
+            kernel: OnceLock::new(),
+            binaries: Mutex::default(),
+            warnings: Mutex::default(),
+        }
+    }
+
+    pub fn resolve(&self, address: Address, time: Nanos, wants_inlined: bool) -> Resolved {
+        let mut resolved =
+            Resolved { function: None, inlined: Vec::new(), binary: None, times: Nanos::MIN..Nanos::MAX };
+        let Ok(mappings) = self.mappings.get_or_init(|| Mappings::read(&self.trace)) else { return resolved };
+        if address.value >= KERNEL_ADDRESSES {
+            resolved.binary = Some("kernel".into());
+            resolved.function = self.in_kernel(address, mappings).map(|name| Function { name, source: None });
+            return resolved;
+        }
+        let (mapping, times) = mappings.find(address, time);
+        resolved.times = times;
+        let Some(mapping) = mapping else {
+            let advice = "Record `lttng_ust_statedump:*` and `lttng_ust_lib:*` with the context `vpid`, and preload \
+                liblttng-ust-dl.so; or give `perf data convert` the option --all.";
+            self.warn(
+                "some functions have no name: the trace does not say which binary is at their address".into(),
+                advice,
+            );
+            return resolved;
+        };
+        resolved.binary = mapping.path.rsplit('/').next().map(String::from);
+        if let Some((binary, own_address)) = self.in_binary(address, mapping) {
+            resolved.function = binary.function(own_address);
+            resolved.inlined = if wants_inlined { binary.inlined(own_address) } else { Vec::new() };
+            self.warn_of_defects(&binary, resolved.function.is_some());
+        }
+        resolved
+    }
+
+    /// Why some addresses have no name. It is an error if the mappings could not be read.
+    pub fn warnings(&self) -> Result<Vec<Note>> {
+        if let Some(Err(error)) = self.mappings.get() {
+            return Err(error.clone());
+        }
+        Ok(lock(&self.warnings)
+            .iter()
+            .map(|(reason, advice)| Note::warning(Path::new(""), reason).advise(advice))
+            .collect())
+    }
+
+    /// The binary, and the address as that has it.
+    fn in_binary(&self, address: Address, mapping: &Mapping) -> Option<(Arc<Binary>, u64)> {
+        // Such as `[vdso]` and `//anon`.
+        if mapping.path.starts_with('[') || mapping.path.starts_with("//") {
+            return None;
+        }
+        let wanted = Wanted {
+            path: mapping.path.to_string(),
+            build_id: mapping.build_id.clone(),
+            is_foreign: self.foreign[address.source.index()],
+        };
+        let found = lock(&self.binaries).entry(wanted).or_insert_with_key(|wanted| self.finder.find(wanted)).clone();
+        let unnamed = |error: &Error| {
+            self.warn(format!("the functions of {} have no names: {error}", mapping.path), SYMBOLS_ADVICE)
+        };
+        let binary = found.inspect_err(unnamed).ok()?;
+        let distance = address.value - mapping.start;
+        let own_address = match mapping.extent {
+            Extent::Whole { is_relocated: true, .. } => distance,
+            Extent::Whole { is_relocated: false, .. } => address.value,
+            Extent::Code => binary.address_in_code(distance)?,
+        };
+        Some((binary, own_address))
+    }
+
+    fn warn_of_defects(&self, binary: &Binary, has_function: bool) {
+        if !has_function && binary.is_stripped() {
+            let reason = format!("{} is stripped, so some of its functions have no names", binary.file.path.display());
+            self.warn(reason, &self.finder.advice_on_stripped(binary));
+        }
+        if let Some(path) = binary.broken_dwarf() {
+            self.warn(
+                format!("the DWARF of {} is broken, so source lines are missing", path.display()),
+                "Build it again.",
+            );
+        }
+    }
+
+    fn in_kernel(&self, address: Address, mappings: &Mappings) -> Option<String> {
+        let places = || self.finder.kallsyms_places();
+        let kernel = self
+            .kernel
+            .get_or_init(|| places().into_iter().find(|path| path.exists()).map(|path| Kallsyms::read(&path)));
+        let cause = match kernel {
+            Some(Ok(kernel)) if !is_of_another_boot(kernel, address.source, mappings) => {
+                return kernel.function(address.value);
+            }
+            Some(Ok(_)) => "the given `kallsyms` is of another boot".into(),
+            Some(Err(error)) => error.to_string().replace("\n ", ""),
+            None => "no `kallsyms` is given".into(),
+        };
+        let advice = "Copy /proc/kallsyms as root, in the boot that was traced, and give the copy with --symbols.";
+        self.warn(format!("the kernel's functions have no names: {cause}"), advice);
+        None
+    }
+
+    fn warn(&self, reason: String, advice: &str) {
+        let mut warnings = lock(&self.warnings);
+        if warnings.len() < MAX_WARNINGS {
+            warnings.entry(reason).or_insert_with(|| advice.into());
+        }
+    }
+}
+
+fn is_of_another_boot(kernel: &Kallsyms, source: SourceId, mappings: &Mappings) -> bool {
+    kernel.start.zip(mappings.kernel_starts.get(&source)).is_some_and(|(listed, &recorded)| listed != recorded)
+}
