@@ -106,7 +106,7 @@ def test_debug_info_is_babeltraces(recorded, build):
         ["--debug-info-target-prefix=/no/such"],
     ):
         assert run(trace, *options).out == output(peer("babeltrace2"), trace, *options)
-    assert re.search(r'func = "main\+0', run(trace, "--debug-info").out)
+    assert 'func = "libfirst_work+0"' in run(trace, "--debug-info").out
 
 
 def test_debug_info_is_babeltraces_on_the_corpus():
@@ -201,7 +201,13 @@ def test_info_lists_the_map_that_llvm_xray_extracts(xray):
         {(function["id"], function["address"], function["name"]): function["sleds"] for function in functions}
     )
     assert ours == Counter((int(id), int(address, 16), name) for id, address, name in sleds)
-    assert {function["name"]: function["source"] for function in functions}["main"] == source_of("int main")
+    sources = {function["name"]: function["source"] for function in functions}
+    for name, text in [
+        ("main", "int main"),
+        ("db::hash(int)", "hash(int key"),
+        ("db::Column<int>::fill(int)", "fill(Cell"),
+    ]:
+        assert sources[name] == source_of(text)
 
 
 def test_a_stripped_executable_is_named_until_its_debug_file_is_found(xray, tmp_path):

@@ -29,7 +29,7 @@ TRACED void handle(int query) {
   Column<int>().fill(query);
   hash(query);
   if (query % 2 == 0) {
-    hash("even");
+    hash(query % 4 == 0 ? "four" : "two");
   }
   descend(3);
   touch(query);

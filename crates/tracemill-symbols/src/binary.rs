@@ -8,8 +8,8 @@ use addr2line::Context;
 use foldhash::HashMap;
 use tracemill_core::held;
 
-use crate::demangle::demangle;
 use crate::dwarf::{self, Reader};
+use crate::frames::Frames;
 use crate::functions::Functions;
 use crate::object_file::ObjectFile;
 
@@ -22,7 +22,7 @@ pub struct Binary {
     functions: OnceLock<Functions>,
     dwarf: OnceLock<Option<Mutex<Context<Reader>>>>,
     /// By address, what DWARF has said.
-    frames: Mutex<HashMap<u64, Arc<[Frame]>>>,
+    frames: Mutex<HashMap<u64, Arc<Frames>>>,
     has_broken_dwarf: AtomicBool,
 }
 
@@ -32,12 +32,6 @@ pub struct Function {
     pub name: String,
     /// Where it begins, as `FILE:LINE`.
     pub source: Option<String>,
-}
-
-/// One of the functions whose code is at an address, the others being inlined in it or it in them.
-struct Frame {
-    name: Option<String>,
-    place: Option<String>,
 }
 
 impl Binary {
@@ -65,18 +59,18 @@ impl Binary {
             Some((index, start)) => {
                 Some(Function { name: functions.symbols.distinct_name(index)?, source: self.source(start) })
             }
-            None => Some(Function { name: self.frames(address).last()?.name.clone()?, source: None }),
+            None => Some(Function { name: self.frames(address).names.first()?.clone()?, source: None }),
         }
     }
 
     /// The names of the functions that are inlined at this address, outermost first.
     pub fn inlined(&self, address: u64) -> Vec<String> {
-        self.frames(address).iter().rev().skip(1).filter_map(|frame| frame.name.clone()).collect()
+        self.frames(address).names.iter().skip(1).flatten().cloned().collect()
     }
 
-    /// The file and line of an address, in the function that is not inlined.
+    /// The file and line of the function that starts at this address.
     pub fn source(&self, address: u64) -> Option<String> {
-        self.frames(address).last()?.place.clone()
+        self.frames(address).source.clone()
     }
 
     /// The address of the byte that is so far into a mapping of its code.
@@ -111,27 +105,15 @@ impl Binary {
         })
     }
 
-    /// Innermost first.
-    fn frames(&self, address: u64) -> Arc<[Frame]> {
-        let Some(file) = self.dwarf_file() else { return Arc::new([]) };
+    fn frames(&self, address: u64) -> Arc<Frames> {
+        let Some(file) = self.dwarf_file() else { return Arc::default() };
         let look_up = || {
             let context = self.dwarf.get_or_init(|| Context::from_dwarf(dwarf::load(file)?).ok().map(Mutex::new));
             let context = context.as_ref().map(|context| held(context.lock()));
-            let frames = context.and_then(|context| find_frames(&context, address).ok());
+            let frames = context.and_then(|context| Frames::at(&context, address).ok());
             self.has_broken_dwarf.fetch_or(frames.is_none(), Ordering::Relaxed);
             frames.unwrap_or_default().into()
         };
         held(self.frames.lock()).entry(address).or_insert_with(look_up).clone()
     }
-}
-
-fn find_frames(context: &Context<Reader>, address: u64) -> gimli::Result<Vec<Frame>> {
-    let mut found = context.find_frames(address).skip_all_loads()?;
-    let mut frames = Vec::new();
-    while let Some(frame) = found.next()? {
-        let name = frame.function.map(|function| function.raw_name().map(|symbol| demangle(&symbol))).transpose()?;
-        let place = frame.location.and_then(|place| Some(format!("{}:{}", place.file?, place.line?)));
-        frames.push(Frame { name, place });
-    }
-    Ok(frames)
 }

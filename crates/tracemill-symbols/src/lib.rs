@@ -11,6 +11,7 @@ mod binary;
 mod demangle;
 mod dwarf;
 mod finder;
+mod frames;
 mod functions;
 mod kallsyms;
 mod object_file;

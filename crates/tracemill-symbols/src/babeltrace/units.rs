@@ -6,15 +6,10 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use gimli::{AttributeValue, DebuggingInformationEntry, Dwarf, Reader as _, Unit, UnitOffset, UnitRef, constants};
+use gimli::{AttributeValue, Dwarf, Unit, UnitOffset, UnitRef, constants};
 
-use crate::dwarf::{self, Reader};
+use crate::dwarf::{self, Entry, MAX_REFERENCES, Reader, attribute_text, file_name};
 use crate::object_file::ObjectFile;
-
-/// A name is looked for through so many references.
-const MAX_REFERENCES: usize = 16;
-
-type Entry = DebuggingInformationEntry<Reader>;
 
 pub struct Units {
     dwarf: Dwarf<Reader>,
@@ -93,10 +88,9 @@ impl Units {
     fn name<'a>(&'a self, mut unit: UnitRef<'a, Reader>, mut entry: Entry) -> Option<String> {
         for _ in 0..MAX_REFERENCES {
             if let Some(name) = entry.attr_value(constants::DW_AT_name) {
-                return text(unit, name);
+                return attribute_text(unit, name);
             }
-            let origin = entry.attr_value(constants::DW_AT_abstract_origin);
-            let offset = match origin.or_else(|| entry.attr_value(constants::DW_AT_specification))? {
+            let offset = match dwarf::origin(&entry)? {
                 AttributeValue::UnitRef(offset) => offset,
                 AttributeValue::DebugInfoRef(place) => {
                     let (other, offset) =
@@ -165,19 +159,4 @@ fn inlined_call(unit: UnitRef<'_, Reader>, function: UnitOffset, address: u64) -
             None => return Ok(has_address.then_some(entry)),
         }
     }
-}
-
-/// With its folder from the line table, which may be a relative one.
-fn file_name(unit: UnitRef<'_, Reader>, number: u64) -> Option<String> {
-    let header = unit.line_program.as_ref()?.header();
-    let file = header.file(number)?;
-    let name = text(unit, file.path_name())?;
-    match file.directory(header).filter(|_| !name.starts_with('/')) {
-        Some(folder) => Some(format!("{}/{name}", text(unit, folder)?)),
-        None => Some(name),
-    }
-}
-
-fn text(unit: UnitRef<'_, Reader>, value: AttributeValue<Reader>) -> Option<String> {
-    Some(unit.attr_string(value).ok()?.to_string_lossy().ok()?.into())
 }

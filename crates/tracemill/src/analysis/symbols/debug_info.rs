@@ -16,7 +16,7 @@ use super::mappings::build_id;
 use crate::analysis::gate::gated;
 use crate::engine::field::OwnedThreadFacts;
 use crate::engine::scan::gate::{Gate, GateMaker};
-use crate::engine::scan::{Descriptions, Run};
+use crate::engine::scan::{Described, Descriptions, Run};
 use crate::engine::select::Criteria;
 use crate::engine::trace::Trace;
 
@@ -34,12 +34,15 @@ struct DebugGate {
     /// By source and process, and then by base address.
     binaries: HashMap<(SourceId, u64), Process>,
     loaded: usize,
-    /// By process's epoch and address.
-    answers: HashMap<(u64, u64), Answer>,
+    /// By process's epoch and address, an index of `descriptions`.
+    answers: HashMap<(u64, u64), u32>,
     epochs: u64,
-    nothing: Arc<Description>,
-    runs: u64,
-    described: Descriptions,
+    /// The process of the last event, with its epoch.
+    recent: Option<((SourceId, u64), u64)>,
+    /// The first is the empty one.
+    descriptions: Arc<boxcar::Vec<Described>>,
+    /// Those of the events that have passed in this run.
+    places: Vec<u32>,
     warned: BTreeSet<String>,
     warnings: Vec<Note>,
 }
@@ -51,17 +54,10 @@ struct Process {
     binaries: BTreeMap<u64, Loaded>,
 }
 
-struct Answer {
-    description: Arc<Description>,
-    /// The last run that has it among its descriptions, and where.
-    run: u64,
-    place: u32,
-}
-
 struct Plan {
     ip: Locator,
     vpid: Locator,
-    is_of_lttng: bool,
+    may_tell_of_binaries: bool,
 }
 
 /// Whether a class's events get the member.
@@ -81,9 +77,9 @@ pub fn described(trace: &Trace, describer: impl Fn() -> Describer + Send + Sync 
             loaded: 0,
             answers: HashMap::default(),
             epochs: 0,
-            nothing: Arc::default(),
-            runs: 0,
-            described: Descriptions::default(),
+            recent: None,
+            descriptions: Arc::new(boxcar::vec![Described::default()]),
+            places: Vec::new(),
             warned: BTreeSet::new(),
             warnings: Vec::new(),
         })
@@ -97,19 +93,24 @@ impl Plan {
         let is_plain = |field: &Locator, wanted: fn(&Int) -> bool| matches!(&field.ty, Type::Int(int) if !int.has_labels() && wanted(int));
         let ip = member("ip").filter(|ip| is_plain(ip, |int| !int.signed))?;
         let vpid = member("vpid").filter(|vpid| is_plain(vpid, |int| int.signed && int.bits == 32))?;
-        member(MEMBER).is_none().then(|| Self { ip, vpid, is_of_lttng: class.name.starts_with("lttng_ust_") })
+        let providers = ["lttng_ust_statedump:", "lttng_ust_dl:", "lttng_ust_lib:"];
+        let may_tell_of_binaries = providers.iter().any(|provider| class.name.starts_with(provider));
+        member(MEMBER).is_none().then(|| Self { ip, vpid, may_tell_of_binaries })
     }
 }
 
 impl Gate for DebugGate {
     fn judge(&mut self, run: &Run) -> Vec<bool> {
         let verdicts = self.selector.as_mut().map_or_else(|| vec![true; run.len()], |selector| selector.judge(run));
-        self.runs += 1;
-        self.described.distinct.push(self.nothing.clone());
+        if self.answers.len() > MAX_ANSWERS {
+            self.answers.clear();
+            self.descriptions = Arc::new(boxcar::vec![Described::default()]);
+        }
+        self.places.reserve(run.len());
         for (event, &passes) in run.events().zip(&verdicts) {
             let place = self.describe(event);
             if passes {
-                self.described.places.push(place);
+                self.places.push(place);
             }
         }
         verdicts
@@ -120,7 +121,7 @@ impl Gate for DebugGate {
     }
 
     fn take_descriptions(&mut self) -> Descriptions {
-        std::mem::take(&mut self.described)
+        Descriptions { all: Some(self.descriptions.clone()), places: std::mem::take(&mut self.places) }
     }
 
     fn is_shut(&self) -> bool {
@@ -133,36 +134,27 @@ impl Gate for DebugGate {
 }
 
 impl DebugGate {
-    /// The place of the event's description among the run's. The first is the empty one.
+    /// The index of the event's description.
     #[inline(always)]
     fn describe(&mut self, event: Event<'_>) -> u32 {
         let Some(plan) = self.plans.get(event, Plan::new) else { return 0 };
         let address = plan.ip.slot(event);
         let process = (event.batch().source_id, plan.vpid.slot(event));
-        if plan.is_of_lttng && !event.name().contains("cyg_profile") {
+        if plan.may_tell_of_binaries {
             self.follow(process, event);
+            self.recent = None;
         }
-        let Some(epoch) = self.binaries.get(&process).map(|process| process.epoch) else { return 0 };
-        let answer = match self.answers.get_mut(&(epoch, address)) {
-            Some(answer) => answer,
-            None => {
-                let Some(description) = self.look_up(process, address) else { return 0 };
-                if self.answers.len() == MAX_ANSWERS {
-                    self.answers.clear();
-                }
-                self.answers.entry((epoch, address)).or_insert(Answer {
-                    description: Arc::new(description),
-                    run: 0,
-                    place: 0,
-                })
-            }
-        };
-        if answer.run != self.runs {
-            answer.run = self.runs;
-            answer.place = self.described.distinct.len() as u32;
-            self.described.distinct.push(answer.description.clone());
+        if self.recent.is_none_or(|(last, _)| last != process) {
+            self.recent = self.binaries.get(&process).map(|known| (process, known.epoch));
         }
-        answer.place
+        let Some((_, epoch)) = self.recent else { return 0 };
+        if let Some(&place) = self.answers.get(&(epoch, address)) {
+            return place;
+        }
+        let Some(description) = self.look_up(process, address) else { return 0 };
+        let place = self.descriptions.push(Described::new(description)) as u32;
+        self.answers.insert((epoch, address), place);
+        place
     }
 
     #[inline(never)]

@@ -119,6 +119,10 @@ impl Mappings {
         (nearest.filter(has_it), steady)
     }
 
+    pub fn has_process(&self, address: Address) -> bool {
+        self.processes.contains_key(&(address.source, address.pid))
+    }
+
     fn apply(&mut self, fact: &MappingFact, event: Event<'_>) {
         let source = event.batch().source_id;
         let time = event.time();

@@ -36,7 +36,7 @@ pub struct Symbolizer {
 /// What is at an address.
 pub struct Resolved {
     pub function: Option<Function>,
-    /// Outermost first. It is empty unless it was asked for.
+    /// Outermost first. Only a sample has them.
     pub inlined: Vec<String>,
     /// The file name of the binary.
     pub binary: Option<String>,
@@ -62,7 +62,7 @@ impl Symbolizer {
         }
     }
 
-    pub fn resolve(&self, address: Address, time: Nanos, wants_inlined: bool) -> Resolved {
+    pub fn resolve(&self, address: Address, time: Nanos, is_of_sample: bool) -> Resolved {
         let mut resolved =
             Resolved { function: None, inlined: Vec::new(), binary: None, times: Nanos::MIN..Nanos::MAX };
         let Ok(mappings) = self.mappings.get_or_init(|| Mappings::read(&self.trace)) else { return resolved };
@@ -74,6 +74,10 @@ impl Symbolizer {
         let (mapping, times) = mappings.find(address, time);
         resolved.times = times;
         let Some(mapping) = mapping else {
+            // Code with no frame pointers leaves any number in a call chain.
+            if is_of_sample && mappings.has_process(address) {
+                return resolved;
+            }
             let advice = "Record `lttng_ust_statedump:*` and `lttng_ust_lib:*` with the context `vpid`, and preload \
                 liblttng-ust-dl.so; or give `perf data convert` the option --all.";
             self.warn(
@@ -85,7 +89,7 @@ impl Symbolizer {
         resolved.binary = mapping.path.rsplit('/').next().map(String::from);
         if let Some((binary, own_address)) = self.in_binary(address, mapping) {
             resolved.function = binary.function(own_address);
-            resolved.inlined = if wants_inlined { binary.inlined(own_address) } else { Vec::new() };
+            resolved.inlined = if is_of_sample { binary.inlined(own_address) } else { Vec::new() };
             self.warn_of_defects(&binary, resolved.function.is_some());
         }
         resolved

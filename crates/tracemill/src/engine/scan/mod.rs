@@ -24,4 +24,4 @@ pub use self::bookmark::Bookmark;
 pub use self::events::Events;
 pub use self::job::{Job, Needs};
 pub use self::lock::lock;
-pub use self::run::{Descriptions, Passage, Run};
+pub use self::run::{Described, Descriptions, Passage, Run};

@@ -1,6 +1,6 @@
 //! A stretch of the merged timeline, which one thread prints or tabulates at a time.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tracemill_core::{Event, Nanos, Note, StreamId};
 use tracemill_symbols::babeltrace::Description;
@@ -29,9 +29,17 @@ pub struct Run {
 /// What debug information says of a run's events, if a gate tells that.
 #[derive(Default)]
 pub struct Descriptions {
-    pub distinct: Vec<Arc<Description>>,
-    /// For each event, an index of `distinct`.
+    /// Runs share it, and it only grows.
+    pub all: Option<Arc<boxcar::Vec<Described>>>,
+    /// For each event, an index of `all`.
     pub places: Vec<u32>,
+}
+
+#[derive(Default)]
+pub struct Described {
+    pub description: Description,
+    /// As the job writes it, once it has.
+    pub spelled: OnceLock<Vec<u8>>,
 }
 
 /// Something that a stream says between two events.
@@ -55,6 +63,12 @@ pub enum Passage<'a> {
 pub struct Place {
     pub part: u32,
     pub record: u32,
+}
+
+impl Described {
+    pub fn new(description: Description) -> Self {
+        Self { description, spelled: OnceLock::new() }
+    }
 }
 
 impl Run {

@@ -3,7 +3,6 @@
 use foldhash::HashMap;
 use tracemill_core::{Error, Event, Nanos, Result};
 
-use crate::analysis::dense::grown;
 use crate::analysis::names::NameId;
 use crate::analysis::results::{Begun, Closed, Results, Seat};
 use crate::analysis::scene::Scene;
@@ -16,9 +15,8 @@ const MAX_BYTES: usize = 2 << 30;
 #[derive(Default)]
 pub struct Edges {
     pub all: Vec<Edge>,
-    places: HashMap<(Option<NameId>, NameId), u32>,
-    /// By callee, its last caller and their edge, which mostly spares a look-up.
-    recent: Vec<Option<(Option<NameId>, u32)>>,
+    /// By caller and callee, in one word.
+    places: HashMap<u64, u32>,
     heap_bytes: usize,
 }
 
@@ -33,19 +31,18 @@ impl Edges {
     #[inline(always)]
     fn edge_of(&mut self, begun: &Begun, seat: Seat<'_>) -> u32 {
         let caller = seat.parent.map(|parent| parent.name);
-        match self.recent.get(begun.name.index()) {
-            Some(&Some((last, edge))) if last == caller => edge,
-            _ => self.look_up(caller, begun.name),
+        let key = u64::from(caller.map_or(u32::MAX, |caller| caller.0)) << 32 | u64::from(begun.name.0);
+        match self.places.get(&key) {
+            Some(&edge) => edge,
+            None => self.new_edge(key, caller, begun.name),
         }
     }
 
     #[inline(never)]
-    fn look_up(&mut self, caller: Option<NameId>, callee: NameId) -> u32 {
-        let edge = *self.places.entry((caller, callee)).or_insert_with(|| {
-            self.all.push(Edge { caller, callee, tally: Tally::default() });
-            self.all.len() as u32 - 1
-        });
-        *grown(&mut self.recent, callee.index()) = Some((caller, edge));
+    fn new_edge(&mut self, key: u64, caller: Option<NameId>, callee: NameId) -> u32 {
+        let edge = self.all.len() as u32;
+        self.all.push(Edge { caller, callee, tally: Tally::default() });
+        self.places.insert(key, edge);
         edge
     }
 

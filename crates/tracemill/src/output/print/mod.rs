@@ -27,7 +27,7 @@ use self::stamp::Stamper;
 use self::template::Template;
 use self::text::Style;
 use crate::analysis::symbols::debug_info;
-use crate::engine::scan::{Job, Needs, Run, lock};
+use crate::engine::scan::{Described, Job, Needs, Run, lock};
 use crate::{Outcome, Trace};
 
 /// One thread's templates for one trace.
@@ -100,8 +100,8 @@ impl Printer {
     }
 
     fn write_run(&mut self, out: &mut Out, run: &Run) {
-        if self.lines.options.debug_info.is_some() {
-            return self.write_described(out, run);
+        if let Some(descriptions) = &run.descriptions.all {
+            return self.write_described(out, run, descriptions);
         }
         let mut events = run.events();
         let mut was_stamped = false;
@@ -120,17 +120,33 @@ impl Printer {
     }
 
     #[inline(never)]
-    fn write_described(&mut self, out: &mut Out, run: &Run) {
-        let Lines { options, style, .. } = &self.lines;
-        let texts: Vec<_> = run.descriptions.distinct.iter().map(|it| described::spell(it, options, style)).collect();
-        for (event, &place) in run.events().zip(&run.descriptions.places) {
-            out.insertion.clone_from(&texts[place as usize]);
-            let (is_stamped, template) = self.lines.get(event);
-            if *is_stamped {
-                self.stamper.write(out, event.time(), event.record().cycles);
-            }
-            template.write(out, event);
-        }
+    fn write_described(&mut self, out: &mut Out, run: &Run, descriptions: &boxcar::Vec<Described>) {
+        accelerated(
+            #[inline(always)]
+            |_| {
+                for (event, &place) in run.events().zip(&run.descriptions.places) {
+                    let Described { description, spelled } = &descriptions[place as usize];
+                    let text =
+                        spelled.get_or_init(|| described::spell(description, &self.lines.options, &self.lines.style));
+                    let (is_stamped, template) = self.lines.get(event);
+                    let usual_stamp = if *is_stamped { self.stamper.usual(event.time()) } else { None };
+                    if *is_stamped && usual_stamp.is_none() {
+                        self.stamper.write(out, event.time(), event.record().cycles);
+                    }
+                    template.write_inserting(
+                        out,
+                        event,
+                        text,
+                        #[inline(always)]
+                        |pen| {
+                            if let Some(stamp) = usual_stamp {
+                                self.stamper.write_usual(pen, stamp);
+                            }
+                        },
+                    );
+                }
+            },
+        );
     }
 
     /// The hot loop, for lines with stamps or for lines without. It ends with the events, or gives the first that is of

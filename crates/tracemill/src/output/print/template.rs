@@ -239,6 +239,31 @@ impl Template {
         if stopped.is_some() { run(stopped, steps, &self.end, out, event, slots) } else { slots }
     }
 
+    /// The same from the event's first slot, with the text for its [`Op::Insertion`].
+    #[inline(always)]
+    pub fn write_inserting(&mut self, out: &mut Out, event: Event<'_>, text: &[u8], start: impl FnOnce(&mut Pen<'_>)) {
+        let mut slots = event.slots();
+        let mut steps = self.steps.iter_mut();
+        let mut stopped = out.with_pen(
+            #[inline(always)]
+            |pen| {
+                start(pen);
+                run_short(&mut steps, &self.end, pen, event, &mut slots)
+            },
+        );
+        if matches!(stopped, Some(Op::Insertion)) {
+            out.bytes(text);
+            stopped = out.with_pen(
+                #[inline(always)]
+                |pen| run_short(&mut steps, &self.end, pen, event, &mut slots),
+            );
+        }
+        if stopped.is_some() {
+            text.clone_into(&mut out.insertion);
+            run(stopped, steps, &self.end, out, event, slots);
+        }
+    }
+
     #[inline(always)]
     fn nested<'a>(&mut self, out: &mut Out, event: Event<'a>, slots: Slots<'a>) -> Slots<'a> {
         run(None, self.steps.iter_mut(), &self.end, out, event, slots)

@@ -81,6 +81,7 @@ impl Stacks {
         options.count_name = unit.into();
         options.name_type = "Span:".into();
         options.deterministic = true;
+        options.text_truncate_direction = inferno::flamegraph::TextTruncateDirection::Right;
         if self.is_inverted {
             options.direction = inferno::flamegraph::Direction::Inverted;
         }
