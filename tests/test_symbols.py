@@ -113,11 +113,13 @@ def test_debug_info_is_babeltraces_on_the_corpus():
     dumps = [
         path.parent for path in CORPUS.glob("ctf1/*/trace/**/metadata") if b"lttng_ust_statedump" in path.read_bytes()
     ]
+    compared = 0
     for trace in dumps:
         theirs = subprocess.run([peer("babeltrace2"), "--debug-info", trace], capture_output=True, timeout=60)
         if theirs.returncode == 0:
             assert run(trace, "--debug-info").stdout == theirs.stdout, trace
-    assert dumps or not CORPUS.exists()
+            compared += 1
+    assert compared >= 4 or not CORPUS.exists()
 
 
 def test_a_selection_does_not_change_debug_info(recorded):
@@ -133,7 +135,7 @@ def test_instrumented_functions_have_their_names(recorded, build):
     found = edges(recorded / f"{build}.trace")
     assert found.items() >= EDGES.items()
     # The two libraries were at one address in turn.
-    assert found["start", "libfirst_work"] == found["start [libsecond.so]", "libsecond_work"] == 1
+    assert found["start [libfirst.so]", "libfirst_work"] == found["start [libsecond.so]", "libsecond_work"] == 1
 
 
 def test_a_source_is_in_accounts_stacks_tables_and_timelines(recorded, tmp_path):
@@ -165,6 +167,39 @@ def test_a_binary_that_is_missing_or_of_another_build_gives_no_names(recorded, t
         assert edges(trace, "--symbols", moved).items() >= EDGES.items()
     finally:
         shutil.move(moved, binary)
+
+
+def test_with_no_build_id_the_size_tells_another_build(recorded, tmp_path):
+    trace, binary = recorded / "no-dwarf.trace", recorded / "no-dwarf"
+    (tmp_path / "kept").mkdir()
+    shutil.move(binary, tmp_path / "kept")
+    try:
+        shutil.copy(recorded / "libfirst.so", binary)
+        other = run("account", trace)
+        assert "its size in memory differs" in other.err and "db::" not in other.out
+        rows = answer("account", trace, "--kind=call", "--baseline", trace, "--baseline-symbols", tmp_path / "kept")
+        assert [row["count"] for row in rows if row["name"] == "db::handle(int)"] == [0]
+    finally:
+        shutil.move(tmp_path / "kept/no-dwarf", binary)
+
+
+def test_a_cut_log_still_tells_a_map_of_another_build(xray, tmp_path):
+    _, log = xray
+    (tmp_path / "cut").write_bytes(log.read_bytes()[:-7])
+    (tmp_path / "map.yaml").write_text("- { id: 1, function-name: wrong }")
+    cut = run("account", tmp_path / "cut", "--instr-map", tmp_path / "map.yaml", status=[3])
+    assert "is of another build" in cut.err and "wrong" not in cut.out
+
+
+def test_a_yaml_map_beside_the_executable_does_not_name_its_functions(xray, tmp_path):
+    binary, log = xray
+    (tmp_path / "lib.yaml").write_text("".join(f"- {{ id: {id}, function-name: wrong }}\n" for id in range(1, 99)))
+    assert edges(log, "--instr-map", binary, "--instr-map", tmp_path / "lib.yaml") == EDGES
+
+
+def test_the_top_of_a_graph_keeps_the_function_that_it_is_around(xray):
+    binary, log = xray
+    assert edges(log, "--instr-map", binary, "--around", "other_unit", "--top", "1") == {("main", "other_unit()"): 1}
 
 
 def test_broken_dwarf_costs_no_event_and_no_call(recorded, tmp_path):

@@ -283,6 +283,9 @@ pub struct Baseline {
     /// The other run's instrumentation map, if it is another build (repeatable)
     #[arg(long, value_name = "FILE", requires = "baseline")]
     pub baseline_map: Vec<PathBuf>,
+    /// The other run's --symbols, if it is another build (repeatable)
+    #[arg(long, value_name = "DIR", requires = "baseline")]
+    pub baseline_symbols: Vec<PathBuf>,
 }
 
 #[derive(Args)]

@@ -107,8 +107,10 @@ fn checked_output<'a>(
     if path.is_some() {
         console.catch_interrupts();
     }
-    let reading = input.options(console, false)?;
-    let reading = baseline.baseline_map.iter().fold(reading, |options, map| options.add_setting("instr-map", map));
+    let mut reading = input.options(console, false)?;
+    for (name, paths) in baseline.settings() {
+        reading = paths.iter().fold(reading, |options, path| options.add_setting(name, path));
+    }
     let inputs: Vec<_> = input.paths.iter().chain(&baseline.baseline).cloned().collect();
     Output::new(path, &reading, &inputs)
 }
@@ -127,6 +129,11 @@ fn limits(account: &args::Account) -> Result<GrowthLimits> {
 fn has_regressed(compared: &Account, limits: &GrowthLimits, console: &Console) -> Result<bool> {
     let (spared, failed): (Vec<_>, Vec<_>) =
         compared.regressions(limits)?.into_iter().partition(|it| it.is_below_floor);
+    let mut unpaired = compared.rows.iter().filter(|row| row.count == 0 || row.baseline.is_none());
+    if let Some(first) = unpaired.next() {
+        let count = unpaired.count() + 1;
+        console.say("warning", format_args!("in only one run, so not judged: {count}, such as {:?}", first.name));
+    }
     if let Some(first) = spared.first() {
         let count = spared.len();
         console.say(

@@ -1,5 +1,7 @@
 //! From the arguments that all commands share to the library's options.
 
+use std::path::PathBuf;
+
 use tracemill::{Error, Options, Result, Selection, SpanOptions, Trace};
 
 use crate::args::{Baseline, Input, Spans};
@@ -54,16 +56,23 @@ impl Spans {
 }
 
 impl Baseline {
-    /// The other run, if there is one, with the same options and selection but perhaps maps of its own.
+    /// The settings for which the other run may have values of its own.
+    pub fn settings(&self) -> [(&'static str, &[PathBuf]); 2] {
+        [("instr-map", &self.baseline_map), ("symbols", &self.baseline_symbols)]
+    }
+
+    /// The other run, if there is one, with the same options and selection but perhaps binaries of its own.
     pub fn open(&self, input: &Input, console: &Console) -> Result<Option<Trace>> {
         let Some(path) = &self.baseline else { return Ok(None) };
         if !path.is_dir() {
             console.catch_interrupts();
         }
         let mut options = input.options(console, false)?;
-        if let Some((first, further)) = self.baseline_map.split_first() {
-            options =
-                further.iter().fold(options.instr_map(first), |options, map| options.add_setting("instr-map", map));
+        for (name, paths) in self.settings() {
+            if let Some((first, further)) = paths.split_first() {
+                options =
+                    further.iter().fold(options.setting(name, first), |options, path| options.add_setting(name, path));
+            }
         }
         options.open([path])?.select(&input.selection()?).map(Some)
     }

@@ -52,6 +52,16 @@ impl Binary {
         self.functions().symbols.mangled(index)
     }
 
+    /// The name that DWARF has for the function at this address. A compiler's own helpers may have no other.
+    pub fn name_in_dwarf(&self, address: u64) -> Option<String> {
+        self.frames(address).names.first()?.clone()
+    }
+
+    /// Whether it has a function of the name that the other has at this address.
+    pub fn has_namesake_of(&self, other: &Self, address: u64) -> bool {
+        other.symbol(address).is_some_and(|symbol| self.functions().symbols.has_namesake_of(symbol))
+    }
+
     /// The function whose code has this address.
     pub fn function(&self, address: u64) -> Option<Function> {
         let functions = self.functions();
@@ -59,7 +69,7 @@ impl Binary {
             Some((index, start)) => {
                 Some(Function { name: functions.symbols.distinct_name(index)?, source: self.source(start) })
             }
-            None => Some(Function { name: self.frames(address).names.first()?.clone()?, source: None }),
+            None => Some(Function { name: self.name_in_dwarf(address)?, source: None }),
         }
     }
 

@@ -37,6 +37,8 @@ pub struct Finder {
 pub struct Wanted {
     pub path: String,
     pub build_id: Option<Vec<u8>>,
+    /// In memory. It tells builds apart where there is no build id.
+    pub size: Option<u64>,
     /// Whether it ran on another host than this.
     pub is_foreign: bool,
 }
@@ -63,14 +65,18 @@ impl Finder {
         }
         places.dedup();
 
-        let is_it = |file: &ObjectFile| wanted.build_id.is_none() || file.build_id == wanted.build_id;
+        let is_it = |file: &ObjectFile| match wanted.build_id {
+            Some(_) => file.build_id == wanted.build_id,
+            None => wanted.size.is_none() || wanted.size == file.size_in_memory(),
+        };
+        let mark = if wanted.build_id.is_some() { "build id" } else { "size in memory" };
         let (named, others): (Vec<_>, _) = self.files.iter().partition(|path| path.file_name() == own_path.file_name());
         let mut refusal = None;
         for path in named.into_iter().chain(&places).filter(|path| path.exists()) {
             match self.object(path) {
                 Ok(file) if is_it(&file) => return Ok(self.complete(file)),
                 Ok(_) => {
-                    refusal = refusal.or(Some(format!("{} is of another build: its build id differs", path.display())))
+                    refusal = refusal.or(Some(format!("{} is of another build: its {mark} differs", path.display())))
                 }
                 Err(error) => refusal = refusal.or(Some(error.to_string())),
             }
@@ -206,7 +212,7 @@ mod tests {
 
     #[test]
     fn another_hosts_system_file_is_not_taken_from_this_one() {
-        let wanted = Wanted { path: "/bin/sh".into(), build_id: None, is_foreign: true };
+        let wanted = Wanted { path: "/bin/sh".into(), is_foreign: true, ..Wanted::default() };
         assert!(Finder::default().find(&wanted).err().unwrap().to_string().contains("this machine's own"));
         assert!(Finder::default().find(&Wanted { is_foreign: false, ..wanted }).is_ok());
     }

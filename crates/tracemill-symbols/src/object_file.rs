@@ -83,8 +83,10 @@ impl ObjectFile {
             // The lowest bit of an address on 32-bit Arm only says which instructions are used.
             let mask = if file.architecture() == Architecture::Arm { !1 } else { u64::MAX };
             let prefix = if file.format() == BinaryFormat::MachO { "_" } else { "" };
-            let symbols = file.symbols().chain(file.dynamic_symbols());
-            let functions = symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.is_definition());
+            // An executable that takes the address of a library's function gives it that of a stub of its own.
+            let linked = file.dynamic_symbols().filter(|symbol| symbol.is_definition() || symbol.address() != 0);
+            let symbols = file.symbols().filter(|symbol| symbol.is_definition()).chain(linked);
+            let functions = symbols.filter(|symbol| symbol.kind() == SymbolKind::Text);
             let listed = functions.filter_map(|symbol| {
                 let name = String::from_utf8_lossy(symbol.name_bytes().ok().filter(|name| !name.is_empty())?);
                 Some(Listed {
@@ -96,6 +98,22 @@ impl ObjectFile {
             });
             Ok(listed.collect())
         })
+    }
+
+    /// Whether it was built with `-finstrument-functions`.
+    pub fn is_instrumented(&self) -> bool {
+        let calls_hook = |file: &Parsed<'_>| {
+            let mut imported = file.dynamic_symbols().chain(file.symbols()).filter(|symbol| symbol.is_undefined());
+            Ok(imported.any(|symbol| symbol.name().is_ok_and(|name| name.starts_with("__cyg_profile_func_enter"))))
+        };
+        self.read(calls_hook).unwrap_or(false)
+    }
+
+    /// From the start of its first segment to the end of its last.
+    pub(crate) fn size_in_memory(&self) -> Option<u64> {
+        let start = self.segments.iter().map(|segment| segment.address).min()?;
+        let end = self.segments.iter().map(|segment| segment.address.saturating_add(segment.size)).max()?;
+        Some(end - start)
     }
 
     /// Whether it is the file that a debug link means.

@@ -11,8 +11,6 @@ use crate::demangle::demangle;
 pub struct Symbols {
     /// Empty for a function with no symbol.
     mangled: Vec<String>,
-    /// The indexes, in the order of their symbols.
-    sorted: OnceLock<Vec<usize>>,
     /// The indexes, rising, by the [`outline`] of their symbols.
     alike: OnceLock<HashMap<String, Vec<usize>>>,
     /// Of those that have been compared with others: the place of each among its namesakes, if it has any.
@@ -28,13 +26,9 @@ impl Symbols {
         self.mangled.get(index).map(String::as_str).filter(|symbol| !symbol.is_empty())
     }
 
-    pub fn has(&self, symbol: &str) -> bool {
-        let sorted = self.sorted.get_or_init(|| {
-            let mut indexes: Vec<_> = (0..self.mangled.len()).collect();
-            indexes.sort_unstable_by_key(|&index| &self.mangled[index]);
-            indexes
-        });
-        sorted.binary_search_by_key(&symbol, |&index| &self.mangled[index]).is_ok()
+    /// Whether any of them has the name that this symbol has.
+    pub fn has_namesake_of(&self, symbol: &str) -> bool {
+        self.alike(symbol).iter().any(|&index| self.name(index) == Some(demangle(symbol)))
     }
 
     pub fn name(&self, index: usize) -> Option<String> {
@@ -50,16 +44,22 @@ impl Symbols {
         })
     }
 
-    fn place_among_namesakes(&self, index: usize) -> Option<usize> {
+    fn alike(&self, symbol: &str) -> &[usize] {
         let alike = self.alike.get_or_init(|| {
             let mut alike = HashMap::<_, Vec<_>>::default();
             for (index, symbol) in self.mangled.iter().enumerate().filter(|(_, symbol)| !symbol.is_empty()) {
                 alike.entry(outline(symbol)).or_default().push(index);
             }
-            alike.retain(|_, indexes| indexes.len() > 1);
             alike
         });
-        let candidates = alike.get(&outline(self.mangled(index)?))?;
+        alike.get(&outline(symbol)).map_or(&[], Vec::as_slice)
+    }
+
+    fn place_among_namesakes(&self, index: usize) -> Option<usize> {
+        let candidates = self.alike(self.mangled(index)?);
+        if candidates.len() == 1 {
+            return None;
+        }
         let mut places = held(self.places.lock());
         if !places.contains_key(&index) {
             let mut namesakes = HashMap::<_, Vec<_>>::default();
@@ -103,6 +103,7 @@ mod tests {
             ["_ZL6helperv", "main", "_Z6helperv", "_Z5twiceITkSt8integraliET_S0_", "_Z5twiceITkSt8integrallET_S0_"];
         let symbols = Symbols::new(mangled.map(String::from).into());
         let names: Vec<_> = (0..5).filter_map(|index| symbols.distinct_name(index)).collect();
-        assert_eq!(names, ["helper() #1", "main", "helper() #2", "twice<…> #1", "twice<…> #2"]);
+        assert_eq!(names, ["helper() #1", "main", "helper() #2", "int twice<int>(int)", "long twice<long>(long)"]);
+        assert!(symbols.has_namesake_of("_ZL6helperv") && !symbols.has_namesake_of("_Z6helperi"));
     }
 }

@@ -65,7 +65,9 @@ impl Map {
 
     fn of_binary(binary: Arc<Binary>) -> Result<Self> {
         let (functions, is_shared_object) = binary.file.read(|file| Ok((read_sleds(file)?, is_shared_object(file))))?;
-        let symbol = |function: &Instrumented| binary.symbol(function.address).unwrap_or_default().to_owned();
+        let symbol = |&Instrumented { address, .. }: &Instrumented| {
+            binary.symbol(address).map(String::from).or_else(|| binary.name_in_dwarf(address)).unwrap_or_default()
+        };
         let symbols = Symbols::new(functions.iter().map(symbol).collect());
         Ok(Self { path: binary.file.path.clone(), is_shared_object, binary: Some(binary), functions, symbols })
     }

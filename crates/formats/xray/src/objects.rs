@@ -43,8 +43,14 @@ pub struct Objects {
 impl Maps {
     pub fn read(settings: &Settings) -> Result<Self> {
         let finder = Finder::new(settings);
-        let all: Vec<_> =
-            settings.paths(&INSTR_MAP).map(|path| Map::read(path, &finder).map(Arc::new)).collect::<Result<_>>()?;
+        let mut all: Vec<_> = settings.paths(&INSTR_MAP).map(|path| Map::read(path, &finder)).collect::<Result<_>>()?;
+        // A YAML map does not say whose it is. Beside an executable, it can only be a shared object's.
+        if all.iter().any(|map| map.binary.is_some() && !map.is_shared_object) {
+            for map in all.iter_mut().filter(|map| map.binary.is_none()) {
+                map.is_shared_object = true;
+            }
+        }
+        let all: Vec<_> = all.into_iter().map(Arc::new).collect();
         Ok(Self { notes: all.iter().filter_map(|map| map.warning_on_names(&finder)).collect(), all })
     }
 
@@ -146,7 +152,7 @@ impl Objects {
         let name = map.symbols.distinct_name(index)?;
         let symbol = map.symbols.mangled(index)?;
         let mut others = self.executable.iter().chain(self.shared.values()).filter(|other| !Arc::ptr_eq(other, map));
-        if map.is_shared_object && others.any(|other| other.symbols.has(symbol)) {
+        if map.is_shared_object && others.any(|other| other.symbols.has_namesake_of(symbol)) {
             return Some(format!("{name} [{}]", map.path.file_name()?.display()));
         }
         Some(name)

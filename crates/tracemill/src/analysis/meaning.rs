@@ -116,6 +116,15 @@ pub enum MappingFact {
     Unloads {
         start: Locator,
     },
+    /// The program is done with a library, whose destructors are still to run and which others may keep loaded.
+    Closes {
+        start: Locator,
+    },
+    /// A thread has a new name, as it has at an exec.
+    Renames {
+        pid: Locator,
+        tid: Locator,
+    },
     /// A new process has a copy of its parent's.
     Forks {
         child: Locator,

@@ -21,8 +21,6 @@ pub struct Names {
     texts: Interner,
     /// Where each function begins, as `FILE:LINE`.
     sources: HashMap<NameId, String>,
-    /// The file name of the binary whose function has a name.
-    binaries: HashMap<NameId, String>,
     pub has_overflowed: bool,
 }
 
@@ -46,13 +44,9 @@ impl Names {
         self.id(SpanKind::Region, text)
     }
 
-    /// The name of a function's calls. If another binary's function has had it, this one's has its binary's too.
-    pub fn function(&mut self, function: &Function, binary: Option<&str>) -> NameId {
-        let binary = binary.unwrap_or_default();
-        let mut id = self.id(SpanKind::Call, &function.name);
-        if self.binaries.entry(id).or_insert_with(|| binary.into()) != binary {
-            id = self.id(SpanKind::Call, &format!("{} [{binary}]", function.name));
-        }
+    /// The name of a function's calls.
+    pub fn function(&mut self, function: &Function) -> NameId {
+        let id = self.id(SpanKind::Call, &function.name);
         if let Some(source) = &function.source {
             self.set_source(id, source);
         }

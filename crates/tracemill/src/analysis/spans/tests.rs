@@ -201,7 +201,7 @@ fn an_account_splits_by_several_fields_and_keeps_kinds_apart() {
         [(SpanKind::Cpu, "(none), (none), 1", 20), (SpanKind::Region, "4, w, 1", 5), (SpanKind::Region, "4, r, 1", 2)]
     );
     let csv = account.text(crate::AccountFormat::Csv, None).to_string();
-    assert!(csv.contains(",group_1,group_2,group_3\n") && csv.ends_with(",region,0,4,r,1\n"), "{csv}");
+    assert!(csv.contains(",group_1,group_2,group_3\n") && csv.ends_with(",region,0,,4,r,1\n"), "{csv}");
     let text = account.to_string();
     assert!(
         text.starts_with("Regions (--kind region)\n") && text.contains("\n\nTime on a CPU (--kind cpu)\n"),

@@ -30,7 +30,7 @@ impl CallNamer {
             return *name;
         }
         let resolved = symbolizer.resolve(address, event.time(), false);
-        let name = resolved.function.map(|function| names.function(&function, resolved.binary.as_deref()));
+        let name = resolved.function.map(|function| names.function(&function));
         if self.0.len() == REMEMBERED_ADDRESSES {
             self.0.clear();
         }

@@ -1,21 +1,20 @@
 //! Which binary each process had at each address, and when.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use tracemill_core::{Event, Nanos, PerClass, Result, SourceId, Value};
 
+use super::process::{Extent, Mapping, Process};
 use crate::analysis::meaning::{Mapped, MappingFact};
 use crate::analysis::producers::mapping_fact;
 use crate::engine::select::Criteria;
 use crate::engine::trace::Trace;
 
-/// Further ones are left out.
-const MAX_MAPPINGS: usize = 1 << 21;
-/// A look-up passes so many mappings of other times, and follows so many forks.
-const MAX_PASSED: usize = 4096;
+/// So many events about mappings are read.
+pub const MAX_MAPPINGS: usize = 1 << 21;
+/// A look-up follows so many forks.
 const MAX_FORKS: usize = 64;
 const MAX_PATH: usize = 4096;
 const MAX_BUILD_ID: usize = 64;
@@ -40,36 +39,6 @@ pub struct Mappings {
     count: usize,
 }
 
-pub struct Mapping {
-    pub start: u64,
-    pub extent: Extent,
-    pub path: Arc<str>,
-    pub build_id: Option<Vec<u8>>,
-    times: Range<Nanos>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Extent {
-    /// All of the binary. Unless it is relocated, its addresses are the process's.
-    Whole { size: u64, is_relocated: bool },
-    /// Its code alone, of a size that is not recorded.
-    Code,
-}
-
-#[derive(Default)]
-struct Process {
-    /// By start, and then in the order of time.
-    mappings: BTreeMap<u64, Vec<Mapping>>,
-    /// The starts of those that have not ended, and perhaps of others.
-    open: Vec<u64>,
-    /// The times at which anything changes, rising.
-    changes: Vec<Nanos>,
-    /// From when on the latest state dump holds. The first holds for all time before it too.
-    dumped_since: Option<Nanos>,
-    /// When a process of this id was made, and by which.
-    forks: Vec<(Nanos, u64)>,
-}
-
 impl Mappings {
     pub fn read(trace: &Trace) -> Result<Self> {
         let mut mappings = Self::default();
@@ -85,9 +54,6 @@ impl Mappings {
                 mappings.apply(fact, event);
             }
         }
-        for process in mappings.processes.values_mut() {
-            process.changes.sort_unstable();
-        }
         Ok(mappings)
     }
 
@@ -96,27 +62,29 @@ impl Mappings {
         let Some(mut process) = self.processes.get(&(address.source, address.pid)) else {
             return (None, Nanos::MIN..Nanos::MAX);
         };
-        let next = process.changes.partition_point(|&change| change <= time);
-        let since = next.checked_sub(1).map_or(Nanos::MIN, |last| process.changes[last]);
-        let steady = since..process.changes.get(next).copied().unwrap_or(Nanos::MAX);
-
-        let mut nearest = process.nearest(address, time);
+        let steady = process.steady_around(time);
+        let has_id = address.pid.is_some();
+        let mut nearest = process.nearest(address.value, time, has_id);
         let mut time = time;
         for _ in 0..MAX_FORKS {
-            let Some(&(fork, parent)) = process.forks.iter().rfind(|(fork, _)| *fork <= time) else { break };
+            let Some((fork, parent)) = process.fork_before(time) else { break };
             let Some(parent) = self.processes.get(&(address.source, Some(parent))) else { break };
             process = parent;
             time = fork;
-            let inherited = process.nearest(address, time);
+            let inherited = process.nearest(address.value, time, has_id);
             if inherited.map(|mapping| mapping.start) > nearest.map(|mapping| mapping.start) {
                 nearest = inherited;
             }
         }
-        let has_it = |mapping: &&Mapping| match mapping.extent {
-            Extent::Whole { size, .. } => address.value - mapping.start < size,
-            Extent::Code => true,
-        };
-        (nearest.filter(has_it), steady)
+        (nearest.filter(|mapping| address.value < mapping.end()), steady)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (SourceId, &Mapping)> {
+        self.processes.iter().flat_map(|(&(source, _), process)| process.all().map(move |mapping| (source, mapping)))
+    }
+
+    pub fn is_cut_short(&self) -> bool {
+        self.count == MAX_MAPPINGS
     }
 
     pub fn has_process(&self, address: Address) -> bool {
@@ -127,22 +95,15 @@ impl Mappings {
         let source = event.batch().source_id;
         let time = event.time();
         let pid = match fact {
-            MappingFact::Loads { mapped: Mapped::Code { pid }, .. } | MappingFact::Forks { child: pid, .. } => {
-                Some(pid.slot(event))
-            }
+            MappingFact::Loads { mapped: Mapped::Code { pid }, .. }
+            | MappingFact::Forks { child: pid, .. }
+            | MappingFact::Renames { pid, .. } => Some(pid.slot(event)),
             _ => Address::pid_of(event),
         };
         let process = self.processes.entry((source, pid)).or_default();
         self.count += 1;
         match fact {
-            // With no process ids, this dump is most likely another process's.
-            MappingFact::DumpBegins if pid.is_none() || process.dumped_since.is_none() => {
-                process.dumped_since = Some(Nanos::MIN)
-            }
-            MappingFact::DumpBegins => {
-                process.end_all(time);
-                process.dumped_since = Some(time);
-            }
+            MappingFact::DumpBegins => process.begin_dump(time, pid.is_some()),
             MappingFact::Loads { start, path, mapped, is_dumped } => {
                 let Value::Text(path) = path.value(event) else { return };
                 let path: Arc<str> = String::from_utf8_lossy(&path[..path.len().min(MAX_PATH)]).into();
@@ -157,21 +118,21 @@ impl Mappings {
                     },
                     Mapped::Code { .. } => Extent::Code,
                 };
-                let since = if *is_dumped { *process.dumped_since.get_or_insert(Nanos::MIN) } else { time };
-                process.load(Mapping { start, extent, path, build_id: None, times: since..Nanos::MAX });
+                let mapping = Mapping::new(start, extent, path, time);
+                if *is_dumped { process.add_dumped(mapping) } else { process.load(mapping, pid.is_some()) }
             }
             MappingFact::HasBuildId { start, id } => {
                 if let Some(mapping) = process.last_at(start.slot(event)) {
                     mapping.build_id = build_id(id.value(event));
                 }
             }
-            MappingFact::Unloads { start } => process.end(start.slot(event), time),
+            MappingFact::Closes { start } => process.close(start.slot(event), time),
+            MappingFact::Unloads { start } => process.unload(start.slot(event), time),
+            MappingFact::Renames { tid, .. } if Some(tid.slot(event)) == pid => process.renamed_at = Some(time),
+            MappingFact::Renames { .. } => {}
             // A thread's fork is none of a process.
             MappingFact::Forks { parent, .. } if Some(parent.slot(event)) == pid => {}
-            MappingFact::Forks { parent, .. } => {
-                process.end_all(time);
-                process.forks.push((time, parent.slot(event)));
-            }
+            MappingFact::Forks { parent, .. } => process.fork_from(parent.slot(event), time),
         }
     }
 }
@@ -180,48 +141,6 @@ impl Address {
     /// LTTng's buffers of one process name it in the environment.
     pub fn pid_of(event: Event<'_>) -> Option<u64> {
         event.pid().or_else(|| event.class().trace.env_int("vpid")?.try_into().ok())
-    }
-}
-
-impl Process {
-    fn load(&mut self, mapping: Mapping) {
-        // Two events may tell of one loading.
-        let is_known = |last: &mut Mapping| last.path == mapping.path && last.times.end == Nanos::MAX;
-        if self.last_at(mapping.start).is_some_and(is_known) {
-            return;
-        }
-        self.changes.push(mapping.times.start);
-        self.open.push(mapping.start);
-        self.mappings.entry(mapping.start).or_default().push(mapping);
-    }
-
-    fn last_at(&mut self, start: u64) -> Option<&mut Mapping> {
-        self.mappings.get_mut(&start)?.last_mut()
-    }
-
-    fn end(&mut self, start: u64, time: Nanos) {
-        let all = self.mappings.get_mut(&start).into_iter().flatten().rev();
-        for mapping in all.take_while(|mapping| mapping.times.end == Nanos::MAX) {
-            mapping.times.end = time;
-        }
-        self.changes.push(time);
-    }
-
-    fn end_all(&mut self, time: Nanos) {
-        for start in std::mem::take(&mut self.open) {
-            self.end(start, time);
-        }
-        self.changes.push(time);
-    }
-
-    /// Of the mappings at this time, the latest of those that start closest below the address.
-    fn nearest(&self, address: Address, time: Nanos) -> Option<&Mapping> {
-        let below = self.mappings.range(..=address.value).rev().flat_map(|(_, all)| all.iter().rev());
-        let mut present = below.take(MAX_PASSED).filter(|mapping| mapping.times.contains(&time));
-        let nearest = present.next()?;
-        // With no process ids, two programs at one address cannot be told apart.
-        let is_rivalled = address.pid.is_none() && present.next().is_some_and(|other| other.start == nearest.start);
-        (!is_rivalled).then_some(nearest)
     }
 }
 
@@ -250,7 +169,7 @@ mod tests {
     }
 
     #[test]
-    fn a_dump_holds_before_it_and_a_library_while_it_is_loaded() {
+    fn a_dump_holds_before_it_and_a_library_from_its_constructors_on() {
         let script = "10 0 lttng_ust_statedump:start vpid=1
             11 0 lttng_ust_statedump:bin_info vpid=1 | baddr=0x1000 memsz=256 path=/app is_pic=1
             20 0 lttng_ust_lib:load vpid=1 | baddr=0x5000 memsz=256 path=/a.so
@@ -259,9 +178,28 @@ mod tests {
             50 0 lttng_ust_statedump:start vpid=1
             55 0 lttng_ust_statedump:bin_info vpid=1 | baddr=0x1000 memsz=256 path=/next is_pic=1";
         let library = [15, 25, 35, 45, 60].map(|time| (1, 0x5010, time));
-        assert_eq!(paths(script, library), ["?", "/a.so", "?", "/b.so", "?"]);
+        assert_eq!(paths(script, library), ["/a.so", "/a.so", "/b.so", "/b.so", "?"]);
         let program = [(1, 0x1000, 0), (1, 0x1100, 20), (2, 0x1000, 20), (1, 0x1000, 52)];
         assert_eq!(paths(script, program), ["/app", "?", "?", "/next"]);
+    }
+
+    #[test]
+    fn a_library_ends_those_whose_place_it_takes() {
+        let script = "10 0 lttng_ust_dl:dlopen vpid=1 | baddr=0x5100 memsz=256 path=/a.so
+            20 0 lttng_ust_dl:dlclose vpid=1 | baddr=0x5100
+            30 0 lttng_ust_dl:dlopen vpid=1 | baddr=0x5000 memsz=4096 path=/b.so";
+        assert_eq!(paths(script, [5, 15, 25, 35].map(|time| (1, 0x5110, time))), ["?", "/a.so", "?", "/b.so"]);
+    }
+
+    #[test]
+    fn an_exec_ends_what_was_inherited_and_nothing_reaches_far() {
+        let script = "1 0 perf_mmap2 | pid=1 tid=1 start=0x2000 filename=/shell
+            2 0 perf_fork | pid=2 ppid=1 tid=2 ptid=1
+            4 0 perf_comm | pid=2 tid=2 comm=tool
+            5 0 perf_mmap2 | pid=2 tid=2 start=0x1000 filename=/tool
+            6 0 perf_mmap2 | pid=2 tid=2 start=0x700000 filename=[vdso]";
+        let places = [(2, 0x2010, 3), (2, 0x2010, 7), (2, 0x70_0010, 7), (2, 0x80_0000, 7), (1, 1 << 40, 7)];
+        assert_eq!(paths(script, places), ["/shell", "/tool", "[vdso]", "?", "?"]);
     }
 
     #[test]

@@ -7,6 +7,8 @@
 mod calls;
 pub mod debug_info;
 mod mappings;
+mod namesakes;
+mod process;
 pub mod samples;
 mod symbolizer;
 

@@ -64,7 +64,7 @@ impl Samples {
         let Resolved { function, inlined, binary, times } = self.symbolizer.resolve(address, time, true);
         let mut frames: Vec<_> = inlined.iter().rev().map(|name| names.id(SpanKind::Call, name)).collect();
         frames.push(match function {
-            Some(function) => names.function(&function, binary.as_deref()),
+            Some(function) => names.function(&function),
             // By their addresses, a profile would fall apart into single instructions.
             None => names
                 .id(SpanKind::Call, &format!("[{}]", binary.as_deref().unwrap_or("unknown").trim_matches(['[', ']']))),

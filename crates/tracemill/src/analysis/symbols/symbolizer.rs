@@ -9,7 +9,9 @@ use foldhash::HashMap;
 use tracemill_core::{Error, Nanos, Note, Result, SourceId};
 use tracemill_symbols::{Binary, Finder, Function, Kallsyms, Wanted};
 
-use super::mappings::{Address, Extent, Mapping, Mappings};
+use super::mappings::{Address, MAX_MAPPINGS, Mappings};
+use super::namesakes::Namesakes;
+use super::process::{Extent, Mapping};
 use crate::analysis::system::Setup;
 use crate::engine::scan::lock;
 use crate::engine::trace::Trace;
@@ -20,12 +22,16 @@ const KERNEL_ADDRESSES: u64 = 0xFF00 << 48;
 const MAX_WARNINGS: usize = 1000;
 const SYMBOLS_ADVICE: &str = "Give --symbols a root that has the traced machine's files.";
 
+static OWN_HOST: LazyLock<String> =
+    LazyLock::new(|| std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into());
+
 pub struct Symbolizer {
     trace: Trace,
-    /// By [`SourceId`], whether it was recorded on another host.
-    foreign: Vec<bool>,
+    /// By [`SourceId`].
+    hosts: Vec<Option<String>>,
     finder: Finder,
     mappings: OnceLock<Result<Mappings>>,
+    namesakes: OnceLock<Namesakes>,
     /// The first copy of `kallsyms` that there is.
     kernel: OnceLock<Option<Result<Kallsyms>>>,
     binaries: Mutex<HashMap<Wanted, Result<Arc<Binary>>>>,
@@ -46,16 +52,12 @@ pub struct Resolved {
 
 impl Symbolizer {
     pub fn new(trace: &Trace, setup: &Setup) -> Self {
-        static OWN_HOST: LazyLock<String> =
-            LazyLock::new(|| std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into());
         Self {
             trace: trace.clone(),
-            foreign: setup
-                .source_ids()
-                .map(|source| setup.host_name(source).is_some_and(|host| host != *OWN_HOST))
-                .collect(),
+            hosts: setup.source_ids().map(|source| setup.host_name(source).map(String::from)).collect(),
             finder: Finder::new(&trace.options().settings),
             mappings: OnceLock::new(),
+            namesakes: OnceLock::new(),
             kernel: OnceLock::new(),
             binaries: Mutex::default(),
             warnings: Mutex::default(),
@@ -71,6 +73,7 @@ impl Symbolizer {
             resolved.function = self.in_kernel(address, mappings).map(|name| Function { name, source: None });
             return resolved;
         }
+        let address = self.where_mapped(address, mappings);
         let (mapping, times) = mappings.find(address, time);
         resolved.times = times;
         let Some(mapping) = mapping else {
@@ -87,18 +90,40 @@ impl Symbolizer {
             return resolved;
         };
         resolved.binary = mapping.path.rsplit('/').next().map(String::from);
-        if let Some((binary, own_address)) = self.in_binary(address, mapping) {
-            resolved.function = binary.function(own_address);
-            resolved.inlined = if is_of_sample { binary.inlined(own_address) } else { Vec::new() };
-            self.warn_of_defects(&binary, resolved.function.is_some());
+        let unnamed = |error: &Error| {
+            self.warn(format!("the functions of {} have no names: {error}", mapping.path), SYMBOLS_ADVICE)
+        };
+        let Some(binary) = self.binary(address.source, mapping).and_then(|found| found.inspect_err(unnamed).ok())
+        else {
+            return resolved;
+        };
+        let Some(own_address) = address_in(&binary, mapping, address.value) else {
+            return Resolved { binary: None, ..resolved };
+        };
+        resolved.function = binary.function(own_address);
+        if is_of_sample {
+            resolved.inlined = binary.inlined(own_address);
+        } else if let Some(function) = &mut resolved.function {
+            if let Some(label) = self.namesakes(mappings).label(&binary, own_address) {
+                function.name = format!("{} [{label}]", function.name);
+            }
+        } else if !binary.is_stripped() {
+            let reason = format!("{} has no function at some addresses that were called", binary.file.path.display());
+            self.warn(reason, "If it is of another build, give the traced one with --symbols.");
         }
+        self.warn_of_defects(&binary, resolved.function.is_some());
         resolved
     }
 
     /// Why some addresses have no name. It is an error if the mappings could not be read.
     pub fn warnings(&self) -> Result<Vec<Note>> {
-        if let Some(Err(error)) = self.mappings.get() {
-            return Err(error.clone());
+        match self.mappings.get() {
+            Some(Err(error)) => return Err(error.clone()),
+            Some(Ok(mappings)) if mappings.is_cut_short() => {
+                let reason = format!("only {MAX_MAPPINGS} events about mappings are read, so later names may be wrong");
+                self.warn(reason, "Record fewer processes.");
+            }
+            _ => {}
         }
         Ok(lock(&self.warnings)
             .iter()
@@ -106,29 +131,38 @@ impl Symbolizer {
             .collect())
     }
 
-    /// The binary, and the address as that has it.
-    fn in_binary(&self, address: Address, mapping: &Mapping) -> Option<(Arc<Binary>, u64)> {
-        // Such as `[vdso]` and `//anon`.
+    /// A kernel's trace has call chains of processes whose mappings are in another trace of that host.
+    fn where_mapped(&self, address: Address, mappings: &Mappings) -> Address {
+        if address.pid.is_none() || mappings.has_process(address) {
+            return address;
+        }
+        let own_host = &self.hosts[address.source.index()];
+        let of_host = (0..).zip(&self.hosts).filter(|(_, host)| host.is_some() && *host == own_host);
+        let mut others = of_host.map(|(source, _)| Address { source: SourceId(source), ..address });
+        others.find(|&other| mappings.has_process(other)).unwrap_or(address)
+    }
+
+    /// `None` for what is no file, such as `[vdso]` and `//anon`.
+    fn binary(&self, source: SourceId, mapping: &Mapping) -> Option<Result<Arc<Binary>>> {
         if mapping.path.starts_with('[') || mapping.path.starts_with("//") {
             return None;
         }
         let wanted = Wanted {
             path: mapping.path.to_string(),
             build_id: mapping.build_id.clone(),
-            is_foreign: self.foreign[address.source.index()],
+            size: match mapping.extent {
+                Extent::Whole { size, .. } => Some(size),
+                Extent::Code => None,
+            },
+            is_foreign: self.hosts[source.index()].as_ref().is_some_and(|host| *host != *OWN_HOST),
         };
-        let found = lock(&self.binaries).entry(wanted).or_insert_with_key(|wanted| self.finder.find(wanted)).clone();
-        let unnamed = |error: &Error| {
-            self.warn(format!("the functions of {} have no names: {error}", mapping.path), SYMBOLS_ADVICE)
-        };
-        let binary = found.inspect_err(unnamed).ok()?;
-        let distance = address.value - mapping.start;
-        let own_address = match mapping.extent {
-            Extent::Whole { is_relocated: true, .. } => distance,
-            Extent::Whole { is_relocated: false, .. } => address.value,
-            Extent::Code => binary.address_in_code(distance)?,
-        };
-        Some((binary, own_address))
+        Some(lock(&self.binaries).entry(wanted).or_insert_with_key(|wanted| self.finder.find(wanted)).clone())
+    }
+
+    fn namesakes(&self, mappings: &Mappings) -> &Namesakes {
+        let found =
+            |(source, mapping): (_, &Mapping)| Some((mapping.path.to_string(), self.binary(source, mapping)?.ok()?));
+        self.namesakes.get_or_init(|| Namesakes::among(mappings.all().filter_map(found)))
     }
 
     fn warn_of_defects(&self, binary: &Binary, has_function: bool) {
@@ -167,6 +201,15 @@ impl Symbolizer {
         if warnings.len() < MAX_WARNINGS {
             warnings.entry(reason).or_insert_with(|| advice.into());
         }
+    }
+}
+
+/// A process's address as the binary has it. `None` if it lies past the binary's code.
+fn address_in(binary: &Binary, mapping: &Mapping, address: u64) -> Option<u64> {
+    match mapping.extent {
+        Extent::Whole { is_relocated: true, .. } => Some(address - mapping.start),
+        Extent::Whole { is_relocated: false, .. } => Some(address),
+        Extent::Code => binary.address_in_code(address - mapping.start),
     }
 }
 

@@ -144,9 +144,14 @@ impl Graph {
         Ok(self)
     }
 
-    /// Keeps so many nodes with the most time, and the edges among them.
+    /// Keeps so many nodes with the most time, besides those that it is [around](Self::around), and the edges among them.
     pub fn top(mut self, count: usize) -> Self {
-        self.nodes.truncate(count);
+        let mut others = 0;
+        self.nodes.retain(|node| {
+            let is_focus = self.focus.contains(&key(node));
+            others += usize::from(!is_focus);
+            is_focus || others <= count
+        });
         let kept: BTreeSet<_> = self.nodes.iter().map(key).collect();
         self.edges.retain(|edge| edge.ends().iter().all(|end| kept.contains(end)));
         self

@@ -23,6 +23,8 @@ pub fn mapping_fact(class: &EventClass) -> Option<MappingFact> {
             MappingFact::HasBuildId { start: base()?, id: payload(class, "build_id")? }
         }
         "lttng_ust_lib:unload" => MappingFact::Unloads { start: base()? },
+        "lttng_ust_dl:dlclose" => MappingFact::Closes { start: base()? },
+        "perf_comm" => MappingFact::Renames { pid: field("pid")?, tid: field("tid")? },
         "perf_mmap" | "perf_mmap2" => MappingFact::Loads {
             start: field("start")?,
             path: payload(class, "filename")?,
