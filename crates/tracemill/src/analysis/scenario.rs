@@ -124,7 +124,7 @@ impl Trace {
 
 /// Appends a value, and gives its member's declaration.
 fn encode(name: &str, value: &str, out: &mut Vec<u8>) -> String {
-    if let Some(list) = value.strip_prefix('[') {
+    if let Some(list) = value.strip_prefix('[').filter(|list| list.starts_with(|first: char| first.is_ascii_digit())) {
         let items: Vec<u64> = list.trim_end_matches(']').split(',').map(|item| item.parse().unwrap()).collect();
         out.extend(items.iter().flat_map(|item| item.to_le_bytes()));
         format!("u64 _{name}[{}]; ", items.len())

@@ -10,7 +10,9 @@ use tracemill_core::text::{grouped, seconds};
 use tracemill_core::{Note, Result};
 
 use self::figures::Figures;
-pub use self::rows::{CallbackRow, FlatTopicRow, Spread, TopicRow};
+#[cfg(feature = "arrow")]
+pub use self::rows::FlatTopicRow;
+pub use self::rows::{CallbackRow, Spread, TopicRow};
 use super::record::Record;
 use super::text_table::{self, duration, json_text};
 use crate::analysis::kind::SpanKind;
