@@ -1,7 +1,7 @@
 //! The texts of babeltrace2's `--debug-info`.
 //!
 //! They must equal its own, so they follow its rules and not those of [`Binary`](crate::Binary): a binary is only at
-//! its own path, names are DWARF's short ones or else mangled, and [`units`] misses what it misses.
+//! its own path, names are DWARF's short ones or else mangled, and `units` misses what it misses.
 
 mod units;
 
