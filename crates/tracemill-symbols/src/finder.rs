@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
-use tracemill_core::{Error, Result, Setting, Settings, Takes, held};
+use tracemill_core::{Error, Result, Setting, Settings, Takes, Value, held};
 
 use crate::binary::Binary;
 use crate::object_file::{DebugLink, ObjectFile, is_object};
@@ -162,8 +162,7 @@ pub(crate) fn linked_places(binary: &Path, link: &DebugLink, debug_folder: &Path
 
 pub(crate) fn place_by_id(debug_folder: &Path, id: &[u8]) -> Option<PathBuf> {
     let (first, rest) = id.split_first()?;
-    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-    Some(debug_folder.join(format!(".build-id/{first:02x}/{rest}.debug")))
+    Some(debug_folder.join(format!(".build-id/{first:02x}/{}.debug", Value::Blob(rest))))
 }
 
 /// `path` as if `root` were the top of the file system, which no `..` leaves.

@@ -8,7 +8,7 @@ use tracemill_core::{
     Batch, ClassId, ClassMap, EventClass, Int, Kind, Layout, Member, Shown, SourceLookup, TraceInfo, Type,
 };
 
-use crate::map::FUNCTION_BITS;
+use crate::map::OWN_BITS;
 use crate::objects::Objects;
 
 /// Functions with an id below this, or in the map, are found by index.
@@ -81,7 +81,7 @@ impl Classes {
 
     /// Whether a function id looks like noise.
     pub fn is_unlikely(&self, id: u32) -> bool {
-        let own = id & ((1 << FUNCTION_BITS) - 1);
+        let own = id & OWN_BITS;
         2 * own as usize >= self.dense.len() || self.objects.lacks(id)
     }
 

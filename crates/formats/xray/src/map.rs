@@ -14,6 +14,7 @@ use yaml_rust2::parser::{Event, Parser};
 const MAX_YAML_BYTES: u64 = 1 << 30;
 /// Since LLVM 20, the bits of an id above these say which shared object has the function.
 pub const FUNCTION_BITS: u32 = 24;
+pub const OWN_BITS: u32 = (1 << FUNCTION_BITS) - 1;
 
 pub struct Map {
     pub path: PathBuf,

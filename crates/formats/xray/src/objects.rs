@@ -10,7 +10,7 @@ use std::sync::Arc;
 use tracemill_core::{Note, Result, Setting, Settings, Takes};
 use tracemill_symbols::Finder;
 
-use crate::map::{FUNCTION_BITS, Map};
+use crate::map::{FUNCTION_BITS, Map, OWN_BITS};
 
 pub const INSTR_MAP: Setting = Setting {
     name: "instr-map",
@@ -21,7 +21,6 @@ pub const INSTR_MAP: Setting = Setting {
     targets: &[],
 };
 
-const OWN_BITS: u32 = (1 << FUNCTION_BITS) - 1;
 const ORDER_ADVICE: &str = "Give the map of every instrumented shared object, in the order in which they were loaded.";
 
 /// All that the user has given.

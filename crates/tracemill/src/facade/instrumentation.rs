@@ -4,8 +4,8 @@ use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 
 use serde_json::json;
-use tracemill_core::Result;
 use tracemill_core::text::{counted, printable};
+use tracemill_core::{Result, Value};
 use tracemill_symbols::Finder;
 use tracemill_xray::Map;
 
@@ -70,7 +70,7 @@ impl Options {
         Ok(Some(InstrumentationMap {
             functions: functions.collect(),
             is_shared_object: map.is_shared_object,
-            build_id: build_id.map(|id| id.iter().map(|byte| format!("{byte:02x}")).collect()),
+            build_id: build_id.map(|id| Value::Blob(id).to_string()),
             outcome,
         }))
     }

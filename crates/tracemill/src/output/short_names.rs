@@ -26,6 +26,6 @@ impl ShortNames {
     }
 }
 
-fn is_function(kind: SpanKind) -> bool {
+pub fn is_function(kind: SpanKind) -> bool {
     matches!(kind, SpanKind::Call | SpanKind::Callback)
 }

@@ -169,8 +169,9 @@ impl DebugGate {
         loaded.is_refused = description.is_none();
         if description.as_ref().is_none_or(|description| description.func.is_empty()) && !is_tracers_own(&loaded.path) {
             let path = self.describer.path_of(loaded);
-            let cause = if Path::new(&path).is_file() { "it is of another build" } else { "there is no such file" };
-            if (loaded.is_refused || !Path::new(&path).is_file()) && self.warned.insert(path.clone()) {
+            let is_there = Path::new(&path).is_file();
+            let cause = if is_there { "it is of another build" } else { "there is no such file" };
+            if (loaded.is_refused || !is_there) && self.warned.insert(path.clone()) {
                 let note = Note::warning(Path::new(&path), format!("{cause}, so its functions have no names"));
                 self.warnings
                     .push(note.advise("Give --debug-info-target-prefix a root that has the traced machine's files."));

@@ -9,6 +9,7 @@ pub mod debug_info;
 mod mappings;
 mod namesakes;
 mod process;
+mod remembered;
 pub mod samples;
 mod symbolizer;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tracemill_core::Value;
 use tracemill_symbols::Binary;
 
 /// Each build once, with the least of the paths that the trace has for it.
@@ -31,8 +32,8 @@ impl Namesakes {
         }
         let other_paths: Vec<_> = others.iter().map(|(_, path)| path.as_str()).collect();
         Some(distinct_end(path, &other_paths).map(String::from).unwrap_or_else(|| {
-            let id: String = binary.file.build_id.iter().flatten().take(4).map(|byte| format!("{byte:02x}")).collect();
-            format!("{path} {id}")
+            let id = binary.file.build_id.as_deref().unwrap_or_default();
+            format!("{path} {}", Value::Blob(&id[..id.len().min(4)]))
         }))
     }
 }

@@ -1,12 +1,11 @@
 //! The analysis that names the frames of sampled call chains.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use tracemill_core::{Event, Nanos, Result, Value};
 
 use super::mappings::Address;
+use super::remembered::Remembered;
 use super::symbolizer::{Resolved, Symbolizer};
 use crate::analysis::kind::SpanKind;
 use crate::analysis::meaning::CallChain;
@@ -21,8 +20,6 @@ use crate::engine::select::Pick;
 
 /// From here on, an entry of perf's chain says whose the next ones are: the kernel's, the program's and so on.
 const FIRST_MARK: u64 = -4095_i64 as u64;
-/// Past this many, addresses are resolved anew.
-const REMEMBERED_ADDRESSES: usize = 1 << 20;
 
 pub struct Samples {
     symbolizer: Arc<Symbolizer>,
@@ -30,15 +27,10 @@ pub struct Samples {
     are_mixed: bool,
     /// Whether all weights are nanoseconds.
     pub is_in_nanos: bool,
-    known: HashMap<Address, Known>,
+    /// Each address's frames, innermost first.
+    known: Remembered<Box<[NameId]>>,
     /// Of the sample at hand, innermost first.
     frames: Vec<NameId>,
-}
-
-struct Known {
-    /// Innermost first.
-    frames: Box<[NameId]>,
-    times: Range<Nanos>,
 }
 
 impl Samples {
@@ -52,14 +44,14 @@ impl Samples {
             symbolizer: study.symbolizer().clone(),
             are_mixed: chains.iter().any(|(name, _)| name != first),
             is_in_nanos: chains.iter().all(|(_, chain)| chain.is_in_nanos),
-            known: HashMap::default(),
+            known: Remembered::default(),
             frames: Vec::new(),
         })
     }
 
     fn add_frames(&mut self, address: Address, time: Nanos, names: &mut Names) {
-        if let Some(known) = self.known.get(&address).filter(|known| known.times.contains(&time)) {
-            return self.frames.extend(&known.frames);
+        if let Some(known) = self.known.get(address, time) {
+            return self.frames.extend(known);
         }
         let Resolved { function, inlined, binary, times } = self.symbolizer.resolve(address, time, true);
         let mut frames: Vec<_> = inlined.iter().rev().map(|name| names.id(SpanKind::Call, name)).collect();
@@ -70,10 +62,7 @@ impl Samples {
                 .id(SpanKind::Call, &format!("[{}]", binary.as_deref().unwrap_or("unknown").trim_matches(['[', ']']))),
         });
         self.frames.extend(&frames);
-        if self.known.len() == REMEMBERED_ADDRESSES {
-            self.known.clear();
-        }
-        self.known.insert(address, Known { frames: frames.into(), times });
+        self.known.insert(address, frames.into(), times);
     }
 }
 

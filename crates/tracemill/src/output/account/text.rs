@@ -9,7 +9,7 @@ use super::options::AccountFormat;
 use super::row::Row;
 use crate::analysis::kind::SpanKind;
 use crate::output::print::cell::cell;
-use crate::output::short_names::ShortNames;
+use crate::output::short_names::{ShortNames, is_function};
 use crate::output::text_table::{duration, write_json_list, write_twice_made};
 
 pub struct Text<F> {
@@ -52,7 +52,7 @@ impl<F: Fn(Option<SpanKind>) -> I, I: Iterator<Item: Borrow<Row>>> Text<F> {
             }
             let titles = || std::iter::once(titles.split(',').map(String::from).collect());
             let mut names = ShortNames::default();
-            if matches!(kind, SpanKind::Call | SpanKind::Callback) {
+            if is_function(kind) {
                 self.first(Some(kind)).for_each(|row| names.add(kind, &row.borrow().name));
             }
             write_twice_made(f, "", || {
