@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
+from typing import NamedTuple
 
 Value = int | bytes
 
@@ -83,6 +84,22 @@ class EventClass:
         return packed
 
 
+class PacketHead(NamedTuple):
+    """A packet's header and context, in the order of `PACKET_HEAD`."""
+
+    magic: int
+    trace_uuid: bytes
+    stream_id: int
+    stream_instance_id: int
+    begin: int
+    end: int
+    content_bits: int
+    packet_bits: int
+    sequence_number: int
+    events_discarded: int
+    cpu: int
+
+
 class Stream:
     """The file of one CPU."""
 
@@ -93,12 +110,14 @@ class Stream:
         self.packets = 0
         self.packet_begin = 0
         self.last_time = 0
+        self.has_long_header = False
         self.body = bytearray()
 
     def write(self, event: EventClass, time: int, values: Sequence[Value]) -> None:
         if time < self.last_time:
             raise ValueError(f"an event at {time} follows one at {self.last_time} on CPU {self.cpu}")
         if time - self.last_time > SHORT_TIME_MASK:
+            self.has_long_header = True
             record = LONG_HEADER.pack(LONG_HEADER_MARK, event.id, time) + event.pack_fields(values)
         elif event.whole is None:
             record = SHORT_HEADER.pack(event.id, time & SHORT_TIME_MASK) + event.pack_fields(values)
@@ -177,6 +196,31 @@ class Trace:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def repeat_stream(path: Path, times: int, period: int) -> None:
+    """Append to a stream's file until it has its packets so many `times`, each time `period` nanoseconds later.
+
+    Only the heads of packets change. That is enough if no event has a long header, and short times wrap in `period`.
+    """
+    if period % (SHORT_TIME_MASK + 1):
+        raise ValueError(f"a shift by {period} ns would change the short times of events")
+    data = bytearray(path.read_bytes())
+    heads: dict[int, PacketHead] = {}
+    offset = 0
+    while offset < len(data):
+        heads[offset] = PacketHead(*PACKET_HEAD.unpack_from(data, offset))
+        offset += heads[offset].packet_bits // 8
+    with path.open("ab") as file:
+        for repeat in range(1, times):
+            for offset, head in heads.items():
+                shifted = head._replace(
+                    begin=head.begin + repeat * period,
+                    end=head.end + repeat * period,
+                    sequence_number=head.sequence_number + repeat * len(heads),
+                )
+                PACKET_HEAD.pack_into(data, offset, *shifted)
+            file.write(data)
 
 
 def structure(fields: dict[str, FieldType]) -> str:

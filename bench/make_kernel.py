@@ -5,7 +5,7 @@
 OUTDIR/kernel  the scheduler, system calls, interrupts, block requests and a state dump, with no contexts
 OUTDIR/ust     app:request_begin and app:request_end, with the contexts vpid, vtid and procname
 
-The same arguments always give the same bytes. examples/make_traces.py runs other programs on the same `Machine`.
+The same arguments always give the same bytes. make_crowd.py and examples/make_traces.py use the same `Machine`.
 
 A thread is a generator, a `Program`. It yields either the nanoseconds that it computes for, during which it can be
 interrupted and preempted, or a `Routine`: kernel code that runs to its end on that CPU. A routine yields the
@@ -84,6 +84,8 @@ O_RDWR = 2
 CLOCK_MONOTONIC = 1
 FUTEX_WAIT_PRIVATE = 128
 FUTEX_WAKE_PRIVATE = 129
+
+REQUEST_SIZE = 512
 
 
 class State(Enum):
@@ -263,8 +265,8 @@ class Machine:
         self.processes: list[Process] = []
         self.threads: list[Thread] = []
         self.cpus = [Cpu(self, number) for number in range(cpus)]
-        daemon = self.add_thread(self.add_process(412), 412, "lttng-sessiond", self.cpus[0])
-        daemon.start(self.dump_state(daemon), TRACE_BEGIN)
+        self.daemon = self.add_thread(self.add_process(412), 412, "lttng-sessiond", self.cpus[0])
+        self.daemon.start(self.dump_state(self.daemon), TRACE_BEGIN)
 
     def add_process(self, pid: int) -> Process:
         process = Process(pid, dict.fromkeys(range(3), b"/dev/null"))
@@ -664,6 +666,9 @@ class Thread:
         """Wait for an item, which is then in `received`."""
         self.emit(self.events.read.entry, fd, 8)
         yield self.about(1500)
+        yield from self.finish_read_pipe(pipe)
+
+    def finish_read_pipe(self, pipe: Queue) -> Program:
         while not pipe.items:
             yield self.wait(pipe.waiters)
         self.received = pipe.items.popleft()
@@ -719,6 +724,8 @@ class Service:
 
     WORKERS = 7
     HELPERS = 2
+    # How long a worker computes before each operation of a request.
+    COMPUTING = 14 * US
 
     def __init__(self, server: Server, pid: int, name: str) -> None:
         self.server = server
@@ -732,16 +739,23 @@ class Service:
         self.answers = [self.add_pipe() for _ in range(self.WORKERS)]
 
         tids = itertools.count(pid)
-        main = self.machine.add_thread(self.process, next(tids), name)
-        main.start(self.flush(main), self.start_time())
+        self.start_main(self.machine.add_thread(self.process, next(tids), name))
         for number in range(self.HELPERS):
             # A helper preempts the worker that has its CPU.
-            helper = self.machine.add_thread(self.process, next(tids), f"{name}-io{number}", priority=15)
-            helper.start(self.answer(helper), self.start_time())
+            self.start_helper(self.machine.add_thread(self.process, next(tids), f"{name}-io{number}", priority=15))
         for number in range(self.WORKERS):
             worker = self.machine.add_thread(self.process, next(tids), f"{name}-w{number}")
             socket = self.process.add_file(b"socket:[%d]" % (30_000 + worker.tid))
-            worker.start(self.serve(worker, number, socket), self.start_time())
+            self.start_worker(worker, number, socket)
+
+    def start_main(self, main: Thread) -> None:
+        main.start(self.flush_often(main), self.start_time())
+
+    def start_helper(self, helper: Thread) -> None:
+        helper.start(self.answer_all(helper), self.start_time())
+
+    def start_worker(self, worker: Thread, number: int, socket: int) -> None:
+        worker.start(self.serve_all(worker, number, socket), self.start_time())
 
     def start_time(self) -> int:
         """A time after the state dump."""
@@ -751,19 +765,22 @@ class Service:
         name = b"pipe:[%d]" % (100 * self.process.pid + len(self.process.files))
         return Pipe(Queue(), read_fd=self.process.add_file(name), write_fd=self.process.add_file(name))
 
+    def serve_all(self, worker: Thread, number: int, socket: int) -> Program:
+        while True:
+            yield from worker.recvmsg(socket, REQUEST_SIZE, wait=worker.about(4 * MS, spread=0.95))
+            yield from self.serve(worker, number, socket)
+
     def serve(self, worker: Thread, number: int, socket: int) -> Program:
         machine = self.machine
-        while True:
-            yield from worker.recvmsg(socket, 512, wait=machine.about(4 * MS, spread=0.95))
-            id = next(self.server.request_ids)
-            begin = machine.now
-            yield from worker.tracepoint(self.server.request_begin, id)
-            for _ in range(machine.random.randrange(3, 11)):
-                yield machine.about(14 * US)
-                yield from self.operation(worker, number)
-            yield from worker.sendmsg(socket, 1400)
-            self.server.count(Request(id, worker.tid, machine.now - begin))
-            yield from worker.tracepoint(self.server.request_end, id)
+        id = next(self.server.request_ids)
+        begin = machine.now
+        yield from worker.tracepoint(self.server.request_begin, id)
+        for _ in range(machine.random.randrange(3, 11)):
+            yield machine.about(self.COMPUTING)
+            yield from self.operation(worker, number)
+        yield from worker.sendmsg(socket, 1400)
+        self.server.count(Request(id, worker.tid, machine.now - begin))
+        yield from worker.tracepoint(self.server.request_end, id)
 
     def operation(self, worker: Thread, number: int) -> Program:
         """One of the things that a request does, chosen by chance."""
@@ -790,19 +807,25 @@ class Service:
             yield from worker.write_pipe(self.questions.write_fd, self.questions.queue, number)
             yield from worker.read_pipe(answers.read_fd, answers.queue)
 
-    def answer(self, helper: Thread) -> Program:
+    def answer_all(self, helper: Thread) -> Program:
         while True:
             yield from helper.read_pipe(self.questions.read_fd, self.questions.queue)
-            answers = self.answers[helper.received]
-            yield helper.about(15 * US)
-            yield from helper.write_pipe(answers.write_fd, answers.queue, 0)
+            yield from self.answer(helper)
 
-    def flush(self, main: Thread) -> Program:
+    def answer(self, helper: Thread) -> Program:
+        answers = self.answers[helper.received]
+        yield helper.about(15 * US)
+        yield from helper.write_pipe(answers.write_fd, answers.queue, 0)
+
+    def flush_often(self, main: Thread) -> Program:
         while True:
             yield from main.sleep_until(self.machine.now + main.about(60 * MS))
-            yield from main.lock(self.lock)
-            yield from main.fsync(self.log, 65536, disk_time=main.about(3 * MS, spread=0.9))
-            yield from main.unlock(self.lock)
+            yield from self.flush(main)
+
+    def flush(self, main: Thread) -> Program:
+        yield from main.lock(self.lock)
+        yield from main.fsync(self.log, 65536, disk_time=main.about(3 * MS, spread=0.9))
+        yield from main.unlock(self.lock)
 
 
 class Server:
@@ -814,6 +837,9 @@ class Server:
         self.request_end = self.machine.ust.declare("app:request_end", id=U64)
         self.request_ids = itertools.count(1)
         self.truth = Truth()
+        self.add_services()
+
+    def add_services(self) -> None:
         for number in range(20):
             Service(self, pid=1000 + 20 * number, name=f"svc{number}")
 
