@@ -59,9 +59,11 @@ def agree(what: object, ours: object, theirs: object) -> None:
 class Table:
     """Prints a Markdown row for each result, and remembers the targets that were missed."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_head: bool = True) -> None:
         self.missed: list[str] = []
-        print("| job | ours | memory | against | its time | ratio | target |\n|---|--:|--:|---|--:|--:|--:|")
+        if has_head:
+            print("| job | ours | memory | against | its time | ratio | target |")
+            print("|---|--:|--:|---|--:|--:|--:|", flush=True)
 
     def add(self, job: str, ours: Cost, peer: str, theirs: Cost | None, target: float = 0, memory: int = 128) -> float:
         ratio = theirs.seconds / ours.seconds if theirs else 0
@@ -71,6 +73,13 @@ class Table:
         cells += [peer, _time(theirs.seconds), f"{ratio:.3g}"] if theirs else [peer, "", ""]
         print("|", " | ".join([*cells, (f"{target:g}" if target else "") + " missed" * is_missed]), "|", flush=True)
         return ratio
+
+    def share(self, job: str, share: float, limit: float) -> None:
+        target = "1"
+        if share > limit:
+            self.missed.append(job)
+            target += " missed"
+        print(f"| {job} | {share:.2%} |  | the limit | {limit:.0%} | {limit / share:.3g} | {target} |", flush=True)
 
     def mean(self, job: str, ratios: list[float], target: float) -> None:
         mean = statistics.geometric_mean(ratios)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 import shutil
 import signal
 import socket
@@ -24,6 +25,7 @@ from pathlib import Path
 from typing import Any
 
 import lttng
+import make_crowd
 import make_flat
 import make_kernel
 import make_shapes
@@ -54,6 +56,7 @@ class Bench:
     babeltrace: str
     other_babeltrace: str | None
     kernel: list[Path]
+    scale: float
 
     def ours(self, *arguments: str | Path, runs: int = RUNS) -> Job:
         return partial(measure, [OURS, *arguments], runs)
@@ -290,6 +293,15 @@ class Bench:
         grouped = measure([PYTHON, "-m", "tracemill", "sql", query, self.data / "ust-mixed"], 3)
         self.table.add("SQL group-by of ust-mixed", grouped, "", None, memory=512)
 
+    def view(self) -> None:
+        """view.py prints its own rows. It runs apart because it needs the packages of .venv."""
+        missed = self.scratch / "missed.json"
+        traces = [f"--trace={name}" for name in ["xray", *crowds(self.scale)]]
+        ended = subprocess.run([PYTHON, HERE / "view.py", self.data, *traces, "--missed", missed])
+        if ended.returncode:
+            raise SystemExit("the viewer could not be measured")
+        self.table.missed += json.loads(missed.read_text())
+
     def memory(self) -> None:
         """Without peers, for large scales."""
         for name in [*WORKLOADS, "fdr/trace", "ovni", "heph.trace"]:
@@ -338,8 +350,25 @@ def make_server(data: Path, scale: float) -> None:
         (data / "server.json").write_text(json.dumps(asdict(truth)))
 
 
+def crowds(scale: float) -> dict[str, make_crowd.Load]:
+    """The viewer's kernel traces at a scale, by name."""
+    loads = {"crowd": make_crowd.Load.ZIPF}
+    if scale == 1:
+        loads["crowd-even"] = make_crowd.Load.EVEN
+    return loads
+
+
+def make_crowds(data: Path, scale: float) -> None:
+    """Each is a whole number of rounds, and its truth is written last."""
+    for name, load in crowds(scale).items():
+        if not (data / f"{name}.json").exists():
+            shutil.rmtree(data / name, ignore_errors=True)
+            truth = make_crowd.write(data / name, load, rounds=math.ceil(scale))
+            (data / f"{name}.json").write_text(json.dumps(asdict(truth)))
+
+
 def main() -> int:
-    parts = ["ctf", "seek", "shapes", "write", "xray", "symbols", "waits", "flat", "record", "tcp", "python"]
+    parts = ["ctf", "seek", "shapes", "write", "xray", "symbols", "waits", "flat", "record", "tcp", "python", "view"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} and memory; by default all but the last")
     parser.add_argument("--scale", type=float, default=1)
@@ -355,18 +384,22 @@ def main() -> int:
         subprocess.run(["cargo", "build", "--release", "--bins", "--examples"], cwd=HERE.parent, check=True)
     data = (options.data or HERE / "data" / f"{options.scale:g}").resolve()
     chosen = options.parts or parts
-    if set(chosen) - {"xray", "symbols", "waits"}:
+    if set(chosen) - {"xray", "symbols", "waits", "view"}:
         make_inputs(data, options.scale)
-    if {"xray", "symbols"} & set(chosen):
+    if {"xray", "symbols", "view"} & set(chosen):
         make_xray(data, options.scale)
     if "symbols" in chosen:
         make_calls(data, options.scale)
     if "waits" in chosen:
         make_server(data, options.scale)
+    if "view" in chosen:
+        make_crowds(data, options.scale)
     table = Table()
     for part in chosen:
         with tempfile.TemporaryDirectory(dir=data) as scratch:
-            bench = Bench(data, Path(scratch), table, options.babeltrace, options.other_babeltrace, options.kernel)
+            bench = Bench(
+                data, Path(scratch), table, options.babeltrace, options.other_babeltrace, options.kernel, options.scale
+            )
             getattr(bench, part)()
     print(f"\nMissed: {'; '.join(table.missed)}" if table.missed else "\nEvery target that was measured is met.")
     return int(bool(table.missed))
