@@ -100,7 +100,13 @@ Examples:
     /// Sum up ROS 2's callbacks, timers and topics
     #[command(after_help = "Example:\n  tracemill ros examples/robot")]
     Ros(Ros),
-    /// Write one HTML page with a summary, a timeline, a flame graph and a table
+    /// Look at a trace of any size in the browser, until interrupted
+    ///
+    /// A time range is the first window, and --event and --where are the event list's first filter. The index is kept in
+    /// the folder that TRACEMILL_CACHE names, or else in the user's cache folder.
+    #[command(after_help = "Example:\n  tracemill view examples/server")]
+    View(View),
+    /// Write the viewer's page as one HTML file, with a bounded part of the trace in it
     #[command(after_help = "Example:\n  tracemill report examples/shop -o shop.html")]
     Report(Report),
     /// Send a trace to a collector, over TCP or UDP
@@ -431,9 +437,29 @@ pub struct Ros {
 }
 
 #[derive(Args)]
+pub struct View {
+    /// The address to serve at; port 0 is any free one
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:0")]
+    pub listen: String,
+    /// Print the address, and open no browser
+    #[arg(long)]
+    pub no_open: bool,
+    /// Plot this numeric field (repeatable)
+    #[arg(long, value_name = "EVENT.FIELD")]
+    pub counter: Vec<String>,
+    #[command(flatten)]
+    pub spans: Spans,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Args)]
 pub struct Report {
     #[command(flatten)]
     pub destination: Destination,
+    /// Plot this numeric field (repeatable)
+    #[arg(long, value_name = "EVENT.FIELD")]
+    pub counter: Vec<String>,
     #[command(flatten)]
     pub spans: Spans,
     #[command(flatten)]

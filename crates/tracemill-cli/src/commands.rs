@@ -63,9 +63,10 @@ pub fn run(command: Command, console: &Console) -> Result<Status> {
             let summary = input.open(console)?.ros()?;
             show(if format == "json" { summary.to_json() } else { summary.to_string() }, summary.outcome)
         }
-        Command::Report(args::Report { destination, spans, input }) => {
+        Command::View(view) => crate::view::run(&view, console),
+        Command::Report(args::Report { destination, counter, spans, input }) => {
             console.catch_interrupts();
-            input.open(console)?.report(&destination.output, &spans.options()?, destination.force)
+            input.open(console)?.report(&destination.output, &spans.with_counters(&counter)?, destination.force)
         }
         Command::Send { to, rate, input } => {
             console.catch_interrupts();
@@ -150,7 +151,7 @@ fn convert(convert: args::Convert, console: &Console) -> Result<Outcome> {
         options = options.setting(name, value);
     }
     options.force = convert.destination.force;
-    options.spans = convert.counter.iter().fold(convert.spans.options()?, |spans, field| spans.counter(field));
+    options.spans = convert.spans.with_counters(&convert.counter)?;
     options.keep_context = convert.keep_context;
     console.catch_interrupts();
     convert.input.open(console)?.convert(&convert.destination.output, &options)

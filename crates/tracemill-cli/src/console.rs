@@ -56,12 +56,12 @@ impl Console {
         options.on_progress(move |done, all| progressed.progress(done, all))
     }
 
-    /// Makes an interrupt stop the job, so that it cleans up.
-    pub fn catch_interrupts(&self) {
-        self.catch_interrupts_with_grace(GRACE);
+    /// Makes an interrupt stop the job, so that it cleans up. Gives the flag that stops it.
+    pub fn catch_interrupts(&self) -> Arc<AtomicBool> {
+        self.catch_interrupts_with_grace(GRACE)
     }
 
-    /// The same for a job that may take `grace` to stop, before it is ended by force. Gives the flag that stops it.
+    /// The same for a job that may take `grace` to stop, before it is ended by force.
     pub fn catch_interrupts_with_grace(&self, grace: Duration) -> Arc<AtomicBool> {
         static CAUGHT: std::sync::Once = std::sync::Once::new();
         CAUGHT.call_once(|| crate::signals::catch(&self.0.interrupted, grace));

@@ -24,6 +24,7 @@ impl Input {
         options = self.settings.iter().fold(options, |options, (name, value)| options.add_setting(name, value));
         options = self.thread.iter().fold(options, Options::thread_field);
         options = self.switch.iter().fold(options, Options::switch_event);
+        options = cache_folder().into_iter().fold(options, Options::cache);
         for shift in &self.shift {
             let (path, by) = shift
                 .rsplit_once('=')
@@ -53,6 +54,10 @@ impl Spans {
         let options = self.kind.iter().copied().fold(SpanOptions::new(), SpanOptions::kind);
         self.span.iter().try_fold(options, |options, rule| options.pair(rule))
     }
+
+    pub fn with_counters(&self, fields: &[String]) -> Result<SpanOptions> {
+        Ok(fields.iter().fold(self.options()?, |options, field| options.counter(field)))
+    }
 }
 
 impl Baseline {
@@ -75,5 +80,13 @@ impl Baseline {
             }
         }
         options.open([path])?.select(&input.selection()?).map(Some)
+    }
+}
+
+/// `None` if the user has none, or has set the variable to nothing.
+fn cache_folder() -> Option<PathBuf> {
+    match std::env::var_os("TRACEMILL_CACHE") {
+        Some(folder) => (!folder.is_empty()).then(|| folder.into()),
+        None => Some(dirs::cache_dir()?.join("tracemill")),
     }
 }

@@ -8,9 +8,11 @@ mod commands;
 mod console;
 mod input;
 mod output;
+mod server;
 mod settings;
 mod signals;
 mod status;
+mod view;
 
 use std::ffi::OsString;
 

@@ -42,7 +42,7 @@ impl Checkpoint {
 }
 
 /// Differs where a checkpoint of one trace would mean something else in the other.
-pub(super) fn fingerprint(trace: &Trace, rules: impl Hash) -> u64 {
+pub fn fingerprint(trace: &Trace, rules: impl Hash) -> u64 {
     let options = trace.options();
     let mut hasher = FixedState::default().build_hasher();
     (rules, &options.thread_field, &options.switch_rules).hash(&mut hasher);
@@ -63,6 +63,20 @@ pub fn encode(state: &impl Serialize) -> Result<Vec<u8>> {
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     postcard::from_bytes(bytes).map_err(unusable)
+}
+
+/// Two states as one. Encoding them as a pair would take them a byte at a time.
+pub fn join(mut first: Vec<u8>, second: &[u8]) -> Vec<u8> {
+    let length = first.len() as u64;
+    first.extend_from_slice(second);
+    first.extend(length.to_le_bytes());
+    first
+}
+
+pub fn split(joined: &[u8]) -> Result<(&[u8], &[u8])> {
+    let parts = joined.split_last_chunk();
+    let parts = parts.and_then(|(both, length)| both.split_at_checked(u64::from_le_bytes(*length) as usize));
+    parts.ok_or_else(|| unusable("it is cut short"))
 }
 
 pub fn unusable(cause: impl std::fmt::Display) -> Error {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tracemill_core::{Batch, Event, Nanos, Note, PerClass, Record, Result, StreamId, TimeRange};
 
-use super::checkpoint::{decode, encode};
+use super::checkpoint::{decode, encode, join, split};
 use super::findings::Problem;
 use super::names::NameId;
 use super::results::Results;
@@ -22,7 +22,7 @@ use crate::engine::select::{Criteria, Pick, Picker};
 pub struct Driver<A: Analysis, R> {
     pub scene: Scene,
     pub results: R,
-    analysis: A,
+    pub analysis: A,
     plans: PerClass<Planned<A::Plan>>,
     /// `None` if everything is selected.
     picker: Option<Picker>,
@@ -135,6 +135,11 @@ impl<A: Analysis, R: Results> Driver<A, R> {
         self.picker.as_ref().map(|picker| picker.selected)
     }
 
+    /// The time of the last event.
+    pub fn time(&self) -> Nanos {
+        self.progress.time
+    }
+
     /// For a job that saves: keeps the latest time, since a clock may step back.
     pub(super) fn note_times(&mut self, run: &Run) {
         self.progress.latest = run.events().map(Event::time).fold(self.progress.latest, Nanos::max);
@@ -144,19 +149,21 @@ impl<A: Analysis, R: Results> Driver<A, R> {
         self.progress.latest.max(self.analysis.horizon())
     }
 
-    pub(super) fn save(&self) -> Result<Vec<u8>> {
-        encode(&(&self.progress, self.scene.system.state(), &self.scene.tables, self.analysis.save()?))
+    pub fn save(&self) -> Result<Vec<u8>> {
+        let own = encode(&(&self.progress, self.scene.system.state(), &self.scene.tables))?;
+        Ok(join(own, &self.analysis.save()?))
     }
 
-    pub(super) fn restore(&mut self, saved: &[u8]) -> Result<()> {
-        let (progress, system, mut tables, analysis): (Progress, system::State, Tables, Vec<u8>) = decode(saved)?;
+    pub fn restore(&mut self, saved: &[u8]) -> Result<()> {
+        let (own, analysis) = split(saved)?;
+        let (progress, system, mut tables): (Progress, system::State, Tables) = decode(own)?;
         if self.scene.has_window() {
             tables.findings = Default::default();
         }
         self.progress = progress;
         self.scene.system.restore(system);
         self.scene.tables = tables;
-        self.analysis.restore(&analysis, &mut self.scene, &mut self.results)
+        self.analysis.restore(analysis, &mut self.scene, &mut self.results)
     }
 
     /// The hot loop: one thread's events, all selected.

@@ -51,6 +51,10 @@ impl Findings {
     pub fn count(&mut self, problem: Problem, name: NameId) {
         *self.counts.entry((problem, name)).or_default() += 1;
     }
+
+    pub fn forget(&mut self, problem: Problem) {
+        self.counts.retain(|(own, _), _| *own != problem);
+    }
 }
 
 impl Census {

@@ -83,6 +83,16 @@ impl Names {
         SpanKind::ALL[self.texts.tag(id.0) as usize]
     }
 
+    pub fn count(&self) -> usize {
+        self.texts.len()
+    }
+
+    /// The names of calls and callbacks.
+    pub fn functions(&self) -> impl Iterator<Item = &str> {
+        let ids = (0..self.texts.len() as u32).map(NameId);
+        ids.filter(|&id| matches!(self.kind(id), SpanKind::Call | SpanKind::Callback)).map(|id| self.text(id))
+    }
+
     /// In the order of their ids.
     pub fn all(&self) -> impl Iterator<Item = &str> {
         (0..self.texts.len() as u32).map(|number| self.texts.text(number))

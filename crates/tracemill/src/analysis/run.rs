@@ -70,6 +70,11 @@ impl Study {
         Self { trace: self.trace.with_options(self.trace.options().quiet()), ..self.clone() }
     }
 
+    /// For another selection of the same open traces, or with other options for its jobs.
+    pub fn with_trace(&self, trace: Trace) -> Self {
+        Self { trace, ..self.clone() }
+    }
+
     pub fn trace(&self) -> &Trace {
         &self.trace
     }
@@ -140,15 +145,25 @@ impl Study {
     }
 
     pub fn start<A: Analysis, R: Results>(&self, analysis: A, results: R) -> Result<Pass<A, R>> {
-        let criteria = if self.picks_results { self.trace.criteria.clone() } else { Arc::default() };
-        let mut driver = Driver::new(&self.setup, &criteria, analysis, results);
+        let mut driver = self.driver(analysis, results);
         let mut needs = Needs::ORDERED;
         if let Some(checkpoint) = &self.options.checkpoint {
             self.check_fits(checkpoint)?;
             driver.restore(&checkpoint.state)?;
             needs.from = Some(checkpoint.bookmark.clone());
         }
-        Ok(Pass { driver, events: Events::new(Job::new(&self.events_to_read(), needs)) })
+        Ok(Pass { driver, events: self.events(needs) })
+    }
+
+    /// For a caller that feeds it from [`events`](Self::events).
+    pub fn driver<A: Analysis, R: Results>(&self, analysis: A, results: R) -> Driver<A, R> {
+        let criteria = if self.picks_results { self.trace.criteria.clone() } else { Arc::default() };
+        Driver::new(&self.setup, &criteria, analysis, results)
+    }
+
+    /// The events that analyses must see.
+    pub fn events(&self, needs: Needs) -> Events {
+        Events::new(Job::new(&self.events_to_read(), needs))
     }
 
     /// For a pass that has ended.
@@ -201,7 +216,8 @@ impl Study {
         }
     }
 
-    fn judge<A: Analysis, R: Results>(&self, drivers: &[&Driver<A, R>], mut outcome: Outcome) -> Result<Verdict> {
+    /// `outcome` is what reading has found.
+    pub fn judge<A: Analysis, R: Results>(&self, drivers: &[&Driver<A, R>], mut outcome: Outcome) -> Result<Verdict> {
         let mut census = Census::default();
         for driver in drivers {
             census.add(&driver.scene.tables.findings, driver.scene.names());

@@ -2,6 +2,7 @@
 
 use tracemill_core::{Event, Nanos, Result, SourceId, StreamId};
 
+use super::checkpoint::{join, split};
 use super::names::NameId;
 use super::results::{Begun, Closed, Ending, Point, Results, Seat};
 use super::scene::Scene;
@@ -142,13 +143,13 @@ impl<A: Analysis, B: Analysis> Analysis for (A, B) {
     }
 
     fn save(&self) -> Result<Vec<u8>> {
-        super::checkpoint::encode(&(self.0.save()?, self.1.save()?))
+        Ok(join(self.0.save()?, &self.1.save()?))
     }
 
     fn restore(&mut self, saved: &[u8], scene: &mut Scene, results: &mut dyn Results) -> Result<()> {
-        let (first, second): (Vec<u8>, Vec<u8>) = super::checkpoint::decode(saved)?;
-        self.0.restore(&first, scene, results)?;
-        self.1.restore(&second, scene, results)
+        let (first, second) = split(saved)?;
+        self.0.restore(first, scene, results)?;
+        self.1.restore(second, scene, results)
     }
 }
 

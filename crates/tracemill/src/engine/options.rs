@@ -27,6 +27,7 @@ pub struct Options {
     pub(crate) offset: Nanos,
     pub(crate) shifts: Vec<(PathBuf, Nanos)>,
     pub(crate) correlate: bool,
+    pub(crate) cache: Option<PathBuf>,
     pub(crate) listener: Option<Listener>,
     pub(crate) progress: Option<Progress>,
     pub(crate) cancel: Arc<AtomicBool>,
@@ -49,6 +50,7 @@ impl Options {
             offset: 0,
             shifts: Vec::new(),
             correlate: false,
+            cache: None,
             listener: None,
             progress: None,
             cancel: Arc::default(),
@@ -106,6 +108,12 @@ impl Options {
     /// Takes all clocks to have the same origin, and so gives no warning that they may not.
     pub fn correlate(self, correlate: bool) -> Self {
         Self { correlate, ..self }
+    }
+
+    /// The folder in which `tracemill view` keeps its indexes. A job with a time range uses the one of its trace, if
+    /// that is there, to read less. Results do not depend on it.
+    pub fn cache(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache: Some(folder.into()), ..self }
     }
 
     /// Calls `listener` with each note as a job finds it, in an order that does not depend on the threads.

@@ -24,7 +24,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    const KEPT: usize = 10_000;
+    pub(crate) const KEPT: usize = 10_000;
 
     /// Whether any part of the input could not be read.
     pub fn is_damaged(&self) -> bool {

@@ -8,6 +8,7 @@ pub use tracemill_core::{Setting, Takes};
 
 use super::convert::{self, ConvertOptions};
 use super::formats::registry;
+pub use super::viewer::Export;
 pub use crate::analysis::checkpoint::{Checkpoint, decode, encode};
 pub use crate::analysis::names::NameId;
 pub use crate::analysis::results::{Begun, Point, Results};
@@ -15,6 +16,7 @@ use crate::analysis::run::Study;
 pub use crate::analysis::scene::Scene;
 pub use crate::analysis::step::{Analysis, Step};
 pub use crate::analysis::tracks::{Track, TrackId};
+pub use crate::output::view::{Query, Viewer, page};
 use crate::{Outcome, SpanOptions, Trace};
 
 /// Every format's settings. A name comes once for each format that has it.

@@ -8,4 +8,5 @@ pub mod internal;
 pub mod schema;
 mod select;
 mod send;
+pub mod viewer;
 pub mod writer;

@@ -5,11 +5,12 @@ use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tracemill_core::text::{grouped, seconds};
-use tracemill_core::{Batch, ClassId, Nanos, Record, Result, StreamId, TimeRange};
+use tracemill_core::{Batch, ClassId, Event, Nanos, Record, Result, StreamId, TimeRange};
 
-use crate::engine::scan::{Job, Needs};
+use crate::engine::scan::{Job, Needs, Run};
 use crate::output::text_table;
 use crate::{Outcome, Trace};
 
@@ -27,7 +28,7 @@ pub struct Stats {
 }
 
 /// Counts by time, in as fine round intervals as a number of them allows. Any order of events gives the same.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Histogram {
     most: Nanos,
     pub width: Nanos,
@@ -48,7 +49,7 @@ impl Trace {
     }
 
     pub(crate) fn stats_of(&self, job: Arc<Job>, intervals: usize) -> Result<Stats> {
-        let times = Histogram { most: intervals as Nanos, width: 1, range: None, counts: BTreeMap::new() };
+        let times = Histogram::new(intervals);
         let mut all = Stats { names: BTreeMap::new(), streams: BTreeMap::new(), outcome: Outcome::default(), times };
         let empty = || Tally { by_class: Vec::new(), by_stream: HashMap::default(), stats: all.clone() };
         let (tallies, outcome) = job.fold(empty, Tally::add)?;
@@ -116,6 +117,25 @@ fn count_known<'a>(counts: &mut [u64], records: &'a [Record], extremes: &mut (u6
 }
 
 impl Histogram {
+    pub fn new(most_intervals: usize) -> Self {
+        Self { most: most_intervals as Nanos, width: 1, range: None, counts: BTreeMap::new() }
+    }
+
+    /// Counts the events of a run, whose times are all within `range`.
+    pub fn add_run(&mut self, run: &Run, range: TimeRange) {
+        self.cover(range);
+        if range.begin.div_euclid(self.width) == range.end.div_euclid(self.width) {
+            return self.count(range.begin, run.len() as u64);
+        }
+        let mut times = run.events().map(Event::time).peekable();
+        while let Some(first) = times.next() {
+            let start = first - first.rem_euclid(self.width);
+            let interval = start..start + self.width;
+            let further = std::iter::from_fn(|| times.next_if(|time| interval.contains(time))).count();
+            self.count(first, 1 + further as u64);
+        }
+    }
+
     /// Each interval's start and count, with none left out.
     pub fn intervals(&self) -> impl Iterator<Item = (Nanos, u64)> {
         let indexes =

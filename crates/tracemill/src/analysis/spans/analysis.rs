@@ -27,6 +27,39 @@ impl Spans {
         Self { rules, state }
     }
 
+    /// Ends a job early, for a caller who knows from an earlier reading how the open spans end. No further span may
+    /// begin in the time range. Returns whether `end_of` knew all that are selected; if not, the results are wrong.
+    pub fn finish_early(
+        &mut self,
+        scene: &mut Scene,
+        results: &mut dyn Results,
+        time: Nanos,
+        mut end_of: impl FnMut(&Scene, TrackId, &Begun) -> Option<(Nanos, Ending)>,
+    ) -> bool {
+        let stacks = &mut self.state.stacks;
+        for track in stacks.busy_tracks() {
+            // The innermost first, also among those that end together.
+            let mut ends = Vec::new();
+            for frame in stacks.frames(track).iter().rev().filter(|frame| frame.known_end().is_none()) {
+                match end_of(scene, track, &frame.begun) {
+                    Some((end, ending)) => ends.push((end, ending, frame.begun.id)),
+                    None if frame.begun.is_picked => return false,
+                    None => ends.push((time, Ending::Ended, frame.begun.id)),
+                }
+            }
+            ends.sort_by_key(|&(end, ..)| end);
+            for (end, ending, id) in ends {
+                let mut now = Now { scene, results, time: end };
+                stacks.expire(track, end + 1, &mut now);
+                if let Some(depth) = stacks.frames(track).iter().rposition(|frame| frame.begun.id == id) {
+                    stacks.close(track, depth, ending, None, &mut now);
+                }
+            }
+        }
+        self.boundary(scene, Boundary::End, time, results);
+        true
+    }
+
     /// `None` if there is more to it than a push or a pop. Gives whether the span is selected.
     #[inline(always)]
     fn plain_system_call(

@@ -31,6 +31,14 @@ pub(crate) struct KeyRule {
     pub at_end: String,
 }
 
+/// As `--span` takes it.
+impl std::fmt::Display for PairRule {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{},{}", self.begin, self.end)?;
+        self.keys.iter().try_for_each(|key| write!(f, ",{}={}", key.at_begin, key.at_end))
+    }
+}
+
 impl SpanOptions {
     /// The usual conventions: system calls, interrupts, `*_begin` and `*_end`, and so on.
     pub fn new() -> Self {

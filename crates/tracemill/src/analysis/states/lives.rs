@@ -278,6 +278,17 @@ impl Lives {
         self.recordings[at.source.index()].start = None;
     }
 
+    /// After a restore, tells an output who has each CPU.
+    pub fn tell_occupants(&self, scene: &Scene, results: &mut dyn Results) {
+        for &thread in self.occupants.iter().flatten() {
+            let stint = self.all.get(thread.index()).and_then(|life| life.stint);
+            if let Some(OpenStint { source, start: time, cpu: Some(cpu), .. }) = stint {
+                let left = Leaving::Unknown;
+                results.schedule(scene, Schedule::Switch { source, cpu, time, from: None, to: Some(thread), left });
+            }
+        }
+    }
+
     fn leave<R: Results + ?Sized>(&mut self, thread: ThreadId, cpu: CpuId, left: Leaving, at: &mut Moment<'_, R>) {
         let next = match left {
             _ if is_idle_task(thread, at.scene) => return self.enter_unusually(thread, Next::nothing(), at.time, at),

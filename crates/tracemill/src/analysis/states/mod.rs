@@ -255,8 +255,9 @@ impl Analysis for States {
         encode(&self.known)
     }
 
-    fn restore(&mut self, saved: &[u8], _: &mut Scene, _: &mut dyn Results) -> Result<()> {
+    fn restore(&mut self, saved: &[u8], scene: &mut Scene, results: &mut dyn Results) -> Result<()> {
         self.known = decode(saved)?;
+        self.known.lives.tell_occupants(scene, results);
         Ok(())
     }
 }

@@ -196,7 +196,7 @@ impl Symbolizer {
         None
     }
 
-    fn warn(&self, reason: String, advice: &str) {
+    pub fn warn(&self, reason: String, advice: &str) {
         let mut warnings = lock(&self.warnings);
         if warnings.len() < MAX_WARNINGS {
             warnings.entry(reason).or_insert_with(|| advice.into());

@@ -189,6 +189,10 @@ impl System {
         &self.state
     }
 
+    pub fn into_state(self) -> State {
+        self.state
+    }
+
     pub fn restore(&mut self, state: State) {
         self.state = state;
     }

@@ -203,9 +203,13 @@ impl Threads {
 
     /// Its name, or else its host's, or else its trace's.
     pub fn process_title(&self, id: ProcessId) -> &str {
-        let process = self.process(id);
-        let host = &self.hosts[process.host.0 as usize];
-        process.name.as_deref().or(host.name.as_deref()).unwrap_or(&host.file)
+        self.process(id).name.as_deref().unwrap_or_else(|| self.host_title(id))
+    }
+
+    /// Its host's name, or else its trace's.
+    pub fn host_title(&self, id: ProcessId) -> &str {
+        let host = &self.hosts[self.process(id).host.0 as usize];
+        host.name.as_deref().unwrap_or(&host.file)
     }
 
     pub fn facts(&self, id: ThreadId) -> ThreadFacts<'_> {

@@ -35,7 +35,7 @@ pub struct Needs {
     pub reached: Option<Arc<Reached>>,
     /// Where to start, if not at the beginning.
     pub from: Option<Bookmark>,
-    /// A run ends with a bookmark once so many events have passed since the last.
+    /// A run ends with a bookmark whenever just so many events have passed since the last.
     pub bookmark_every: Option<u64>,
 }
 

@@ -189,7 +189,8 @@ impl Merger {
             1 => usual,
             scale => scale * self.job.options().run_events.unwrap_or(RUN_EVENTS),
         };
-        Room { most: self.left.min(most as u64) as usize, worth_a_batch: (usual / 2).max(1) }
+        let until_bookmark = self.job.needs.bookmark_every.map_or(u64::MAX, |every| every.max(1) - self.unmarked);
+        Room { most: self.left.min(until_bookmark).min(most as u64) as usize, worth_a_batch: (usual / 2).max(1) }
     }
 
     /// Takes events until the run is full, the rest are far, or a lane's batch has ended, which is then named.

@@ -25,3 +25,4 @@ pub use self::events::Events;
 pub use self::job::{Job, Needs};
 pub use self::lock::lock;
 pub use self::run::{Described, Descriptions, Passage, Run};
+pub use self::threads::on_threads;

@@ -9,6 +9,7 @@ use wildmatch::WildMatch;
 
 use super::expression::Expression;
 use super::predicate::Predicate;
+use super::selection::Selection;
 use crate::engine::field::{FieldPath, ThreadFacts};
 use crate::engine::scan::gate::GateMaker;
 
@@ -19,6 +20,8 @@ pub struct Criteria {
     pub patterns: Vec<Pattern>,
     pub filter: Option<Arc<Expression>>,
     pub limit: Option<u64>,
+    /// What it was made from.
+    pub selection: Selection,
     /// What resolving found.
     pub notes: Vec<Note>,
     /// If not all is to be read: the streams that are, each with its part.

@@ -29,6 +29,7 @@ pub fn check_syntax(selection: &Selection) -> Result<Criteria> {
         patterns: selection.events.iter().map(|text| Pattern::new(text)).collect(),
         filter: (!filters.is_empty()).then(|| Arc::new(Expression::All(filters))),
         limit: selection.limit,
+        selection: selection.clone(),
         ..Criteria::default()
     })
 }

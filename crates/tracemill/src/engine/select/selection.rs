@@ -58,4 +58,27 @@ impl Selection {
     pub fn stream_intersection(self, intersection: bool) -> Self {
         Self { intersection, ..self }
     }
+
+    /// The options that give it on the command line, a word each.
+    pub(crate) fn words(&self) -> Vec<String> {
+        let mut words = Vec::new();
+        words.extend(self.begin.iter().map(|time| format!("--begin={time}")));
+        words.extend(self.end.iter().map(|time| format!("--end={time}")));
+        words.extend(self.events.iter().flat_map(|pattern| ["--event".into(), pattern.clone()]));
+        words.extend(self.filters.iter().flat_map(|filter| ["--where".into(), filter.clone()]));
+        words.extend(self.limit.map(|count| format!("--limit={count}")));
+        words.extend(self.intersection.then(|| "--stream-intersection".into()));
+        words
+    }
+
+    /// Its names and filters as one filter.
+    pub(crate) fn as_filter(&self) -> String {
+        let is_named = |pattern: &String| format!("name == {}", serde_json::Value::from(pattern.as_str()));
+        let names = self.events.iter().map(is_named).collect::<Vec<_>>().join(" || ");
+        let parts: Vec<_> = [&names].into_iter().chain(&self.filters).filter(|part| !part.is_empty()).collect();
+        match parts[..] {
+            [only] => only.clone(),
+            _ => parts.iter().map(|part| format!("({part})")).collect::<Vec<_>>().join(" && "),
+        }
+    }
 }

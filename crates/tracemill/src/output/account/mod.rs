@@ -27,6 +27,7 @@ pub use self::row::Row;
 pub use self::summary::Summary;
 pub use self::tally::{Sample, Tally};
 use self::text::Text;
+use super::index;
 use crate::analysis::calls::Calls;
 use crate::analysis::findings::Problem;
 use crate::analysis::kind::SpanKind;
@@ -70,7 +71,7 @@ impl Trace {
         let ledger = || Ledger::new(groupings.as_ref(), options.slowest);
         // Groups by a field may be so many that there is room for one ledger only.
         let (analysed, mut verdict) = if groupings.as_ref().is_none_or(|groupings| groupings.are_threads()) {
-            study.run_apart(ledger)?
+            index::run_apart(&study, ledger)?
         } else {
             let wants = |subject| groupings.as_ref().is_some_and(|groupings| groupings.has_subject(subject));
             let ros = Ros::new(study.setup()).filter(|_| wants(Subject::Node) || wants(Subject::Topic));
@@ -123,7 +124,7 @@ impl Account {
             self.rows.iter().filter(|row| row.count > 0).filter_map(|row| Some((row, row.baseline.as_deref()?)));
         let mut paired = paired.peekable();
         if paired.peek().is_none() {
-            let advice = "Give both the same names: with --baseline-map, or --symbols for each build.";
+            let advice = "Give both the same names: with --baseline-map, or with --symbols and --baseline-symbols.";
             return Err(Error::new("the two runs have no span in common, so there is nothing to judge").advise(advice));
         }
         Ok(paired.flat_map(|(row, old)| limits.judge(row, old)).collect())

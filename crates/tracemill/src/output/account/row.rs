@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 use tracemill_core::Nanos;
 use tracemill_core::text::grouped;
 
-use super::durations::Durations;
 use super::options::SortBy;
 use super::tally::Sums;
 use crate::analysis::kind::SpanKind;
@@ -48,7 +47,6 @@ pub struct Row {
     pub slowest: Vec<(u64, Nanos, String)>,
     /// The same row of the run that this was compared with.
     pub baseline: Option<Box<Row>>,
-    pub(crate) durations: Durations,
 }
 
 impl Row {
@@ -66,7 +64,6 @@ impl Row {
             p90,
             p99,
             max: sums.max,
-            durations: sums.durations,
             ..Self::default()
         }
     }

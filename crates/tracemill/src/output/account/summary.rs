@@ -57,10 +57,6 @@ impl Summary {
         summary
     }
 
-    pub fn len(&self) -> usize {
-        self.order.len()
-    }
-
     /// The rows, or those of one kind.
     pub fn rows(&self, kind: Option<SpanKind>) -> impl Iterator<Item = Row> {
         let is_wanted = move |&&index: &&u32| kind.is_none_or(|kind| self.names.kind(self.name(index)) == kind);

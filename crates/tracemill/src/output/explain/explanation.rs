@@ -5,6 +5,7 @@ use tracemill_core::{Event, Nanos, OwnedEvent};
 
 use crate::analysis::kind::SpanKind;
 use crate::analysis::schedule::ThreadState;
+use crate::analysis::system::ThreadId;
 use crate::output::print::json::fields_text;
 use crate::output::text_table::json_time;
 
@@ -93,6 +94,7 @@ pub struct Cause {
     pub thread: Option<String>,
     /// What the thread that ended the wait did meanwhile, longest first.
     pub causes: Vec<Cause>,
+    pub(crate) blamed: Option<ThreadId>,
     pub(super) blamed_title: Option<String>,
     pub(super) is_blamed_idle: bool,
 }

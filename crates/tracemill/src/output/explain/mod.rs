@@ -14,13 +14,17 @@ mod text;
 mod typical;
 
 use std::fmt::{self, Display, Formatter};
+use std::ops::Range;
 
 use tracemill_core::text::counted;
 use tracemill_core::{Error, Nanos, Note, Result};
 
 pub use self::explanation::{Cause, Child, Explanation};
 use self::path::Path;
-use self::search::{Search, Suspect};
+pub use self::path::Steps;
+pub use self::search::Search;
+use self::search::Suspect;
+pub use self::text::predicate;
 use self::typical::Comparison;
 use super::text_table::json_text;
 use crate::analysis::calls::Calls;
@@ -98,7 +102,10 @@ pub fn explain(study: &Study, slowest: usize, tids: &[u64]) -> Result<Explanatio
         explain_threads(&mut search, &scene, slowest, tids)?
     } else {
         let suspects = if search.of_programs.is_empty() { search.of_system.take() } else { search.of_programs.take() };
-        suspects.into_iter().map(|suspect| explain_span(&mut search, &scene, suspect)).collect::<Result<_>>()?
+        suspects
+            .into_iter()
+            .map(|suspect| explain_span(&mut search, &scene, suspect, &mut Steps::default()))
+            .collect::<Result<_>>()?
     };
     if has_switches {
         warnings.extend(mark_untold(&mut explanations));
@@ -145,14 +152,32 @@ fn names_spans(study: &Study) -> bool {
         || !study.options().rules.is_empty()
 }
 
-fn explain_span(search: &mut Search, scene: &Scene, suspect: Suspect) -> Result<Explanation> {
+/// Explains the span that a search has sought, if it was measured.
+pub fn explain_sought(search: &mut Search, scene: &Scene, steps: &mut Steps) -> Result<Option<Explanation>> {
+    let suspect = search.of_programs.take().pop().or_else(|| search.of_system.take().pop());
+    suspect.map(|suspect| explain_span(search, scene, suspect, steps)).transpose()
+}
+
+/// What a thread did at these times.
+pub fn causes_of_thread(
+    search: &mut Search,
+    thread: ThreadId,
+    times: Range<Nanos>,
+    scene: &Scene,
+    steps: &mut Steps,
+) -> Result<Vec<Cause>> {
+    let last = search.history.reach(thread, times.end);
+    Path::causes(&mut search.history, last, times, scene, steps)
+}
+
+fn explain_span(search: &mut Search, scene: &Scene, suspect: Suspect, steps: &mut Steps) -> Result<Explanation> {
     let Suspect { begun, duration, track, callback, .. } = suspect;
     let name = |id| scene.names().text(id).to_owned();
     let Comparison { count, typical, typical_self, children } =
         search.typical.compare(begun.name, &suspect.brood, scene.names());
     let times = begun.start..begun.start + Nanos::from(duration);
     let causes = match suspect.last {
-        Some(_) => Path::causes(&mut search.history, suspect.last, times, scene)?,
+        Some(_) => Path::causes(&mut search.history, suspect.last, times, scene, steps)?,
         None => Vec::new(),
     };
     Ok(Explanation {
@@ -195,13 +220,12 @@ fn explain_threads(search: &mut Search, scene: &Scene, most: usize, tids: &[u64]
 
     let mut explanations = Vec::new();
     for (thread, times) in chosen.into_iter().filter_map(|(thread, lifetime)| Some((thread, lifetime.times?))) {
-        let last = search.history.reach(thread, times.end);
         let about = of_thread(thread, scene);
         explanations.push(Explanation {
             name: about.thread.clone().unwrap_or_else(|| about.place.clone()),
             ts: times.start,
             dur: (times.end - times.start).max(0) as u64,
-            causes: Path::causes(&mut search.history, last, times, scene)?,
+            causes: causes_of_thread(search, thread, times, scene, &mut Steps::default())?,
             ..about
         });
     }

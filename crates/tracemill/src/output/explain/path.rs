@@ -22,6 +22,22 @@ pub struct Path<'a> {
     nodes: Vec<Node>,
     /// By the node that it is a cause of.
     places: HashMap<(usize, Key), usize>,
+    steps: &'a mut Steps,
+}
+
+/// The longest stretches of a path. The default keeps none.
+#[derive(Default)]
+pub struct Steps {
+    room: usize,
+    all: Vec<Step>,
+}
+
+pub struct Step {
+    pub thread: ThreadId,
+    pub times: Range<Nanos>,
+    pub state: ThreadState,
+    /// How many wakers lie between it and the thread that is explained.
+    pub depth: usize,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -41,8 +57,14 @@ struct Node {
 
 impl<'a> Path<'a> {
     /// `last` is an entry of the thread that is not before the end of `times`, if it has one.
-    pub fn causes(history: &'a mut History, last: Link, times: Range<Nanos>, scene: &Scene) -> Result<Vec<Cause>> {
-        let mut path = Self { history, nodes: vec![Node::default()], places: HashMap::default() };
+    pub fn causes(
+        history: &'a mut History,
+        last: Link,
+        times: Range<Nanos>,
+        scene: &Scene,
+        steps: &'a mut Steps,
+    ) -> Result<Vec<Cause>> {
+        let mut path = Self { history, nodes: vec![Node::default()], places: HashMap::default(), steps };
         path.walk(0, last, times, 0)?;
         Ok(path.describe(0, scene))
     }
@@ -58,8 +80,9 @@ impl<'a> Path<'a> {
             let state = entry.situation.state;
             if !part.is_empty() {
                 untold = untold.saturating_sub(length(&part));
+                self.steps.add(Step { thread: entry.thread, times: part.clone(), state, depth });
                 match state {
-                    ThreadState::Runnable => self.share_among_holders(parent, &entry, part)?,
+                    ThreadState::Runnable => self.share_among_holders(parent, &entry, part, depth)?,
                     ThreadState::Running => {
                         let key = Key { situation: entry.situation, blamed: None };
                         self.add(parent, key, length(&part), later_state != Some(state));
@@ -93,14 +116,16 @@ impl<'a> Path<'a> {
     }
 
     /// Goes back through the entries of the CPU that was waited for.
-    fn share_among_holders(&mut self, parent: usize, wait: &Entry, part: Range<Nanos>) -> Result<()> {
+    fn share_among_holders(&mut self, parent: usize, wait: &Entry, part: Range<Nanos>, depth: usize) -> Result<()> {
         let mut untold = length(&part);
         let mut link = wait.blamed;
         let mut later_holder = None;
         while let Some(place) = link {
             let run = self.history.entry(place)?;
-            let held = length(&overlap(&run.times, &part));
+            let times = overlap(&run.times, &part);
+            let held = length(&times);
             if held > 0 {
+                self.steps.add(Step { thread: run.thread, times, state: ThreadState::Running, depth: depth + 1 });
                 untold = untold.saturating_sub(held);
                 let key = Key { situation: wait.situation, blamed: Some(run.thread) };
                 self.add(parent, key, held, later_holder.replace(run.thread) != Some(run.thread));
@@ -146,6 +171,7 @@ impl<'a> Path<'a> {
                 tid: thread.and_then(|thread| thread.tid),
                 thread: thread.and_then(|thread| thread.name.as_deref()).map(String::from),
                 causes: self.describe(place, scene),
+                blamed,
                 blamed_title: blamed.map(|thread| scene.thread_name(thread)),
                 is_blamed_idle: thread.is_some_and(|thread| thread.is_idle()),
             }
@@ -153,6 +179,29 @@ impl<'a> Path<'a> {
         let mut causes: Vec<_> = self.nodes[parent].causes.iter().map(cause).collect();
         causes.sort_by_key(|cause| std::cmp::Reverse(cause.dur));
         causes
+    }
+}
+
+impl Steps {
+    pub fn new(room: usize) -> Self {
+        Self { room, all: Vec::new() }
+    }
+
+    pub fn into_longest(mut self) -> Vec<Step> {
+        self.trim();
+        self.all
+    }
+
+    fn add(&mut self, step: Step) {
+        self.all.push(step);
+        if self.all.len() > 2 * self.room {
+            self.trim();
+        }
+    }
+
+    fn trim(&mut self) {
+        self.all.sort_by_key(|step| std::cmp::Reverse(length(&step.times)));
+        self.all.truncate(self.room);
     }
 }
 

@@ -35,6 +35,10 @@ pub struct Search {
     /// How many of a program's spans ended while the kernel had their thread off the CPUs.
     pub ended_off_cpu: u64,
     pub has_met_gap: bool,
+    /// The id of the only span that is to be explained.
+    pub sought: Option<u64>,
+    /// Spans with a lower id began before the reading did, so their children are not all known.
+    pub first_whole: u64,
     open: Slab<OpenSpan>,
     /// By [`NameId`], what has been worked out of its spans.
     origins: Vec<Option<Origin>>,
@@ -99,6 +103,8 @@ impl Search {
             threads: Vec::new(),
             ended_off_cpu: 0,
             has_met_gap: false,
+            sought: None,
+            first_whole: 0,
             open: Slab::default(),
             origins: Vec::new(),
             closing: Vec::new(),
@@ -144,9 +150,11 @@ impl Search {
 
     #[inline(never)]
     fn judge(&mut self, scene: &Scene, span: &Closed<'_>, is_ended_by_event: bool) {
-        let Begun { name, token, .. } = *span.begun;
+        let Begun { id, name, token, .. } = *span.begun;
         if let Some(own) = self.open.get(token).filter(|_| span.ending.is_measured()) {
-            self.typical.add(name, span.duration, span.duration.saturating_sub(own.brood.total()), &own.brood);
+            if id >= self.first_whole {
+                self.typical.add(name, span.duration, span.duration.saturating_sub(own.brood.total()), &own.brood);
+            }
             let origin = self.origin(span.begun, scene);
             if let Track::Thread(thread) = scene.track(span.seat.track)
                 && origin == Origin::Program
@@ -154,7 +162,8 @@ impl Search {
             {
                 self.ended_off_cpu += u64::from(self.history.is_off_cpu(thread));
             }
-            if span.is_selected && self.slowest(origin).would_take(span.duration) {
+            let is_sought = self.sought.is_none_or(|sought| sought == id);
+            if span.is_selected && is_sought && self.slowest(origin).would_take(span.duration) {
                 self.suspect(scene, span, origin, is_ended_by_event);
             }
         }

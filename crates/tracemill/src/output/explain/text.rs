@@ -145,7 +145,8 @@ fn write_causes<'a>(
     Ok(())
 }
 
-fn predicate(cause: &Cause) -> String {
+/// What a thread did, in words.
+pub fn predicate(cause: &Cause) -> String {
     match (cause.state, &cause.blamed_title) {
         (ThreadState::Running, _) => "ran".into(),
         (ThreadState::Runnable, Some(_)) if cause.is_blamed_idle => "waited for an idle CPU to take it".into(),

@@ -66,7 +66,7 @@ impl Trace {
             options.kinds.extend(SpanKind::ALL.iter().copied().filter(|kind| !is_flat(kind)));
         }
         let study = Study::new(self, &options)?;
-        let (analysed, mut verdict) = study.run_apart(Edges::default)?;
+        let (analysed, mut verdict) = super::index::run_apart(&study, Edges::default)?;
         study.explain_emptiness(&mut verdict)?;
         Ok(Graph::new(analysed, verdict.outcome))
     }

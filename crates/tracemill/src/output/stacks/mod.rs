@@ -14,6 +14,7 @@ use tracemill_core::{Error, Note, Result};
 pub(crate) use self::calls::Measure;
 pub use self::calls::{Stacks, file_and_line};
 pub use self::tree::Tree;
+use super::index;
 use crate::analysis::run::{Analysed, Study};
 use crate::analysis::spans::SpanOptions;
 use crate::analysis::symbols::samples::Samples;
@@ -56,7 +57,7 @@ impl Trace {
                 study.run_with(samples, tree()).map(|(analysed, verdict)| (vec![analysed], verdict))?
             }
             None => {
-                let (analysed, mut verdict) = study.run_apart(tree)?;
+                let (analysed, mut verdict) = index::run_apart(&study, tree)?;
                 study.explain_emptiness(&mut verdict)?;
                 (analysed, verdict)
             }
