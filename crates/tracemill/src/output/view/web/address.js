@@ -62,7 +62,7 @@ function hashOf({ store, scrollPlace }) {
   if (scrollPlace) fields.set("top", `${scrollPlace.offset},${scrollPlace.key}`);
   if (store.pins.size > 0) fields.set("pins", [...store.pins].join());
   if (store.expanded.size > 0) fields.set("expanded", [...store.expanded].join());
-  for (const key of store.folded) fields.append("fold", key);
+  for (const key of store.toggled) fields.append("fold", key);
   if (store.search) fields.set("search", store.search);
   if (store.sort !== "default") fields.set("sort", store.sort);
   if (store.tab) fields.set("tab", store.tab);
@@ -90,7 +90,7 @@ function read(timeline, hash = location.hash) {
   store.select(placeOf(list("span"), fields));
   store.pins = ids("pins");
   store.expanded = ids("expanded");
-  store.folded = new Set(fields.getAll("fold"));
+  store.toggled = new Set(fields.getAll("fold"));
   store.search = fields.get("search") ?? "";
   store.sort = fields.get("sort") === "activity" ? "activity" : "default";
   store.filter = fields.get("filter") ?? "";

@@ -23,9 +23,10 @@ export function explanationOf(explained, place, navigation) {
   const length = lengthOf(place);
   const parts = [];
   if (explained.typical !== null && explained.count > 1) {
-    const times = explained.typical > 0 && length >= 1.5 * explained.typical ? `${ratioText(length / explained.typical)} times the` : "against a";
-    const text = `${formatDuration(length)}, ${times} typical ${formatDuration(explained.typical)} of ${plural(explained.count, "span")} read.`;
-    parts.push(element("p", {}, text));
+    const ratio = length / Math.max(explained.typical, 1);
+    const verdict = ratio >= 1.5 ? element("b", {}, `${ratioText(ratio)} times as long as is typical. `) : null;
+    const sample = `${plural(explained.count, "span")} of this name around it`;
+    parts.push(element("p", {}, verdict, `The median of ${sample} is ${formatDuration(explained.typical)}.`));
   }
   if (explained.causes.length > 0) parts.push(section("Where the time went", causesTable(explained.causes, length, navigation)));
   if (explained.children.length > 0) parts.push(section("Within it", childrenTable(explained, length)));

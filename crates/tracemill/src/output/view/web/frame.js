@@ -60,7 +60,7 @@ export function paintFrame(pen, scene) {
   for (const region of viewport.regions) within(pen, region.box, () => paintRegion(pen, scene, region));
 
   within(pen, viewport.plot, () => {
-    paintHatch(pen, marks, viewport.height);
+    paintHatch(pen, marks, Math.min(viewport.height, viewport.layout.height));
     if (store.range) paintRange(pen, viewport, store.range, viewport.height);
     paintArrows(pen, viewport, loader.arrows, store.selected);
     paintSteps(pen, viewport, store.steps);

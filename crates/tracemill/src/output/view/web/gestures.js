@@ -22,7 +22,12 @@ import { hideTooltip, showTooltip } from "./tooltip.js";
 /** How many pixels a press may move and still be a click. */
 const CLICK_SLACK = 4;
 const PIXELS_PER_WHEEL_LINE = 20;
-const CONTROL_HINTS = { fold: "Click to fold or unfold", pin: "Click to pin or unpin", expand: "Click for all lanes, or fewer" };
+const CONTROL_HINTS = {
+  fold: "Click to fold or unfold",
+  pin: "Click to pin or unpin",
+  expand: "Click for all lanes, or fewer",
+  name: "Double-click to zoom to when it is busy",
+};
 
 export class Gestures {
   /** @type {Map<number, Point>} */
@@ -150,8 +155,10 @@ export class Gestures {
 
   /** @param {MouseEvent} event */
   #doubleClick(event) {
+    const { viewport, track, control } = this.#hit(pointOf(event));
+    if (track && !control && event.offsetX < viewport.left) this.navigation.zoomToTrack(track);
     if (this.#clicked === "span") this.navigation.zoomToSelection();
-    if (this.#clicked === "nothing") this.navigation.zoom(0.25, this.timeline.viewport.shareAt(event.offsetX));
+    if (this.#clicked === "nothing") this.navigation.zoom(0.25, viewport.shareAt(event.offsetX));
   }
 
   /** @param {PointerEvent} event */
@@ -176,7 +183,7 @@ export class Gestures {
     const name = track?.row ? fullNameOf(track.row) : "";
     if (piece) showTooltip(event, [...describePiece(piece), name]);
     else if (counter) showTooltip(event, [counter, `at ${formatTime(viewport.timeAt(point.x))}`, name]);
-    else if (name && point.x < viewport.left) showTooltip(event, control ? [name, CONTROL_HINTS[control]] : [name]);
+    else if (name && point.x < viewport.left) showTooltip(event, [name, CONTROL_HINTS[control ?? "name"]]);
     else hideTooltip();
   }
 

@@ -1,6 +1,6 @@
 // Decides which tracks there are, in which order and how high. A track is a row of the trace, or a header over some.
 
-import { COUNTER_LANE, INSTANTS_LANE, STATES_LANE } from "./protocol.js";
+import { TITLE_HEIGHT, heightOf } from "./bands.js";
 import { bisect } from "./range.js";
 import { fullNameOf } from "./store.js";
 
@@ -23,15 +23,6 @@ import { fullNameOf } from "./store.js";
  * @property {number} height
  */
 
-/** @typedef {{top: number, height: number}} Band */
-
-export const LANE_HEIGHT = 17;
-/** The height of a header, and of the line that has a row's name. */
-export const TITLE_HEIGHT = 22;
-const STATES_HEIGHT = 7;
-const INSTANTS_HEIGHT = 7;
-const COUNTER_HEIGHT = 40;
-const PADDING = 3;
 /** The limits on a row's lanes from which the greatest is taken that lets all rows fit, or else the last. */
 const DEPTH_LIMITS = [64, 48, 32, 24, 20, 16, 14, 12, 10, 9, 8, 7, 6, 5];
 
@@ -134,7 +125,7 @@ export class Layout {
   #addHeader(store, kind, key, title, indent) {
     if (!title) return null;
     const track = this.#add(kind, key, title, indent);
-    track.isFolded = store.folded.has(key);
+    track.isFolded = store.toggled.has(key);
     return track;
   }
 
@@ -146,7 +137,7 @@ export class Layout {
   #addRow(store, row, indent) {
     const track = this.#add("row", rowKey(row), row.name, indent);
     track.row = row;
-    track.isFolded = store.folded.size > 0 && store.folded.has(track.key);
+    track.isFolded = startsFolded(row) !== (store.toggled.size > 0 && store.toggled.has(track.key));
     this.byRow.set(row.id, track);
     return track;
   }
@@ -190,12 +181,20 @@ export class Layout {
         // A report may name a span that is deeper than the lanes that it has kept.
         const depth = Math.max(row.depth, store.selected?.row === row.id ? store.selected.lane + 1 : 0);
         track.depth = Math.min(depth, store.expanded.has(row.id) ? Infinity : depthLimit, track.isFolded ? 1 : Infinity);
-        track.height = Math.max(TITLE_HEIGHT, contentHeight(track, row) + 2 * PADDING);
+        track.height = heightOf(track, row);
       }
       track.top = this.height;
       this.height += track.height;
     }
   }
+}
+
+/**
+ * The interrupts within a CPU's interrupts are seldom worth their height.
+ * @param {Row} row
+ */
+function startsFolded(row) {
+  return row.kind === "cpu" && row.depth > 1;
 }
 
 /** @param {Row} row */
@@ -225,46 +224,4 @@ export function matcher(search) {
     const name = fullNameOf(row).toLowerCase();
     return words.every((word) => name.includes(word));
   };
-}
-
-/**
- * The lanes that a track shows, from the top.
- * @param {Track} track
- */
-export function lanesOf({ row, depth }) {
-  if (!row) return [];
-  if (row.kind === "counter") return [COUNTER_LANE];
-  const lanes = [];
-  if (row.hasStates) lanes.push(STATES_LANE);
-  if (row.hasInstants) lanes.push(INSTANTS_LANE);
-  for (let lane = 0; lane < depth; lane++) lanes.push(lane);
-  return lanes;
-}
-
-/**
- * Where a lane is within its track, if it is shown.
- * @param {Track} track
- * @param {number} lane
- * @returns {Band | null}
- */
-export function bandOf(track, lane) {
-  const row = track.row;
-  if (!row || lane >= track.depth) return null;
-  const content = contentHeight(track, row);
-  const statesTop = Math.floor((track.height - content) / 2);
-  const instantsTop = statesTop + (row.hasStates ? STATES_HEIGHT : 0);
-  const spansTop = instantsTop + (row.hasInstants ? INSTANTS_HEIGHT : 0);
-  if (lane === COUNTER_LANE) return { top: statesTop, height: content };
-  if (lane === STATES_LANE) return { top: statesTop, height: STATES_HEIGHT - 2 };
-  if (lane === INSTANTS_LANE) return { top: instantsTop, height: INSTANTS_HEIGHT - 1 };
-  return { top: spansTop + lane * LANE_HEIGHT, height: LANE_HEIGHT - 1 };
-}
-
-/**
- * @param {Track} track
- * @param {Row} row
- */
-function contentHeight(track, row) {
-  if (row.kind === "counter") return track.isFolded ? LANE_HEIGHT : COUNTER_HEIGHT;
-  return (row.hasStates ? STATES_HEIGHT : 0) + (row.hasInstants ? INSTANTS_HEIGHT : 0) + track.depth * LANE_HEIGHT;
 }

@@ -44,10 +44,10 @@ export function paintHatch(pen, shown, height) {
   const colour = palette.tones.loss.css;
   const extents = union(shown.filter(({ mark }) => mark.isPlaced));
   pen.fillStyle = colour;
-  pen.globalAlpha = 0.06;
+  pen.globalAlpha = 0.04;
   for (const { x, width } of extents) pen.fillRect(x, 0, width, height);
   pen.fillStyle = hatchOf(pen, colour) ?? colour;
-  pen.globalAlpha = 0.26;
+  pen.globalAlpha = 0.22;
   for (const { x, width } of extents) pen.fillRect(x, 0, width, height);
   pen.globalAlpha = 1;
 }
@@ -72,6 +72,14 @@ export function paintMarkStrip(pen, viewport, shown, { top, height }) {
     }
   }
   pen.globalAlpha = 1;
+
+  // A notch tells a wide mark from the one that it follows closely.
+  pen.fillStyle = palette.tones.paper.css;
+  for (const { mark, x, width } of shown) {
+    if (!mark.isPlaced || width < 12) continue;
+    if (mark.begin > viewport.view.begin) pen.fillRect(Math.round(x) - 1, top, 1, height);
+    if (mark.end < viewport.view.end) pen.fillRect(Math.round(x + width), top, 1, height);
+  }
 
   /** @type {Extent[]} */
   const taken = [];

@@ -1,10 +1,12 @@
 // The moves that the pointer, the keyboard and the panel share: zooming, folding, pinning, and going to things.
 
+import { lanesOf } from "./bands.js";
 import { announce } from "./dom.js";
-import { formatDuration } from "./format.js";
-import { groupKey, hostKey, lanesOf, matcher, rowKey } from "./layout.js";
+import { formatDuration, messageOf } from "./format.js";
+import { groupKey, hostKey, matcher, rowKey } from "./layout.js";
 import { canFold } from "./paint-tracks.js";
-import { contains, framed, lengthOf, middleOf, shifted, toNanos, zoomed } from "./range.js";
+import { isIdle, readPieces } from "./piece.js";
+import { contains, framed, hullOf, lengthOf, middleOf, shifted, toNanos, zoomed } from "./range.js";
 import { fullNameOf } from "./store.js";
 
 /** @import { Track } from "./layout.js" */
@@ -14,6 +16,10 @@ import { fullNameOf } from "./store.js";
 
 /** How many threads of a critical path are brought to the top. */
 const MOST_PATH_ROWS = 12;
+/** A thread with less than this share of the selection's time is not. */
+const LEAST_PATH_SHARE = 0.005;
+/** How finely a row is asked for, to find when it is busy. */
+const EXTENT_CELLS = 64;
 
 export class Navigation {
   /** The part of a nanosecond by which pans have fallen short. */
@@ -53,10 +59,33 @@ export class Navigation {
     if (!contains(view, time)) this.store.moveView(shifted(view, time - middleOf(view)));
   }
 
+  /** Zooms to the selected span, or else the range, or else the cursor's track. */
   zoomToSelection() {
     const { selected, range } = this.store;
+    const { cursor, layout } = this.timeline;
+    const track = cursor && layout.find(cursor.key);
     if (selected) this.goToSpan(selected);
     else if (range) this.store.moveView(framed(range));
+    else if (track) this.zoomToTrack(track);
+  }
+
+  /**
+   * Zooms to the time in which a row is busy, which among inputs that are years apart is less than a pixel.
+   * @param {Track} track
+   */
+  async zoomToTrack(track) {
+    const { bounds, source } = this.store;
+    const row = track.row;
+    if (!row) return;
+    const ids = lanesOf(track).filter((lane) => lane <= 0).map((lane) => ({ row: row.id, lane }));
+    try {
+      const { lanes, labels } = await source.window({ view: bounds, cells: EXTENT_CELLS, lanes: ids });
+      const all = lanes.flatMap((lane) => readPieces(lane, { view: bounds, pieces: lane.pieces, labels }));
+      const busy = all.filter((piece) => !isIdle(piece) && !piece.isUnmeasured && piece.kind !== "unknown");
+      if (busy.length > 0) this.store.moveView(framed(hullOf(busy)));
+    } catch (error) {
+      announce(messageOf(error));
+    }
   }
 
   /**
@@ -94,12 +123,12 @@ export class Navigation {
     if (!row) return;
     if (!timeline.layout.byRow.has(id)) {
       if (!matcher(store.search)(row)) store.search = "";
-      store.folded.delete(hostKey(row));
-      store.folded.delete(groupKey(row));
+      store.toggled.delete(hostKey(row));
+      store.toggled.delete(groupKey(row));
       store.emit("tracks");
     }
     if (lane !== undefined && lane >= (timeline.layout.byRow.get(id)?.depth ?? 0)) {
-      store.folded.delete(rowKey(row));
+      if (timeline.layout.byRow.get(id)?.isFolded) toggle(store.toggled, rowKey(row));
       store.emit("tracks");
       if (lane >= (timeline.layout.byRow.get(id)?.depth ?? 0)) {
         store.expanded.add(id);
@@ -129,20 +158,11 @@ export class Navigation {
     const { store } = this;
     store.steps = steps;
     store.emit("overlay");
-    /** @type {Map<number, {row: number, depth: number, nanos: number}>} */
-    const threads = new Map();
-    for (const step of steps) {
-      if (!store.rowsById.has(step.row)) continue;
-      const thread = threads.get(step.row) ?? { row: step.row, depth: step.depth, nanos: 0 };
-      thread.depth = Math.min(thread.depth, step.depth);
-      thread.nanos += lengthOf(step);
-      threads.set(step.row, thread);
-    }
-    if (!store.selected || threads.size < 2) return;
-    const longest = [...threads.values()].sort((one, other) => other.nanos - one.nanos).slice(0, MOST_PATH_ROWS);
-    const rows = longest.sort((one, other) => one.depth - other.depth).map(({ row }) => row);
-    if (store.pathRows.includes(store.selected.row) && rows.every((row) => store.pathRows.includes(row))) return;
-    store.pathRows = [...new Set([store.selected.row, ...rows])];
+    if (!store.selected) return;
+    const known = steps.filter(({ row }) => store.rowsById.has(row));
+    const rows = [...new Set([store.selected.row, ...mainRowsOf(known, lengthOf(store.selected))])];
+    if (rows.length < 2 || rows.every((row) => store.pathRows.includes(row))) return;
+    store.pathRows = rows;
     store.emit("tracks");
     this.timeline.scrollTo(0);
     this.goToRow(store.selected.row, store.selected.lane);
@@ -151,14 +171,14 @@ export class Navigation {
   /** @param {Track} track */
   fold(track) {
     if (!canFold(track)) return;
-    const isFolded = toggle(this.store.folded, track.key);
-    this.#rearrange(track, isFolded ? "folded" : "unfolded");
+    toggle(this.store.toggled, track.key);
+    this.#rearrange(track, track.isFolded ? "unfolded" : "folded");
   }
 
   /** @param {Track} track */
   expand(track) {
     if (!track.row) return;
-    this.store.folded.delete(track.key);
+    if (track.isFolded) toggle(this.store.toggled, track.key);
     const isExpanded = toggle(this.store.expanded, track.row.id);
     this.#rearrange(track, isExpanded ? "shows all lanes" : "shows fewer lanes");
   }
@@ -190,6 +210,28 @@ export class Navigation {
     this.store.select(place);
     announce(`Selected ${place.name}, ${formatDuration(lengthOf(place))}, on ${row ? fullNameOf(row) : "no track"}`);
   }
+}
+
+/**
+ * The rows on which a critical path spends most of its time, those nearest to its own thread first.
+ * @param {TimedStep[]} steps
+ * @param {number} length
+ */
+function mainRowsOf(steps, length) {
+  /** @type {Map<number, {row: number, depth: number, nanos: number}>} */
+  const threads = new Map();
+  for (const step of steps) {
+    const thread = threads.get(step.row) ?? { row: step.row, depth: step.depth, nanos: 0 };
+    thread.depth = Math.min(thread.depth, step.depth);
+    thread.nanos += lengthOf(step);
+    threads.set(step.row, thread);
+  }
+  return [...threads.values()]
+    .filter(({ nanos }) => nanos >= LEAST_PATH_SHARE * length)
+    .sort((one, other) => other.nanos - one.nanos)
+    .slice(0, MOST_PATH_ROWS)
+    .sort((one, other) => one.depth - other.depth)
+    .map(({ row }) => row);
 }
 
 /**

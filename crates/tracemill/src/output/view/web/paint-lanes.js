@@ -4,30 +4,27 @@
 // is then stretched to the lane's height. Only wide pieces are drawn on with a pen.
 
 import { PLAIN, penOf } from "./canvas.js";
+import { OPAQUE, lookOf, mergedPixel, singlePixel } from "./look.js";
 import { palette } from "./palette.js";
-import { countOf, isIdleKind } from "./piece.js";
+import { countOf } from "./piece.js";
 import { COUNTER_LANE, INSTANTS_LANE, PIECE_SIZE, UNMEASURED } from "./protocol.js";
 
 /** @import { Pen } from "./canvas.js" */
+/** @import { Look } from "./look.js" */
 /** @import { Label } from "./protocol.js" */
 /** @import { ShownLane, Viewport } from "./viewport.js" */
 /** @import { LoadedLane, WindowLoader } from "./window-loader.js" */
 
 /**
- * How a label's pieces look.
- * @typedef {object} Look
- * @property {number} single The pixel of a piece that is one span.
- * @property {number} merged The pixel of a piece of several, without its opacity.
- * @property {boolean} isIdle
+ * A stretch of a lane that is wide enough for a text. Its ends are in the line's pixels.
+ * @typedef {{from: number, to: number, y: number, text: string, isQuiet: boolean}} Caption
  */
 
-/** A piece that is wide enough for a text. @typedef {{x: number, width: number, y: number, text: string}} Caption */
-
-const OPAQUE = 255;
-/** A thread that waits is mostly in a system call, which must not look like work. */
-const SYSTEM_CALL_OPACITY = 110;
-const LEAST_OPACITY = 84;
 const LEAST_CAPTION_WIDTH = 28;
+/** A run of merged pieces gets its count from this width on. */
+const LEAST_RUN_WIDTH = 110;
+/** Merged pieces that are at most so many pixels apart are drawn as one run. */
+const RUN_GAP = 2;
 /** Over how many pixels a span with no measured end fades out. */
 const FADE_WIDTH = 48;
 
@@ -72,10 +69,13 @@ export class LanePainter {
 
     pen.font = PLAIN.css;
     pen.fillStyle = palette.tones.ink.css;
-    for (const { x, width, y, text } of captions) {
-      const fitted = PLAIN.fit(text, width - 7);
-      if (fitted) pen.fillText(fitted, x + 4, y);
+    for (const { from, to, y, text, isQuiet } of captions) {
+      const fitted = fitName(text, (to - from) / devicePixelRatio - 7);
+      if (!fitted) continue;
+      pen.globalAlpha = isQuiet ? 0.66 : 1;
+      pen.fillText(fitted, viewport.left + from / devicePixelRatio + 4, y);
     }
+    pen.globalAlpha = 1;
   }
 
   /**
@@ -89,37 +89,58 @@ export class LanePainter {
     const ratio = devicePixelRatio;
     const scale = viewport.scale * ratio;
     const origin = Number(view.begin - viewport.view.begin);
-    const leastWidth = Math.round(shown.lane === INSTANTS_LANE ? 2 * ratio : ratio);
     const hasSpans = shown.lane >= 0;
+    const leastWidth = Math.max(Math.round(shown.lane === INSTANTS_LANE ? 2 * ratio : ratio), 1);
+    const y = shown.y + shown.height / 2 + 0.5;
     const looks = this.#looks.get(labels) ?? [];
     this.#looks.set(labels, looks);
+
+    // The narrow pieces that have followed closely on each other so far.
+    const run = { from: 0, to: -Infinity, count: 0, isMerged: false };
+    function endRun() {
+      if (hasSpans && run.isMerged && run.to - run.from >= LEAST_RUN_WIDTH * ratio) {
+        captions.push({ from: run.from, to: run.to, y, text: countOf(shown.lane, run.count), isQuiet: true });
+      }
+      run.to = -Infinity;
+      run.count = 0;
+      run.isMerged = false;
+    }
 
     for (let at = 0; at < pieces.length; at += PIECE_SIZE) {
       const exactFrom = (origin + pieces[at]) * scale;
       // Past 2^53 the sum is rounded, but the piece is known to reach its window.
       const exactTo = (origin + Math.max(pieces[at] + pieces[at + 1], 0)) * scale;
       if (exactTo < 0 || exactFrom > line.length + 1) continue;
-      const from = Math.min(Math.max(Math.round(exactFrom), 0), line.length - leastWidth);
+      let from = Math.min(Math.max(Math.round(exactFrom), 0), line.length - leastWidth);
       let to = Math.min(Math.max(Math.round(exactTo), from + leastWidth), line.length);
 
       const label = pieces[at + 2];
       const count = pieces[at + 3];
       const busy = pieces[at + 4];
       const look = (looks[label] ??= lookOf(labels[label]));
-      const isIdle = look.isIdle && (count === 1 || busy === 0);
-      const isWide = to - from >= LEAST_CAPTION_WIDTH * ratio;
-      let pixel = look.single;
-      if (count > 1 && !isIdle) {
-        const most = isWide && hasSpans ? 150 : OPAQUE;
-        pixel = look.merged | ((LEAST_OPACITY + ((most - LEAST_OPACITY) * busy) / 255) << 24);
-      }
-
-      if (isIdle) {
+      if (look.isIdle && (count === 1 || busy === 0)) {
         // Idle time gives way to whatever shares its first pixel.
-        line.fill(pixel, line[from] === 0 ? from : from + leastWidth, to);
+        line.fill(singlePixel(look, false), line[from] === 0 ? from : from + leastWidth, to);
         continue;
       }
-      if (hasSpans && to - from > 4 * ratio && exactTo <= line.length && (count === 1 || isWide)) to -= 1;
+
+      const isWide = to - from >= LEAST_CAPTION_WIDTH * ratio;
+      const isNarrow = to - from <= 4 * ratio;
+      const joinsRun = from - run.to <= RUN_GAP * ratio && !isWide && (count > 1 || isNarrow);
+      if (!joinsRun) {
+        endRun();
+        run.from = from;
+      } else if (count > 1 && run.isMerged) {
+        from = Math.min(from, run.to);
+      }
+      if (!isWide && (count > 1 || isNarrow)) {
+        run.to = to;
+        run.count += count;
+        run.isMerged ||= count > 1;
+      }
+
+      const pixel = count > 1 ? mergedPixel(look, busy, shown.lane) : singlePixel(look, isNarrow && !joinsRun);
+      if (hasSpans && !isNarrow && exactTo <= line.length && (count === 1 || isWide)) to -= 1;
       if (to - from > 8) line.fill(pixel, from, to);
       else for (let x = from; x < to; x++) line[x] = pixel;
 
@@ -128,32 +149,21 @@ export class LanePainter {
       if (isWide && hasSpans) {
         const name = isUnmeasured ? `${labels[label].text} (no end)` : labels[label].text;
         const text = count > 1 ? countOf(shown.lane, count) : name;
-        captions.push({ x: viewport.left + from / ratio, width: (to - from) / ratio, y: shown.y + shown.height / 2 + 0.5, text });
+        captions.push({ from, to, y, text, isQuiet: count > 1 || look.opacity < OPAQUE });
       }
     }
+    endRun();
   }
 }
 
 /**
- * @param {Label} label
- * @returns {Look}
+ * A name that fits, without its namespaces or "syscall" if that helps.
+ * @param {string} name
+ * @param {number} room
  */
-function lookOf({ text, kind }) {
-  const { pixel } = palette.of(text, kind);
-  const isIdle = isIdleKind(kind);
-  if (kind === "idle") return { single: 0, merged: palette.tones.unknown.pixel, isIdle };
-  if (kind === "blocked") return { single: pixel | (130 << 24), merged: palette.tones.running.pixel, isIdle };
-  if (kind === "instant") return { single: strengthened(pixel) | (OPAQUE << 24), merged: strengthened(pixel), isIdle };
-  const opacity = kind === "syscall" ? SYSTEM_CALL_OPACITY : OPAQUE;
-  return { single: pixel | (opacity << 24), merged: pixel, isIdle };
-}
-
-/**
- * A colour that is a quarter of the way to the ink, for marks that are too small to be seen in a pale one.
- * @param {number} pixel
- */
-function strengthened(pixel) {
-  return 3 * ((pixel >> 2) & 0x3f3f3f) + ((palette.tones.ink.pixel >> 2) & 0x3f3f3f);
+function fitName(name, room) {
+  const fitted = PLAIN.fit(name, room);
+  return fitted === name ? name : PLAIN.fit(name.replace(/^syscall |^(\w+::)+(?=\w)/, ""), room);
 }
 
 /**

@@ -1,7 +1,7 @@
 // Paints what lies over the pieces: arrows, the critical path, the range, the chosen event and the selection.
 
+import { bandOf, lanesOf } from "./bands.js";
 import { PLAIN, strokeThrough } from "./canvas.js";
-import { bandOf, lanesOf } from "./layout.js";
 import { palette } from "./palette.js";
 import { clamp, contains } from "./range.js";
 
@@ -34,7 +34,7 @@ export function paintArrows(pen, viewport, { origin, all }, selected) {
     const distance = Math.hypot(toX - fromX, to.y - from.y);
     const length = from.isShown || isStrong ? distance : Math.min(distance, 11);
     const faint = all.length > FEW_ARROWS ? 0.16 : 0.4;
-    pen.globalAlpha = isStrong ? 2 * faint + 0.1 : faint;
+    pen.globalAlpha = isStrong ? faint + 0.25 : faint;
     pen.strokeStyle = isStrong ? palette.tones.accent.css : palette.tones.muted.css;
     pen.fillStyle = pen.strokeStyle;
     strokeThrough(pen, [toX - length * Math.cos(angle), to.y - length * Math.sin(angle)], [toX, to.y]);

@@ -1,8 +1,8 @@
 // Paints what frames the pieces: headers, the names in the gutter, and the controls beside them.
 
+import { TITLE_HEIGHT } from "./bands.js";
 import { BOLD, PLAIN, SMALL, strokeThrough } from "./canvas.js";
 import { formatCount, plural } from "./format.js";
-import { TITLE_HEIGHT } from "./layout.js";
 import { palette } from "./palette.js";
 
 /** @import { Pen } from "./canvas.js" */
@@ -12,7 +12,7 @@ import { palette } from "./palette.js";
 
 /** @typedef {"fold" | "pin" | "expand"} Control */
 
-const INDENT = 8;
+const INDENT = 7;
 const PIN_WIDTH = 22;
 const NOTE_HEIGHT = 16;
 
@@ -30,7 +30,7 @@ export function controlAt(viewport, shown, { x, y }) {
   const titleTop = titleTopOf(viewport, shown);
   if (y < titleTop + TITLE_HEIGHT) {
     if (x >= viewport.left - PIN_WIDTH) return "pin";
-    return canFold(track) ? "fold" : null;
+    return canFold(track) && x < nameLeftOf(track) ? "fold" : null;
   }
   const noteTop = noteTopOf(viewport, shown);
   return depthNote(viewport, track) && y >= noteTop && y < noteTop + NOTE_HEIGHT ? "expand" : null;
@@ -42,7 +42,7 @@ export function canFold({ kind, row }) {
 }
 
 /**
- * A header across the timeline, which covers the grid and the hatch.
+ * A header across the timeline, which covers the grid.
  * @param {Pen} pen
  * @param {Viewport} viewport
  * @param {ShownTrack} shown
@@ -90,7 +90,7 @@ export function paintRowName(pen, viewport, shown, store, { hasCursor, isHovered
   pen.fillRect(0, y + track.height - 1, viewport.width, 1);
 
   const middle = titleTopOf(viewport, shown) + TITLE_HEIGHT / 2;
-  const x = 23 + Math.max(track.indent - 1, 0) * INDENT + (track.indent > 0 ? 4 : 0);
+  const x = nameLeftOf(track);
   const isPinned = store.pins.has(track.row.id);
   const showsPin = isPinned || isHovered || hasCursor;
   const room = viewport.left - x - (showsPin ? PIN_WIDTH : 5);
@@ -106,7 +106,7 @@ export function paintRowName(pen, viewport, shown, store, { hasCursor, isHovered
   const note = depthNote(viewport, track);
   const hidden = track.row.depth - track.depth;
   const beside = track.isFolded && hidden > 0 ? `+${formatCount(hidden)}` : "";
-  const group = track.isApart ? track.row.group : "";
+  const group = track.isApart && track.row.group !== track.title ? track.row.group : "";
   const groupFitsBelow = track.height >= TITLE_HEIGHT + 12 + (note ? NOTE_HEIGHT : 0);
   if (group && groupFitsBelow) pen.fillText(SMALL.fit(group, viewport.left - x - 5), x, middle + 14);
   const titleWidth = PLAIN.widthOf(title) + 7;
@@ -115,6 +115,11 @@ export function paintRowName(pen, viewport, shown, store, { hasCursor, isHovered
     pen.fillStyle = tones.accent.css;
     pen.fillText(SMALL.fit(note, viewport.left - x), x, noteTopOf(viewport, shown) + NOTE_HEIGHT / 2);
   }
+}
+
+/** @param {Track} track */
+function nameLeftOf(track) {
+  return 22 + track.indent * INDENT;
 }
 
 /**

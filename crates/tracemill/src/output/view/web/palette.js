@@ -8,11 +8,11 @@ const TONES = /** @type {const} */ ([
   "running", "runnable", "blocked", "unknown", "loss", "damage",
 ]);
 
-/** Hues for names. Pure red is left to losses. */
-const HUES = [42, 66, 92, 122, 150, 174, 196, 218, 240, 262, 284, 306, 332, 358];
-/** Two shades of each hue, both far enough from the theme's ink for text to be read on them. */
-const LIGHT_SHADES = ["0.85 0.075", "0.78 0.09"];
-const DARK_SHADES = ["0.51 0.085", "0.44 0.07"];
+/** Hues for names. Pure red is left to losses, and yellow turns to mud in the dark. */
+const HUES = [44, 64, 84, 140, 160, 180, 200, 220, 240, 260, 280, 302, 326, 352];
+/** Shades of each hue, all far enough from the theme's ink for text to be read on them. */
+const LIGHT_SHADES = ["0.86 0.07", "0.81 0.1", "0.76 0.085"];
+const DARK_SHADES = ["0.52 0.075", "0.49 0.105", "0.44 0.08"];
 
 /** @typedef {typeof TONES[number]} Tone */
 

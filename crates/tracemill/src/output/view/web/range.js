@@ -64,6 +64,20 @@ export function between(one, other) {
 }
 
 /**
+ * The shortest range that covers them all.
+ * @param {TimeRange[]} ranges At least one.
+ * @returns {TimeRange}
+ */
+export function hullOf(ranges) {
+  let { begin, end } = ranges[0];
+  for (const range of ranges) {
+    if (range.begin < begin) begin = range.begin;
+    if (range.end > end) end = range.end;
+  }
+  return { begin, end };
+}
+
+/**
  * The time at a share of a range, from 0 to 1.
  * @param {TimeRange} range
  * @param {number} share

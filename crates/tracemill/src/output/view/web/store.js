@@ -51,8 +51,8 @@ export class Store {
 
   /** @type {Set<number>} */
   pins = new Set();
-  /** The keys of the folded tracks. @type {Set<string>} */
-  folded = new Set();
+  /** The keys of the tracks that the user has folded, or unfolded if they start out folded. @type {Set<string>} */
+  toggled = new Set();
   /** The rows that show all of their lanes. @type {Set<number>} */
   expanded = new Set();
   search = "";
@@ -202,5 +202,5 @@ export function parsePlace(span) {
  * @param {Row} row
  */
 export function fullNameOf(row) {
-  return [row.name, row.group, row.host].filter(Boolean).join(" · ");
+  return [...new Set([row.name, row.group, row.host])].filter(Boolean).join(" · ");
 }

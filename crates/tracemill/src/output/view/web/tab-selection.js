@@ -124,10 +124,11 @@ export class SelectionTab {
       this.#showHeadline(place);
       this.store.emit("overlay");
     }
+    const known = this.#factsOf(place);
     const frames = stack.map((outer) => element("li", {}, link(outer.name, () => this.#goToOuter(outer, place, reader))));
     fill(
       this.#details,
-      pairs([...this.#factsOf(place), ...facts]),
+      pairs([...known, ...facts.filter(([title]) => !known.some(([other]) => other === title))]),
       fieldsOf(endEvent ? "Begin" : "Event", beginEvent),
       fieldsOf("End", endEvent),
       frames.length > 0 ? section("Stack, innermost first", element("ul", { id: "stack", class: "frames" }, ...frames.reverse())) : null,

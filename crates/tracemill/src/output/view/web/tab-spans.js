@@ -111,7 +111,7 @@ function columns(goTo) {
   /** @param {TableRow} row */
   function name(row) {
     // Its click reaches the table's row, which is chosen by it.
-    return [palette.swatch(row.name, row.kind), element("button", { type: "button", class: "link", title: row.name }, row.name)];
+    return [palette.swatch(row.slowest.name, row.kind), element("button", { type: "button", class: "link", title: row.name }, row.name)];
   }
 
   /** @param {TableRow} row */

@@ -1,8 +1,8 @@
 // The keys that move a cursor through the timeline's tracks and spans, and act on what it is on.
 
+import { lanesOf } from "./bands.js";
 import { announce } from "./dom.js";
 import { messageOf, plural } from "./format.js";
-import { lanesOf } from "./layout.js";
 import { describeCounter, describePiece, isIdle, readPieces } from "./piece.js";
 import { COUNTER_LANE, INSTANTS_LANE, STATES_LANE } from "./protocol.js";
 import { between, clamp, middleOf, overlaps } from "./range.js";

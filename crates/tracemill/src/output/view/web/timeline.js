@@ -1,9 +1,10 @@
 // The timeline: it keeps the layout and the scroll position, asks for what is on the screen, and draws when need be.
 
+import { bandOf } from "./bands.js";
 import { penOf } from "./canvas.js";
 import { byId, typedById } from "./dom.js";
 import { paintFrame } from "./frame.js";
-import { Layout, bandOf } from "./layout.js";
+import { Layout } from "./layout.js";
 import { LanePainter } from "./paint-lanes.js";
 import { clamp } from "./range.js";
 import { Ruler } from "./ruler.js";

@@ -1,6 +1,6 @@
 // What is on the screen and where: the times across the timeline, and the tracks and lanes down it.
 
-import { bandOf, lanesOf } from "./layout.js";
+import { bandOf, lanesOf } from "./bands.js";
 import { clamp, lengthOf, timeAt } from "./range.js";
 
 /** @import { Layout, Track } from "./layout.js" */
