@@ -81,7 +81,12 @@ function read(timeline, hash = location.hash) {
   /** @param {string} name */
   const list = (name) => (fields.get(name) ?? "").split(",");
   /** @param {string} name */
-  const ids = (name) => new Set(list(name).filter((id) => INTEGER.test(id)).map(Number));
+  const ids = (name) =>
+    new Set(
+      list(name)
+        .filter((id) => INTEGER.test(id))
+        .map(Number),
+    );
 
   const view = rangeOf([...list("begin"), ...list("end")]);
   if (view) store.setView(view);
@@ -119,5 +124,11 @@ function rangeOf([begin = "", end = ""]) {
 function placeOf([row, lane = "", ...times], fields) {
   const range = rangeOf(times);
   if (!range || !INTEGER.test(row) || !INTEGER.test(lane) || Number(lane) > 1000) return null;
-  return { row: Number(row), lane: Number(lane), ...range, name: fields.get("name") ?? "", kind: fields.get("kind") ?? "" };
+  return {
+    row: Number(row),
+    lane: Number(lane),
+    ...range,
+    name: fields.get("name") ?? "",
+    kind: fields.get("kind") ?? "",
+  };
 }

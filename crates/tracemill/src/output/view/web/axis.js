@@ -55,7 +55,10 @@ export function axisOf(viewport, origin) {
   const ticks = [];
   let offset = roundDown(begin - base + step - 1n, step);
   while (origin + base + offset <= view.end && ticks.length < MOST_TICKS) {
-    ticks.push({ x: Math.round(viewport.xOf(origin + base + offset)), label: (base === 0n ? "" : "+") + formatExact(offset) });
+    ticks.push({
+      x: Math.round(viewport.xOf(origin + base + offset)),
+      label: (base === 0n ? "" : "+") + formatExact(offset),
+    });
     offset += step;
   }
   return { base, ticks };

@@ -76,6 +76,16 @@ export const BOLD = new Font(`600 11px ${FAMILY}`);
 export const SMALL = new Font(`10px ${FAMILY}`);
 
 /**
+ * A span's name that fits in the plain font, without its namespaces or "syscall" if that helps.
+ * @param {string} name
+ * @param {number} room
+ */
+export function fitName(name, room) {
+  const fitted = PLAIN.fit(name, room);
+  return fitted === name ? name : PLAIN.fit(name.replace(/^syscall |^(\w+::)+(?=\w)/, ""), room);
+}
+
+/**
  * Strokes a line through points.
  * @param {Pen} pen
  * @param {[number, number][]} points

@@ -43,7 +43,11 @@ export function embeddedSource(data) {
     const rows = new Set(lanes.map(({ row }) => row));
     const found = arrows.filter((arrow) => rows.has(arrow.toRow) && contains(view, arrow.to));
     if (found.length > MOST_ARROWS) return [];
-    return found.map((arrow) => ({ ...arrow, from: Number(arrow.from - view.begin), to: Number(arrow.to - view.begin) }));
+    return found.map((arrow) => ({
+      ...arrow,
+      from: Number(arrow.from - view.begin),
+      to: Number(arrow.to - view.begin),
+    }));
   }
 
   /**

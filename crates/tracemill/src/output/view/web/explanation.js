@@ -28,9 +28,13 @@ export function explanationOf(explained, place, navigation) {
     const sample = `${plural(explained.count, "span")} of this name around it`;
     parts.push(element("p", {}, verdict, `The median of ${sample} is ${formatDuration(explained.typical)}.`));
   }
-  if (explained.causes.length > 0) parts.push(section("Where the time went", causesTable(explained.causes, length, navigation)));
+  if (explained.causes.length > 0) {
+    parts.push(section("Where the time went", causesTable(explained.causes, length, navigation)));
+  }
   if (explained.children.length > 0) parts.push(section("Within it", childrenTable(explained, length)));
-  if (parts.length === 0) parts.push(aside("It has no spans within it, and no kernel's trace tells what it waited for."));
+  if (parts.length === 0) {
+    parts.push(aside("It has no spans within it, and no kernel's trace tells what it waited for."));
+  }
   return parts;
 }
 
@@ -77,7 +81,11 @@ function childrenTable({ children, self, typicalSelf }, length) {
   /** @param {Part} part */
   function excess({ sum, typical }) {
     if (typical === null || sum <= typical) return null;
-    return element("span", { class: sum - typical > length / 10 ? "excess" : "muted" }, `+${formatDuration(sum - typical)}`);
+    return element(
+      "span",
+      { class: sum - typical > length / 10 ? "excess" : "muted" },
+      `+${formatDuration(sum - typical)}`,
+    );
   }
 
   /** @type {Column<Part>[]} */

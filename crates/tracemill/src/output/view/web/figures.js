@@ -1,4 +1,4 @@
-// Fetches the figures that three tabs share, only while one of them is shown, and says in their place why there are none.
+// Fetches the figures that three tabs share, only while one of them is shown, and says why there are none.
 
 import { button, element, fill } from "./dom.js";
 import { formatCompact, formatDuration, messageOf } from "./format.js";

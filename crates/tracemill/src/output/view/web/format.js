@@ -12,7 +12,11 @@ const CALENDAR_UNITS = [
   { size: 60n * SECOND, name: "min" },
 ];
 const NANOSECOND = { size: 1n, name: "ns" };
-const DECIMAL_UNITS = [{ size: SECOND, name: "s" }, { size: 1_000_000n, name: "ms" }, { size: 1_000n, name: "µs" }];
+const DECIMAL_UNITS = [
+  { size: SECOND, name: "s" },
+  { size: 1_000_000n, name: "ms" },
+  { size: 1_000n, name: "µs" },
+];
 
 /** @param {number} number */
 export function formatCount(number) {
@@ -81,7 +85,9 @@ export function formatExact(nanos) {
   if (rest > 0n) {
     const unit = DECIMAL_UNITS.find(({ size }) => nanos >= size) ?? NANOSECOND;
     const digits = String(unit.size).length - 1;
-    const fraction = String(rest % unit.size).padStart(digits, "0").replace(/0+$/, "");
+    const fraction = String(rest % unit.size)
+      .padStart(digits, "0")
+      .replace(/0+$/, "");
     parts.push(`${rest / unit.size}${fraction ? "." : ""}${fraction} ${unit.name}`);
   }
   return parts.join(" ");

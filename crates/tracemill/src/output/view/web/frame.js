@@ -66,7 +66,8 @@ export function paintFrame(pen, scene) {
     paintSteps(pen, viewport, store.steps);
     if (store.event) paintEvent(pen, viewport, store.event);
     if (store.selected) paintSelected(pen, viewport, store.selected);
-    const focus = scene.showsFocus && cursor && viewport.boxOf(cursor.piece ?? { ...viewport.view, ...laneOf(scene, cursor) });
+    const focus =
+      scene.showsFocus && cursor && viewport.boxOf(cursor.piece ?? { ...viewport.view, ...laneOf(scene, cursor) });
     if (focus) paintFocus(pen, focus);
   });
 
@@ -85,8 +86,9 @@ export function paintFrame(pen, scene) {
 function paintRegion(pen, { store, viewport, loader, painter, cursor, hoveredKey }, region) {
   for (const shown of region.tracks) {
     const hasCursor = shown.track.key === cursor?.key;
-    if (shown.track.row) paintRowName(pen, viewport, shown, store, { hasCursor, isHovered: shown.track.key === hoveredKey });
-    else paintHeader(pen, viewport, shown, hasCursor);
+    if (shown.track.row) {
+      paintRowName(pen, viewport, shown, store, { hasCursor, isHovered: shown.track.key === hoveredKey });
+    } else paintHeader(pen, viewport, shown, hasCursor);
   }
   within(pen, viewport.plot, () => {
     painter.paint(pen, viewport, region.lanes, loader);

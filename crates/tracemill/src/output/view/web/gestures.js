@@ -209,7 +209,8 @@ export class Gestures {
     const { viewport, loader } = this.timeline;
     const region = viewport.regionAt(point.y);
     const shown = region.tracks.find(({ track, y }) => point.y >= y && point.y < y + track.height);
-    const lane = point.x >= viewport.left && region.lanes.find(({ y, height }) => point.y >= y - 1 && point.y < y + height + 1);
+    const lane =
+      point.x >= viewport.left && region.lanes.find(({ y, height }) => point.y >= y - 1 && point.y < y + height + 1);
     const loaded = lane && loader.lane(lane.row, lane.lane);
     return {
       viewport,

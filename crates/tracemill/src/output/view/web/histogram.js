@@ -21,7 +21,9 @@ export function largeHistogram(row, goTo) {
     const node = button("", () => bar.slowest && goTo(bar.slowest), { "aria-label": text });
     node.disabled = bar.slowest === null;
     node.append(column(bar, row.bars));
-    node.addEventListener("pointermove", (event) => showTooltip(event, bar.slowest ? [text, "Click for the slowest of them"] : [text]));
+    node.addEventListener("pointermove", (event) =>
+      showTooltip(event, bar.slowest ? [text, "Click for the slowest of them"] : [text]),
+    );
     node.addEventListener("pointerleave", hideTooltip);
     return node;
   });

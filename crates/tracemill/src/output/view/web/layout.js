@@ -44,10 +44,17 @@ export class Layout {
   constructor(store, screenHeight) {
     this.#addSection(store, "pinned", "Pinned", [...store.pins]);
     const pinnedTracks = this.tracks.length;
-    this.#addSection(store, "path", "Critical path", store.pathRows.filter((id) => !store.pins.has(id)));
+    this.#addSection(
+      store,
+      "path",
+      "Critical path",
+      store.pathRows.filter((id) => !store.pins.has(id)),
+    );
 
     const matches = matcher(store.search);
-    const rows = store.rows.filter((row) => !store.pins.has(row.id) && !store.pathRows.includes(row.id) && matches(row));
+    const rows = store.rows.filter(
+      (row) => !store.pins.has(row.id) && !store.pathRows.includes(row.id) && matches(row),
+    );
     if (store.sort === "activity") {
       rows.sort((one, other) => other.activity - one.activity);
       if (this.tracks.length > 0) this.#add("section", "others", "By activity", 0).members = rows.length;
@@ -75,7 +82,9 @@ export class Layout {
 
   /** @param {string} key */
   find(key) {
-    return key.startsWith("row:") ? this.byRow.get(Number(key.slice(4))) : this.tracks.find((track) => track.key === key);
+    return key.startsWith("row:")
+      ? this.byRow.get(Number(key.slice(4)))
+      : this.tracks.find((track) => track.key === key);
   }
 
   /**
@@ -180,7 +189,11 @@ export class Layout {
       if (row) {
         // A report may name a span that is deeper than the lanes that it has kept.
         const depth = Math.max(row.depth, store.selected?.row === row.id ? store.selected.lane + 1 : 0);
-        track.depth = Math.min(depth, store.expanded.has(row.id) ? Infinity : depthLimit, track.isFolded ? 1 : Infinity);
+        track.depth = Math.min(
+          depth,
+          store.expanded.has(row.id) ? Infinity : depthLimit,
+          track.isFolded ? 1 : Infinity,
+        );
         track.height = heightOf(track, row);
       }
       track.top = this.height;

@@ -2,7 +2,7 @@
 
 import { palette } from "./palette.js";
 import { isIdleKind } from "./piece.js";
-import { INSTANTS_LANE } from "./protocol.js";
+import { STATES_LANE } from "./protocol.js";
 
 /** @import { Label } from "./protocol.js" */
 
@@ -11,7 +11,7 @@ import { INSTANTS_LANE } from "./protocol.js";
  * @typedef {object} Look
  * @property {number} single
  * @property {number} merged
- * @property {number} thin For a piece that is too small or too faint to be seen in a pale colour.
+ * @property {number} thin For a piece that is too thin to be seen in a pale colour.
  * @property {number} opacity Of a piece that is one span.
  * @property {boolean} isIdle
  */
@@ -21,7 +21,9 @@ export const OPAQUE = 255;
 const SYSTEM_CALL_OPACITY = 84;
 const BLOCKED_OPACITY = 130;
 /** Merged spans stay paler than a single one, however busy they are. */
-const MERGED_OPACITY = { least: 72, most: 176 };
+const MERGED_OPACITY = 184;
+/** Of the part of merged spans that is not busy, and of merged states that are not busy at all. */
+const FAINT_OPACITY = 56;
 
 /**
  * @param {Label} label
@@ -36,10 +38,7 @@ export function lookOf({ text, kind }) {
     case "idle":
       return { ...look, merged: tones.unknown.pixel, thin: tones.unknown.pixel, opacity: 0 };
     case "blocked":
-      return { ...look, merged: tones.running.pixel, thin: tones.running.pixel, opacity: BLOCKED_OPACITY };
-    case "running":
-    case "runnable":
-      return { ...look, thin: pixel };
+      return { ...look, merged: tones.running.pixel, opacity: BLOCKED_OPACITY };
     case "instant":
       return { ...look, single: thin, merged: thin };
     case "syscall":
@@ -49,12 +48,17 @@ export function lookOf({ text, kind }) {
   }
 }
 
+/** @param {Look} look */
+export function singlePixel(look) {
+  return look.single | (look.opacity << 24);
+}
+
 /**
+ * For a piece of one pixel with nothing beside it.
  * @param {Look} look
- * @param {boolean} isThinAndAlone
  */
-export function singlePixel(look, isThinAndAlone) {
-  return isThinAndAlone ? look.thin | (OPAQUE << 24) : look.single | (look.opacity << 24);
+export function hairlinePixel(look) {
+  return look.thin | (OPAQUE << 24);
 }
 
 /**
@@ -63,10 +67,14 @@ export function singlePixel(look, isThinAndAlone) {
  * @param {number} lane
  */
 export function mergedPixel(look, busy, lane) {
-  if (lane === INSTANTS_LANE) return look.merged | (MERGED_OPACITY.most << 24);
-  const most = lane >= 0 ? MERGED_OPACITY.most : OPAQUE;
-  const opacity = MERGED_OPACITY.least + ((most - MERGED_OPACITY.least) * busy) / 255;
-  return (busy < 32 ? look.thin : look.merged) | (opacity << 24);
+  // The band of states is too thin to show a share by its height.
+  const opacity = lane === STATES_LANE ? FAINT_OPACITY + ((OPAQUE - FAINT_OPACITY) * busy) / 255 : MERGED_OPACITY;
+  return look.merged | (opacity << 24);
+}
+
+/** @param {number} pixel */
+export function faint(pixel) {
+  return (pixel & 0xffffff) | (FAINT_OPACITY << 24);
 }
 
 /**

@@ -108,7 +108,9 @@ export function marksAt(shown, at) {
 
 /** @param {TimedMark} mark */
 export function describeMark(mark) {
-  const when = mark.isPlaced ? `within ${formatDuration(lengthOf(mark))} from ${formatTime(mark.begin)}` : "at an unknown time";
+  const when = mark.isPlaced
+    ? `within ${formatDuration(lengthOf(mark))} from ${formatTime(mark.begin)}`
+    : "at an unknown time";
   return [mark.label, when, mark.text];
 }
 

@@ -32,7 +32,9 @@ export function attachMinimap(store) {
     hasMoved = false;
     return (move) => {
       hasMoved ||= Math.abs(move.clientX - down.clientX) > 2;
-      if (hasMoved) store.moveView(holdsWindow ? shifted(view, timeUnder(move) - anchor) : between(anchor, timeUnder(move)));
+      if (hasMoved) {
+        store.moveView(holdsWindow ? shifted(view, timeUnder(move) - anchor) : between(anchor, timeUnder(move)));
+      }
     };
   });
   plot.addEventListener("click", (event) => {
@@ -85,6 +87,11 @@ function paintRate({ overview, bounds, marks }, canvas) {
   for (const mark of marks) {
     if (!mark.isPlaced) continue;
     pen.fillStyle = palette.tones[mark.kind].css;
-    pen.fillRect(Math.min(Number(mark.begin - bounds.begin) * scale, width - 2), 0, Math.max(lengthOf(mark) * scale, 2), 3);
+    pen.fillRect(
+      Math.min(Number(mark.begin - bounds.begin) * scale, width - 2),
+      0,
+      Math.max(lengthOf(mark) * scale, 2),
+      3,
+    );
   }
 }

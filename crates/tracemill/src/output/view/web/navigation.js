@@ -77,7 +77,9 @@ export class Navigation {
     const { bounds, source } = this.store;
     const row = track.row;
     if (!row) return;
-    const ids = lanesOf(track).filter((lane) => lane <= 0).map((lane) => ({ row: row.id, lane }));
+    const ids = lanesOf(track)
+      .filter((lane) => lane <= 0)
+      .map((lane) => ({ row: row.id, lane }));
     try {
       const { lanes, labels } = await source.window({ view: bounds, cells: EXTENT_CELLS, lanes: ids });
       const all = lanes.flatMap((lane) => readPieces(lane, { view: bounds, pieces: lane.pieces, labels }));
@@ -146,7 +148,11 @@ export class Navigation {
    * @param {number} [lane] By default its first of spans.
    */
   putCursor(track, lane) {
-    this.timeline.cursor = { key: track.key, lane: lane ?? (track.depth > 0 ? 0 : (lanesOf(track)[0] ?? 0)), piece: null };
+    this.timeline.cursor = {
+      key: track.key,
+      lane: lane ?? (track.depth > 0 ? 0 : (lanesOf(track)[0] ?? 0)),
+      piece: null,
+    };
     this.timeline.redraw();
   }
 

@@ -30,7 +30,8 @@ export function paintCounter(pen, viewport, shown, { view, pieces }) {
   /** @param {number} offset */
   const xOf = (offset) => clamp(origin + offset * viewport.scale, viewport.left - 1, viewport.right + 1);
   /** @param {number} value */
-  const yOf = (value) => bottom - 2 - (shown.height - 3) * (greatest > least ? (value - least) / (greatest - least) : 0.5);
+  const yOf = (value) =>
+    bottom - 2 - (shown.height - 3) * (greatest > least ? (value - least) / (greatest - least) : 0.5);
 
   const steps = new Path2D();
   const spreads = new Path2D();

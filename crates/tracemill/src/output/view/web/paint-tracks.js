@@ -189,6 +189,15 @@ function paintPin(pen, x, y, isPinned) {
   pen.strokeStyle = colour;
   pen.fillStyle = colour;
   strokeThrough(pen, [x, y + 1], [x, y + 6]);
-  strokeThrough(pen, [x - 2, y - 5], [x + 2, y - 5], [x + 2, y - 1], [x + 4, y + 1], [x - 4, y + 1], [x - 2, y - 1], [x - 2, y - 5]);
+  strokeThrough(
+    pen,
+    [x - 2, y - 5],
+    [x + 2, y - 5],
+    [x + 2, y - 1],
+    [x + 4, y + 1],
+    [x - 4, y + 1],
+    [x - 2, y - 1],
+    [x - 2, y - 5],
+  );
   if (isPinned) pen.fill();
 }

@@ -4,8 +4,21 @@ import { element } from "./dom.js";
 
 /** The properties of base.css that are drawn with. */
 const TONES = /** @type {const} */ ([
-  "paper", "chrome", "line", "grid", "ink", "muted", "accent", "wash", "path",
-  "running", "runnable", "blocked", "unknown", "loss", "damage",
+  "paper",
+  "chrome",
+  "line",
+  "grid",
+  "ink",
+  "muted",
+  "accent",
+  "wash",
+  "path",
+  "running",
+  "runnable",
+  "blocked",
+  "unknown",
+  "loss",
+  "damage",
 ]);
 
 /** Hues for names. Pure red is left to losses, and yellow turns to mud in the dark. */
@@ -53,7 +66,7 @@ class Palette {
   ofName(name) {
     let hash = 0x811c9dc5;
     for (let index = 0; index < name.length; index++) hash = Math.imul(hash ^ name.charCodeAt(index), 0x01000193);
-    return this.#named[((hash ^ (hash >>> 15)) >>> 0) % this.#named.length];
+    return this.#named[(Math.imul(hash ^ (hash >>> 16), 0x85ebca6b) >>> 8) % this.#named.length];
   }
 
   /**

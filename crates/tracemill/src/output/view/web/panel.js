@@ -99,7 +99,8 @@ export class Panel {
 
   #attachSplitter() {
     const splitter = byId("splitter");
-    const tellHeight = () => splitter.setAttribute("aria-valuenow", ((100 * this.#element.offsetHeight) / innerHeight).toFixed());
+    const tellHeight = () =>
+      splitter.setAttribute("aria-valuenow", ((100 * this.#element.offsetHeight) / innerHeight).toFixed());
     /** @param {number} height */
     const resize = (height) => {
       this.#element.style.height = `${clamp(height, LEAST_HEIGHT, innerHeight - LEAST_ABOVE)}px`;

@@ -39,13 +39,15 @@ function describeFrame({ frame, canvas, loader }) {
   /** @param {Box} box */
   const onPage = (box) => ({ x: corner.x + box.x, y: corner.y + box.y, width: box.width, height: box.height });
 
-  const tracks = viewport.regions.flatMap((region) => region.tracks).map(({ track, y }) => ({
-    kind: track.kind,
-    title: track.title,
-    row: track.row?.id ?? null,
-    depth: track.depth,
-    rect: onPage({ x: 0, y, width: viewport.width, height: track.height }),
-  }));
+  const tracks = viewport.regions
+    .flatMap((region) => region.tracks)
+    .map(({ track, y }) => ({
+      kind: track.kind,
+      title: track.title,
+      row: track.row?.id ?? null,
+      depth: track.depth,
+      rect: onPage({ x: 0, y, width: viewport.width, height: track.height }),
+    }));
 
   const pieces = viewport.lanes.flatMap((shown) =>
     readPieces(shown, loader.lane(shown.row, shown.lane)).flatMap((piece) => {
@@ -65,7 +67,13 @@ function describeFrame({ frame, canvas, loader }) {
     ticks: frame.axis.ticks.map(({ label }) => label),
     tracks,
     pieces,
-    highlight: box && { row: selected.row, lane: selected.lane, label: selected.name, ...timesOf(selected), rect: onPage(box) },
+    highlight: box && {
+      row: selected.row,
+      lane: selected.lane,
+      label: selected.name,
+      ...timesOf(selected),
+      rect: onPage(box),
+    },
     marks: frame.marks.map(({ mark, x, width }) => ({
       ...mark,
       ...timesOf(mark),

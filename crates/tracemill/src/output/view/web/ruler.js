@@ -64,7 +64,8 @@ export class Ruler {
     } else {
       const room = viewport.left - 14;
       const offset = formatExact(axis.base);
-      const text = BOLD.widthOf(offset) <= room ? offset : `at ${formatTime(bounds.begin + axis.base).replace(/\.?0+$/, "")}`;
+      const text =
+        BOLD.widthOf(offset) <= room ? offset : `at ${formatTime(bounds.begin + axis.base).replace(/\.?0+$/, "")}`;
       pen.font = BOLD.css;
       pen.fillStyle = tones.ink.css;
       pen.fillText(text, 10, middle, room);

@@ -22,7 +22,8 @@ export function serverSource() {
     reader: {
       span: (place, signal) => ask("span", placeOf(place), signal),
       explain: (place, signal) => ask("explain", placeOf(place), signal),
-      events: ({ direction, count, where, start }, signal) => ask("events", { direction, count, where, ...start }, signal),
+      events: ({ direction, count, where, start }, signal) =>
+        ask("events", { direction, count, where, ...start }, signal),
       async export(to, range, signal) {
         const response = await request("export", { to, ...timesOf(range) }, signal);
         const disposition = response.headers.get("Content-Disposition") ?? "";

@@ -22,7 +22,8 @@ export async function watchServer(store) {
   async function poll() {
     const status = await source.status();
     const isFinal = status.isIndexed || status.failure !== null;
-    const mayFetchRows = isFinal || store.rows.length < MANY_ROWS || performance.now() - rowsFetchedAt >= MANY_ROWS_INTERVAL_MS;
+    const mayFetchRows =
+      isFinal || store.rows.length < MANY_ROWS || performance.now() - rowsFetchedAt >= MANY_ROWS_INTERVAL_MS;
     const fetchesRows = status.revision !== rowsRevision && mayFetchRows;
     if (status.revision === store.status.revision && status.isIndexed === store.status.isIndexed && !fetchesRows) {
       store.status = status;

@@ -34,7 +34,13 @@ export class EventsTab {
   #stop = button("Stop", () => this.list.stop(), { hidden: "" });
   #error = element("p", { id: "events-error", class: "error", role: "alert", hidden: "" });
   #lines = element("tbody");
-  #scroller = element("div", { id: "event-list", class: "scroller", tabindex: "0", role: "group", "aria-label": "Events. Up and down choose one." });
+  #scroller = element("div", {
+    id: "event-list",
+    class: "scroller",
+    tabindex: "0",
+    role: "group",
+    "aria-label": "Events. Up and down choose one.",
+  });
 
   /** @type {Map<ListedEvent, HTMLTableRowElement>} */
   #shownLines = new Map();
@@ -46,6 +52,8 @@ export class EventsTab {
   #start = 0n;
   #isShown = false;
   #timer = 0;
+  /** Where the list was scrolled to, which tells the direction of the user's next scroll. */
+  #lastScroll = 0;
 
   /**
    * @param {Navigation} navigation
@@ -56,12 +64,19 @@ export class EventsTab {
     this.store = navigation.store;
     this.list = new EventList(reader, () => this.#render());
 
-    const previous = button("Previous", () => this.step("back"), { id: "previous-match", title: "Previous match (Shift+N)" });
+    const previous = button("Previous", () => this.step("back"), {
+      id: "previous-match",
+      title: "Previous match (Shift+N)",
+    });
     const next = button("Next", () => this.step("forward"), { id: "next-match", title: "Next match (N)" });
     const steps = element("div", { class: "joined" }, previous, next);
     const headings = Object.entries(COLUMNS).map(([title, style]) => element("th", { class: style }, title));
     fill(this.#scroller, element("table", {}, element("thead", {}, element("tr", {}, ...headings)), this.#lines));
-    this.content = [element("div", { class: "toolbar" }, this.#where, steps, this.#stop, this.#status), this.#error, this.#scroller];
+    this.content = [
+      element("div", { class: "toolbar" }, this.#where, steps, this.#stop, this.#status),
+      this.#error,
+      this.#scroller,
+    ];
     this.#listen();
   }
 
@@ -96,6 +111,10 @@ export class EventsTab {
       if (this.#isShown) this.#timer = setTimeout(() => this.#follow(), REST_MS);
     });
     store.on(["selected"], () => this.#isShown && store.selected && this.#restart(store.selected.begin));
+    store.on(["trace"], () => {
+      // The index has grown past what was the list's end.
+      if (!this.#chosen && !this.list.canGrow("forward")) this.#view = null;
+    });
     store.on(["filter"], () => {
       this.#where.value = store.filter;
       this.#view = null;
@@ -110,7 +129,10 @@ export class EventsTab {
       event.preventDefault();
       this.step(event.key === "ArrowDown" ? "forward" : "back");
     });
-    this.#scroller.addEventListener("scroll", () => this.#growAtEdge(0));
+    this.#scroller.addEventListener("scroll", () => {
+      this.#growAtEdge(this.#scroller.scrollTop - this.#lastScroll);
+      this.#lastScroll = this.#scroller.scrollTop;
+    });
     // A list that is at its end, or too short to scroll, gets no scroll event.
     this.#scroller.addEventListener("wheel", (event) => this.#growAtEdge(event.deltaY), { passive: true });
   }
@@ -146,14 +168,14 @@ export class EventsTab {
     this.#grow("forward");
   }
 
-  /** @param {number} turn Of the wheel, if that is what asks. */
-  #growAtEdge(turn) {
+  /** @param {number} move Positive downwards. */
+  #growAtEdge(move) {
     const { scrollTop, scrollHeight, clientHeight } = this.#scroller;
     if (this.list.searching || !this.#error.hidden) return;
     const isAtBottom = scrollHeight - scrollTop - clientHeight < SCROLL_REACH;
-    const isAtTop = turn < 0 ? scrollTop < SCROLL_REACH : scrollTop > 0 && scrollTop < SCROLL_REACH / 4;
-    if (turn >= 0 && isAtBottom && this.list.canGrow("forward")) this.#grow("forward");
-    else if (turn <= 0 && isAtTop && this.list.canGrow("back")) this.#grow("back");
+    const isAtTop = scrollTop < SCROLL_REACH;
+    if (move > 0 && isAtBottom && this.list.canGrow("forward")) this.#grow("forward");
+    else if (move < 0 && isAtTop && this.list.canGrow("back")) this.#grow("back");
   }
 
   /** @param {Direction} direction */
@@ -210,12 +232,15 @@ export class EventsTab {
     if (lines[0] !== this.#lines.firstChild || lines.at(-1) !== this.#lines.lastChild) {
       fill(this.#lines, ...lines);
       this.#scroller.scrollTop = scrollTop + (anchor?.offsetTop ?? 0) - anchorTop;
+      this.#lastScroll = this.#scroller.scrollTop;
     }
 
     this.#stop.hidden = !searching;
     let status = "";
     if (searching && reached !== null) status = `Searching, now at ${formatTime(reached)}`;
-    else if (events.length === 0) status = this.list.canGrow("forward") ? "Stopped. Next goes on." : "No match from here on.";
+    else if (events.length === 0) {
+      status = this.list.canGrow("forward") ? "Stopped. Next goes on." : "No match from here on.";
+    }
     this.#status.textContent = status;
   }
 
@@ -246,7 +271,13 @@ export function absentEventsTab(store) {
   const notice = element("div", { class: "notice" });
   let isShown = false;
   function render() {
-    if (isShown) fill(notice, "A report holds no single events. The viewer lists them:", commandLine(store.commandFor(store.view)));
+    if (isShown) {
+      fill(
+        notice,
+        "A report holds no single events. The viewer lists them:",
+        commandLine(store.commandFor(store.view)),
+      );
+    }
   }
   store.on(["view"], render);
   return {

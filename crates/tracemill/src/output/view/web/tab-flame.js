@@ -1,6 +1,6 @@
 // The Flame graph tab: time by stack, in which a frame can be given the whole width.
 
-import { PLAIN, penOf } from "./canvas.js";
+import { PLAIN, fitName, penOf } from "./canvas.js";
 import { announce, button, element } from "./dom.js";
 import { formatDuration, formatPercent } from "./format.js";
 import { paintFocus } from "./paint-overlays.js";
@@ -135,7 +135,9 @@ export class FlameView {
       const y = (frame.depth - firstDepth) * LEVEL_HEIGHT + 1;
       boxes.set(frame, { x, y, width: wide > 3 ? wide - 1 : wide, height: LEVEL_HEIGHT - 1 });
     }
-    for (let frame = this.#focus.parent; frame && frame.depth >= firstDepth; frame = frame.parent) place(frame, 0, width);
+    for (let frame = this.#focus.parent; frame && frame.depth >= firstDepth; frame = frame.parent) {
+      place(frame, 0, width);
+    }
     const pending = [{ frame: this.#focus, x: 0 }];
     for (const { frame, x } of pending) {
       place(frame, x, frame.total * scale);
@@ -163,7 +165,7 @@ export class FlameView {
       pen.globalAlpha = 1;
       if (box.width < 24) continue;
       const withTime = `${frame.name}  ·  ${formatDuration(frame.total)}`;
-      const text = PLAIN.fit(withTime, box.width - 8) === withTime ? withTime : PLAIN.fit(frame.name, box.width - 8);
+      const text = PLAIN.fit(withTime, box.width - 8) === withTime ? withTime : fitName(frame.name, box.width - 8);
       pen.fillStyle = palette.tones.ink.css;
       pen.fillText(text, box.x + 4, box.y + LEVEL_HEIGHT / 2);
     }

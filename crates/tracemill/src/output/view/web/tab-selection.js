@@ -82,7 +82,9 @@ export class SelectionTab {
       this.#headline,
       palette.swatch(place.name, place.kind),
       element("h2", { title: place.name }, place.name),
-      place.lane === INSTANTS_LANE ? null : element("span", {}, (place.isUnmeasured ? "at least " : "") + formatDuration(lengthOf(place))),
+      place.lane === INSTANTS_LANE
+        ? null
+        : element("span", {}, (place.isUnmeasured ? "at least " : "") + formatDuration(lengthOf(place))),
       place.kind === place.name ? null : element("span", { class: "muted" }, place.kind),
       button("Zoom", () => this.navigation.zoomToSelection(), { title: "Zoom to it (Z)" }),
       button("Set range", () => this.store.setRange(place), { title: "Make it the range of the figures (M)" }),
@@ -106,9 +108,18 @@ export class SelectionTab {
     };
     addRow("Track", place.row);
     addRow("Runs", place.threadRow);
-    const offset = element("span", { class: "muted" }, `  ${formatExact(place.begin - this.store.bounds.begin)} from the start`);
-    facts.push([place.lane === INSTANTS_LANE ? "Time" : "Begins", element("span", {}, formatTime(place.begin), offset)]);
-    if (place.lane !== INSTANTS_LANE) facts.push([place.isUnmeasured ? "Open for" : "Lasts", formatExact(place.end - place.begin)]);
+    const offset = element(
+      "span",
+      { class: "muted" },
+      `  ${formatExact(place.begin - this.store.bounds.begin)} from the start`,
+    );
+    facts.push([
+      place.lane === INSTANTS_LANE ? "Time" : "Begins",
+      element("span", {}, formatTime(place.begin), offset),
+    ]);
+    if (place.lane !== INSTANTS_LANE) {
+      facts.push([place.isUnmeasured ? "Open for" : "Lasts", formatExact(place.end - place.begin)]);
+    }
     return facts;
   }
 
@@ -125,13 +136,21 @@ export class SelectionTab {
       this.store.emit("overlay");
     }
     const known = this.#factsOf(place);
-    const frames = stack.map((outer) => element("li", {}, link(outer.name, () => this.#goToOuter(outer, place, reader))));
+    const frames = stack.map((outer) =>
+      element(
+        "li",
+        {},
+        link(outer.name, () => this.#goToOuter(outer, place, reader)),
+      ),
+    );
     fill(
       this.#details,
       pairs([...known, ...facts.filter(([title]) => !known.some(([other]) => other === title))]),
       fieldsOf(endEvent ? "Begin" : "Event", beginEvent),
       fieldsOf("End", endEvent),
-      frames.length > 0 ? section("Stack, innermost first", element("ul", { id: "stack", class: "frames" }, ...frames.reverse())) : null,
+      frames.length > 0
+        ? section("Stack, innermost first", element("ul", { id: "stack", class: "frames" }, ...frames.reverse()))
+        : null,
     );
   }
 
@@ -170,8 +189,17 @@ export class SelectionTab {
    */
   #showExplainButton(place, reader) {
     this.#explanationWork.cancel();
-    const cost = aside(`Explaining this takes reading about ${formatCompact(this.store.estimateEvents(place))} events.`);
-    fill(this.#explanation, section("Explanation", cost, button("Explain", () => this.#explain(place, reader))));
+    const cost = aside(
+      `Explaining this takes reading about ${formatCompact(this.store.estimateEvents(place))} events.`,
+    );
+    fill(
+      this.#explanation,
+      section(
+        "Explanation",
+        cost,
+        button("Explain", () => this.#explain(place, reader)),
+      ),
+    );
   }
 
   /**
@@ -180,7 +208,14 @@ export class SelectionTab {
    */
   async #explain(place, reader) {
     const signal = this.#explanationWork.restart();
-    fill(this.#explanation, section("Explanation", aside("Reading…"), button("Cancel", () => this.#showExplainButton(place, reader))));
+    fill(
+      this.#explanation,
+      section(
+        "Explanation",
+        aside("Reading…"),
+        button("Cancel", () => this.#showExplainButton(place, reader)),
+      ),
+    );
     try {
       const explained = await reader.explain(place, signal);
       fill(this.#explanation, ...explanationOf(explained, place, this.navigation));

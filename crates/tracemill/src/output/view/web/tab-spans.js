@@ -33,7 +33,12 @@ const KIND_TITLES = new Map([
  * @returns {FiguresView}
  */
 export function spansView(navigation) {
-  const filter = element("input", { id: "name-filter", type: "search", placeholder: "Filter by name", "aria-label": "Filter by name" });
+  const filter = element("input", {
+    id: "name-filter",
+    type: "search",
+    placeholder: "Filter by name",
+    "aria-label": "Filter by name",
+  });
   const scroller = element("div", { class: "scroller" });
   const histogram = element("div", { id: "histogram" });
   /** @type {TableRow[]} */
@@ -68,7 +73,10 @@ export function spansView(navigation) {
     const groups = [...kinds]
       .map((kind) => ({ title: KIND_TITLES.get(kind) ?? kind, items: matching.filter((row) => row.kind === kind) }))
       .filter(({ items }) => items.length > 0);
-    choose(matching.find(({ name, kind }) => name === chosen?.name && kind === chosen.kind) ?? longestOf(groups[0]?.items ?? []));
+    choose(
+      matching.find(({ name, kind }) => name === chosen?.name && kind === chosen.kind) ??
+        longestOf(groups[0]?.items ?? []),
+    );
     table.show(groups);
   }
   filter.addEventListener("input", list);
@@ -106,12 +114,20 @@ function columns(goTo) {
    * @param {string} style
    * @returns {Column<TableRow>}
    */
-  const duration = (title, field, style) => ({ title, style, cell: (row) => formatDuration(row[field]), key: (row) => row[field] });
+  const duration = (title, field, style) => ({
+    title,
+    style,
+    cell: (row) => formatDuration(row[field]),
+    key: (row) => row[field],
+  });
 
   /** @param {TableRow} row */
   function name(row) {
     // Its click reaches the table's row, which is chosen by it.
-    return [palette.swatch(row.slowest.name, row.kind), element("button", { type: "button", class: "link", title: row.name }, row.name)];
+    return [
+      palette.swatch(row.slowest.name, row.kind),
+      element("button", { type: "button", class: "link", title: row.name }, row.name),
+    ];
   }
 
   /** @param {TableRow} row */

@@ -26,7 +26,12 @@ export function summaryTab(store) {
     drawn = overview;
     const left = element("div", { class: "stack" }, findings(store), about(store), limits(store));
     const right = [marks(store), commonest(overview)].filter((part) => part !== null);
-    const cards = element("div", { class: "cards" }, left, right.length > 0 ? element("div", { class: "stack" }, ...right) : null);
+    const cards = element(
+      "div",
+      { class: "cards" },
+      left,
+      right.length > 0 ? element("div", { class: "stack" }, ...right) : null,
+    );
     fill(body, tiles(overview), cards);
   }
   store.on(["trace"], render);
@@ -68,7 +73,9 @@ function tiles(overview) {
 /** @param {Store} store */
 function findings({ overview, status }) {
   const isSound = overview.lostEvents + overview.lostPackets + overview.damagedPlaces === 0;
-  const verdict = status.isIndexed ? "No loss or damage: every event that the tracer wrote was read." : "No loss or damage so far.";
+  const verdict = status.isIndexed
+    ? "No loss or damage: every event that the tracer wrote was read."
+    : "No loss or damage so far.";
   const notes = overview.notes.map(({ kind, text }) => element("li", { class: kind }, text));
   const list = element("ul", { id: "findings", class: "notes" }, isSound ? element("li", {}, verdict) : null, ...notes);
   return section("Findings", list);
@@ -94,7 +101,10 @@ function limits({ overview, source }) {
   if (source.reader && overview.limits.length === 0) return null;
   const items = overview.limits.map((text) => element("li", {}, text));
   const list = element("ul", { id: "limits", class: "notes" }, ...items);
-  return section("What is merged or left out", items.length > 0 ? list : aside("Nothing: every span is drawn as it is."));
+  return section(
+    "What is merged or left out",
+    items.length > 0 ? list : aside("Nothing: every span is drawn as it is."),
+  );
 }
 
 /** @param {Store} store */
@@ -110,7 +120,8 @@ function marks(store) {
     },
     {
       title: "From the start",
-      cell: (mark) => (mark.isPlaced ? formatDuration(Math.max(Number(mark.begin - store.bounds.begin), 0)) : "unknown"),
+      cell: (mark) =>
+        mark.isPlaced ? formatDuration(Math.max(Number(mark.begin - store.bounds.begin), 0)) : "unknown",
       key: (mark) => Number(mark.begin - store.bounds.begin),
     },
     { title: "Within", cell: (mark) => formatDuration(lengthOf(mark)), key: lengthOf },

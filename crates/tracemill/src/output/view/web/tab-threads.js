@@ -31,7 +31,11 @@ export function threadsView(navigation) {
       key: ({ name }) => name,
     },
     ...STATES.map(stateColumn),
-    { title: "", style: "states", cell: (thread) => meter(STATES.map((tone) => ({ tone, share: thread[tone] / longest }))) },
+    {
+      title: "",
+      style: "states",
+      cell: (thread) => meter(STATES.map((tone) => ({ tone, share: thread[tone] / longest }))),
+    },
   ];
   const table = new Table(columns, "Running");
   table.onRow = (line, thread) => line.addEventListener("click", () => navigation.goToRow(thread.row));
@@ -41,7 +45,8 @@ export function threadsView(navigation) {
     title: "Threads",
     tools: STATES.map((state) => element("span", {}, element("i", { class: `swatch ${state}` }), state)),
     body,
-    lack: ({ threads }) => (threads.length > 0 ? null : "No thread's states are known here. They come from a kernel's scheduler events."),
+    lack: ({ threads }) =>
+      threads.length > 0 ? null : "No thread's states are known here. They come from a kernel's scheduler events.",
     show(figures) {
       longest = figures.threads.reduce((most, thread) => Math.max(most, totalOf(thread)), 1);
       fill(body, table.element, limitsOf(figures));

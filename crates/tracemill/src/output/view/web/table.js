@@ -52,12 +52,19 @@ export class Table {
     this.#groups = groups;
     for (const [index, heading] of this.headings.entries()) {
       heading.removeAttribute("aria-sort");
-      if (this.columns[index] === this.sorted) heading.setAttribute("aria-sort", this.#isAscending ? "ascending" : "descending");
+      if (this.columns[index] === this.sorted) {
+        heading.setAttribute("aria-sort", this.#isAscending ? "ascending" : "descending");
+      }
     }
     for (const body of [...this.element.tBodies]) body.remove();
     for (const { title, items } of groups) {
       const body = this.element.createTBody();
-      if (title) fill(body, element("tr", {}, element("th", { colspan: String(this.columns.length), scope: "rowgroup" }, title)));
+      if (title) {
+        fill(
+          body,
+          element("tr", {}, element("th", { colspan: String(this.columns.length), scope: "rowgroup" }, title)),
+        );
+      }
       this.#append(body, this.#inOrder(items), FIRST_ROWS);
     }
   }
@@ -101,7 +108,11 @@ export class Table {
       line.nextElementSibling?.querySelector("button")?.focus();
       line.remove();
     });
-    const line = element("tr", { class: "more" }, element("td", { class: "text", colspan: String(this.columns.length) }, more));
+    const line = element(
+      "tr",
+      { class: "more" },
+      element("td", { class: "text", colspan: String(this.columns.length) }, more),
+    );
     body.append(line);
   }
 }

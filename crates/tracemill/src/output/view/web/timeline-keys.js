@@ -29,7 +29,10 @@ export class TimelineKeys {
     this.timeline = navigation.timeline;
     this.store = navigation.store;
     this.timeline.canvas.addEventListener("keydown", (event) => {
-      const action = event.ctrlKey || event.metaKey || event.altKey ? undefined : this.#actionOf(event);
+      // Many keyboards need Alt or AltGr for a bracket.
+      const isBracket = event.key === "[" || event.key === "]";
+      const isBrowsers = event.metaKey || (!isBracket && (event.ctrlKey || event.altKey));
+      const action = isBrowsers ? undefined : this.#actionOf(event);
       if (!action) return;
       event.preventDefault();
       if (event.repeat && this.#queued > 0) return;

@@ -1,4 +1,4 @@
-// What is said of the timeline: that it has no tracks, that a window failed, or that a report has merged what is in view.
+// Says that the timeline has no tracks, that a window has failed, or that a report has merged what is in view.
 
 import { byId, commandLine, element, fill } from "./dom.js";
 import { PIECE_SIZE } from "./protocol.js";

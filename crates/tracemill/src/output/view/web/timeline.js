@@ -166,7 +166,7 @@ export class Timeline {
     this.#refresh();
   }
 
-  /** Changes that are made together, such as a zoom and a scroll, lead to one request, which does not wait for a frame. */
+  /** Changes made together, such as a zoom and a scroll, lead to one request, which does not wait for a frame. */
   #refresh() {
     this.canvas.setAttribute("aria-busy", "true");
     this.redraw();

@@ -70,7 +70,11 @@ function showFigures({ overview, source }) {
 
   const partial = byId("partial");
   partial.hidden = overview.selection === null;
-  fill(partial, element("b", {}, "This report is of a selection, not the whole trace: "), element("code", {}, overview.selection));
+  fill(
+    partial,
+    element("b", {}, "This report is of a selection, not the whole trace: "),
+    element("code", {}, overview.selection),
+  );
 }
 
 /**
@@ -80,7 +84,12 @@ function showFigures({ overview, source }) {
  * @param {string} tone
  */
 function figure(count, noun, rest, tone) {
-  return element("li", { class: tone }, element("b", {}, formatCount(count)), ` ${noun}${count === 1 ? "" : "s"}${rest}`);
+  return element(
+    "li",
+    { class: tone },
+    element("b", {}, formatCount(count)),
+    ` ${noun}${count === 1 ? "" : "s"}${rest}`,
+  );
 }
 
 /** @param {Store} store */

@@ -31,7 +31,12 @@ export class Viewport {
     this.width = size.width;
     this.height = size.height;
     /** The part that shows time, between the names and the scrollbar. @type {Box} */
-    this.plot = { x: size.gutter, y: 0, width: Math.max(size.width - size.gutter - size.scrollbar, 2), height: size.height };
+    this.plot = {
+      x: size.gutter,
+      y: 0,
+      width: Math.max(size.width - size.gutter - size.scrollbar, 2),
+      height: size.height,
+    };
     this.left = this.plot.x;
     this.right = this.plot.x + this.plot.width;
     /** Pixels for a nanosecond. */

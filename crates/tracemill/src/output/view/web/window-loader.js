@@ -74,7 +74,11 @@ export class WindowLoader {
    * @param {number} revision
    */
   want(wish, revision) {
-    const query = { view: wish.view, cells: Math.min(wish.cells, MOST_CELLS), lanes: wish.lanes.slice(0, MOST_LANES_ASKED) };
+    const query = {
+      view: wish.view,
+      cells: Math.min(wish.cells, MOST_CELLS),
+      lanes: wish.lanes.slice(0, MOST_LANES_ASKED),
+    };
     const lanes = query.lanes.map(({ row, lane }) => laneKey(row, lane));
     const key = [revision, query.view.begin, query.view.end, query.cells, ...lanes].join();
     if (key === this.#wanted?.key) return;
