@@ -93,8 +93,9 @@ export class LaneLine {
     const width = this.#pixels.length;
     for (let level = 0; level < LEVELS; level++) levels.set(this.#pixels, level * width);
     for (let x = 0; x < width; x++) {
-      for (let level = 0; level < LEVELS - this.#heights[x]; level++)
+      for (let level = 0; level < LEVELS - this.#heights[x]; level++) {
         levels[level * width + x] = faint(this.#pixels[x]);
+      }
     }
   }
 
