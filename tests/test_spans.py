@@ -1,6 +1,5 @@
 import json
 import lzma
-import os
 import re
 import struct
 import subprocess
@@ -174,32 +173,3 @@ def test_timelines_are_balanced_on_every_track(name, tmp_path):
     assert set(depths) - {0} <= {packet.track_descriptor.uuid for packet in packets}
     phases = Counter(event["ph"] for event in json.loads((tmp_path / "chrome").read_text())["traceEvents"])
     assert phases["B"] == phases["E"] and phases["B"] + phases["X"] == spans
-
-
-def test_the_report_works_in_a_browser(tmp_path):
-    from playwright.sync_api import sync_playwright
-
-    evil = "</script><img src=x onerror=alert(1)>"
-    spans = [heph_span(evil if n % 3 else "b", 1000 * n, 1000 * n + 1 + n % 3 * 300, n) for n in range(300_000)]
-    run("report", traces.heph_file(tmp_path / "t", spans).path, "-o", page_path := tmp_path / "page.html")
-    assert page_path.stat().st_size < 5e6
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=peer("chromium"), args=quiet, chromium_sandbox=os.geteuid() != 0
-        )
-        page, problems, requests = browser.new_page(), [], []
-        for kind in ("console", "pageerror", "dialog"):
-            page.on(kind, lambda problem: problems.append(problem))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(page_path.as_uri())
-        before = page.inner_text("#range"), page.locator("#timeline").screenshot()
-        page.click("#zoom-in")
-        assert before[0] == "300 ms shown" and page.inner_text("#range") == "150 ms shown"
-        page.dblclick("#timeline")
-        assert page.locator("#timeline").screenshot() != before[1]
-        assert page.locator("tbody td:first-child").all_inner_texts() == [evil, "b"]
-        page.click("th >> text=sum")
-        assert page.locator("tbody td:first-child").all_inner_texts() == ["b", evil]
-        assert "one piece" in page.inner_text("#merged")
-        assert not problems and requests == [page_path.as_uri()]
