@@ -19,6 +19,7 @@ pub struct Checkpoint {
     pub(super) bookmark: Bookmark,
     pub(super) horizon: Nanos,
     pub(super) state: Vec<u8>,
+    pub(super) names: Vec<u8>,
 }
 
 impl Checkpoint {
@@ -42,7 +43,7 @@ impl Checkpoint {
 }
 
 /// Differs where a checkpoint of one trace would mean something else in the other.
-pub fn fingerprint(trace: &Trace, rules: impl Hash) -> u64 {
+pub(super) fn fingerprint(trace: &Trace, rules: impl Hash) -> u64 {
     let options = trace.options();
     let mut hasher = FixedState::default().build_hasher();
     (rules, &options.thread_field, &options.switch_rules).hash(&mut hasher);

@@ -10,7 +10,7 @@ use tracemill_core::{Batch, Event, Nanos, Note, PerClass, Record, Result, Stream
 
 use super::checkpoint::{decode, encode, join, split};
 use super::findings::Problem;
-use super::names::NameId;
+use super::names::{NameId, Names};
 use super::results::Results;
 use super::scene::{Scene, Tables};
 use super::step::{Analysis, Boundary, Step};
@@ -149,20 +149,25 @@ impl<A: Analysis, R: Results> Driver<A, R> {
         self.progress.latest.max(self.analysis.horizon())
     }
 
+    /// All but the names.
     pub fn save(&self) -> Result<Vec<u8>> {
         let own = encode(&(&self.progress, self.scene.system.state(), &self.scene.tables))?;
-        Ok(join(own, &self.analysis.save()?))
+        Ok(join(join(own, &self.analysis.save()?), &self.results.save()?))
     }
 
-    pub fn restore(&mut self, saved: &[u8]) -> Result<()> {
-        let (own, analysis) = split(saved)?;
+    /// `names` are the saving job's, from then or from later.
+    pub fn restore(&mut self, saved: &[u8], names: Names) -> Result<()> {
+        let (rest, results) = split(saved)?;
+        let (own, analysis) = split(rest)?;
         let (progress, system, mut tables): (Progress, system::State, Tables) = decode(own)?;
+        tables.names = names;
         if self.scene.has_window() {
             tables.findings = Default::default();
         }
         self.progress = progress;
         self.scene.system.restore(system);
         self.scene.tables = tables;
+        self.results.restore(results)?;
         self.analysis.restore(analysis, &mut self.scene, &mut self.results)
     }
 

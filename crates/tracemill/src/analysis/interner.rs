@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Numbers each pair of a tag and a text, from zero and in the order in which they are added.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Interner {
     /// All texts, one after the other.
     texts: String,
@@ -16,6 +16,7 @@ pub struct Interner {
     hasher: RandomState,
 }
 
+#[derive(Clone)]
 struct Entry {
     tag: u32,
     /// Where its text ends, and the next one's starts.
@@ -37,9 +38,11 @@ impl Interner {
     }
 
     pub fn intern(&mut self, tag: u32, text: &str) -> u32 {
-        if let Some(number) = self.find(tag, text) {
-            return number;
-        }
+        self.find(tag, text).unwrap_or_else(|| self.add(tag, text))
+    }
+
+    /// For a pair that it does not have.
+    pub fn add(&mut self, tag: u32, text: &str) -> u32 {
         let number = self.entries.len() as u32;
         self.texts.push_str(text);
         self.entries.push(Entry { tag, end: self.texts.len() });
@@ -70,8 +73,8 @@ impl Serialize for Interner {
 impl<'de> Deserialize<'de> for Interner {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut interner = Self::default();
-        for (tag, text) in Vec::<(u32, String)>::deserialize(deserializer)? {
-            interner.intern(tag, &text);
+        for (tag, text) in Vec::<(u32, &str)>::deserialize(deserializer)? {
+            interner.add(tag, text);
         }
         Ok(interner)
     }

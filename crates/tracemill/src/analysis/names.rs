@@ -1,5 +1,7 @@
 //! The names of spans, moments and tracks.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tracemill_symbols::Function;
@@ -16,11 +18,12 @@ const FURTHER: &str = "(further names)";
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct NameId(pub u32);
 
-#[derive(Default, Serialize, Deserialize)]
+/// A clone shares its memory until one of them gets a further name.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Names {
-    texts: Interner,
+    texts: Arc<Interner>,
     /// Where each function begins, as `FILE:LINE`.
-    sources: HashMap<NameId, String>,
+    sources: Arc<HashMap<NameId, String>>,
     pub has_overflowed: bool,
 }
 
@@ -33,10 +36,14 @@ impl NameId {
 
 impl Names {
     pub fn id(&mut self, kind: SpanKind, text: &str) -> NameId {
-        let is_full = self.texts.len() >= MAX_NAMES || self.texts.text_bytes() >= MAX_NAME_BYTES;
-        let is_further = is_full && self.texts.find(kind as u32, text).is_none();
-        self.has_overflowed |= is_further;
-        NameId(self.texts.intern(kind as u32, if is_further { FURTHER } else { text }))
+        if let Some(known) = self.texts.find(kind as u32, text) {
+            return NameId(known);
+        }
+        if (self.texts.len() >= MAX_NAMES || self.texts.text_bytes() >= MAX_NAME_BYTES) && text != FURTHER {
+            self.has_overflowed = true;
+            return self.id(kind, FURTHER);
+        }
+        NameId(Arc::make_mut(&mut self.texts).add(kind as u32, text))
     }
 
     /// The id of a text that names no span.
@@ -65,7 +72,7 @@ impl Names {
     /// Of several, the least stays, so that the order in which they come does not matter.
     pub fn set_source(&mut self, id: NameId, source: &str) {
         if self.source(id).is_none_or(|known| source < known) {
-            self.sources.insert(id, source.into());
+            Arc::make_mut(&mut self.sources).insert(id, source.into());
         }
     }
 
@@ -81,6 +88,13 @@ impl Names {
     #[inline]
     pub fn kind(&self, id: NameId) -> SpanKind {
         SpanKind::ALL[self.texts.tag(id.0) as usize]
+    }
+
+    /// Takes in all that another table has from this id on.
+    pub fn extend(&mut self, others: &Self, first: usize) {
+        for id in first..others.count() {
+            self.copy(others, NameId(id as u32));
+        }
     }
 
     pub fn count(&self) -> usize {

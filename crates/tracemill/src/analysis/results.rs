@@ -156,6 +156,16 @@ pub trait Results {
     #[inline(always)]
     fn after_event(&mut self, _scene: &mut Scene, _thread: ThreadId, _event: Event<'_>) {}
 
+    /// What a checkpoint keeps for it, beside the tokens of the open spans.
+    fn save(&self) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
+
+    /// Comes before the open spans do. `saved` is from the output of the job that made the checkpoint.
+    fn restore(&mut self, _saved: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
     /// Called every few thousand events, to write what has come and to say whether the job can go on.
     fn flush(&mut self) -> Result<()> {
         Ok(())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tracemill_core::{EventClass, Note, Result};
 
-use super::checkpoint::{Checkpoint, fingerprint, unusable};
+use super::checkpoint::{Checkpoint, decode, encode, fingerprint, unusable};
 use super::driver::Driver;
 use super::findings::Census;
 use super::meaning::Fact;
@@ -149,7 +149,7 @@ impl Study {
         let mut needs = Needs::ORDERED;
         if let Some(checkpoint) = &self.options.checkpoint {
             self.check_fits(checkpoint)?;
-            driver.restore(&checkpoint.state)?;
+            driver.restore(&checkpoint.state, decode(&checkpoint.names)?)?;
             needs.from = Some(checkpoint.bookmark.clone());
         }
         Ok(Pass { driver, events: self.events(needs) })
@@ -187,6 +187,7 @@ impl Study {
                     bookmark,
                     horizon: driver.horizon(),
                     state: driver.save()?,
+                    names: encode(driver.scene.names())?,
                 });
             }
         }

@@ -23,6 +23,8 @@ pub struct Scene {
 /// The part of a scene that a checkpoint saves, beside the system model.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Tables {
+    /// They only grow, so one copy serves many checkpoints.
+    #[serde(skip)]
     pub names: Names,
     pub tracks: Tracks,
     pub findings: Findings,

@@ -7,6 +7,8 @@ use super::names::NameId;
 use super::system::{MAX_THREADS, ProcessId, ThreadId};
 
 pub const MAX_TRACKS: usize = MAX_THREADS;
+/// The title of the track that has a CPU's slices.
+pub const SLICES: &str = "running";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TrackId(pub u32);

@@ -4,12 +4,13 @@ use std::fmt::Write;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use tracemill_core::{Event, Locator, Nanos, Value};
+use tracemill_core::{Event, Locator, Nanos, SourceId, Value};
 
 use super::frame::{Doubt, Frame, Traits};
 use super::gaps::Gaps;
 use super::rules::Rules;
 use super::stacks::{MAX_SURVIVORS, Now, Stacks};
+use crate::analysis::dense::grown;
 use crate::analysis::findings::Problem;
 use crate::analysis::kind::SpanKind;
 use crate::analysis::meaning::{Action, Half, Naming, Place};
@@ -20,7 +21,7 @@ use crate::analysis::scene::Scene;
 use crate::analysis::step::Step;
 use crate::analysis::symbols::CallNamer;
 use crate::analysis::system::{CpuId, ProcessId, ThreadId};
-use crate::analysis::tracks::{Track, TrackId};
+use crate::analysis::tracks::{SLICES, Track, TrackId};
 use crate::engine::field::Access;
 use crate::engine::select::Pick;
 
@@ -34,10 +35,22 @@ pub struct Pairing {
     namer: Namer,
     #[serde(skip)]
     call_namer: CallNamer,
-    /// By name and the keys' values, the tracks of the open spans that are paired by key.
-    keyed: HashMap<(NameId, String), TrackId>,
+    /// By thread and by CPU, what switches would otherwise look up each time.
+    #[serde(skip)]
+    slice_names: Vec<Option<SliceName>>,
+    #[serde(skip)]
+    cpu_tracks: Vec<Option<(SourceId, TrackId)>>,
+    /// The tracks of the open spans that are paired by key.
+    keyed: HashMap<Key, TrackId>,
     rows: HashMap<(ProcessId, NameId), Rows>,
     vain_steps: u64,
+}
+
+#[derive(PartialEq, Eq, Hash, Serialize, Deserialize)]
+enum Key {
+    Values(NameId, String),
+    /// It has no name, since a disk may get its own while a request is open.
+    Derived(SourceId, [u64; 2]),
 }
 
 /// The tracks for the keyed spans of one name.
@@ -45,6 +58,14 @@ pub struct Pairing {
 struct Rows {
     count: u32,
     spare: Vec<TrackId>,
+}
+
+/// With what it depends on.
+#[derive(Clone, Copy)]
+struct SliceName {
+    name: NameId,
+    revision: u32,
+    is_idle: bool,
 }
 
 /// Which span an end closes.
@@ -96,7 +117,7 @@ impl Work<'_, '_, '_> {
         let name = self.name(&half.name);
         let track = match &half.place {
             Place::Keyed(_) | Place::Derived { .. } => {
-                let Some(key) = self.key(&half.place) else { return false };
+                let Some(key) = self.key(&half.place, name) else { return false };
                 self.take_keyed_track(name, key)
             }
             place => self.track(place),
@@ -156,12 +177,12 @@ impl Work<'_, '_, '_> {
     fn close_half(&mut self, half: &Half) -> bool {
         let name = self.name(&half.name);
         let kind = self.step.scene.names().kind(name);
-        let sought =
-            if matches!(half.name, Naming::Innermost(_)) { Sought::Innermost(kind) } else { Sought::Name(name) };
+        let is_by_kind = matches!(half.name, Naming::Innermost(_)) || matches!(half.place, Place::Derived { .. });
+        let sought = if is_by_kind { Sought::Innermost(kind) } else { Sought::Name(name) };
         let track = match &half.place {
             Place::Keyed(_) | Place::Derived { .. } => {
-                let Some(key) = self.key(&half.place) else { return false };
-                self.give_back_keyed_track(name, key)
+                let Some(key) = self.key(&half.place, name) else { return false };
+                self.give_back_keyed_track(&key)
             }
             place => self.track(place),
         };
@@ -245,7 +266,7 @@ impl Work<'_, '_, '_> {
         if !self.rules.has_cpu_slices() {
             return false;
         }
-        let name = to.map(|thread| self.step.scene.slice_name(thread));
+        let name = to.map(|thread| self.slice_name(thread));
         self.cpu_track(cpu).is_some_and(|track| self.replace(track, name))
     }
 
@@ -308,14 +329,27 @@ impl Work<'_, '_, '_> {
     }
 
     fn cpu_track(&mut self, cpu: CpuId) -> Option<TrackId> {
-        let Scene { system, tables, .. } = &mut *self.step.scene;
-        let title = tables.names.label("running");
-        tables.tracks.id(Track::Cpu { host: system.host_process(self.step.source), cpu: Some(cpu), title })
+        let source = self.step.source;
+        let known = grown(&mut self.state.cpu_tracks, cpu.index());
+        if known.is_none_or(|(own, _)| own != source) {
+            let Scene { system, tables, .. } = &mut *self.step.scene;
+            let title = tables.names.label(SLICES);
+            let track = tables.tracks.id(Track::Cpu { host: system.host_process(source), cpu: Some(cpu), title })?;
+            *known = Some((source, track));
+        }
+        known.map(|(_, track)| track)
+    }
+
+    fn slice_name(&mut self, id: ThreadId) -> NameId {
+        let thread = self.step.scene.threads().get(id);
+        let (revision, is_idle) = (thread.revision, thread.is_idle());
+        let known = grown(&mut self.state.slice_names, id.index());
+        known.take_if(|known| (known.revision, known.is_idle) != (revision, is_idle));
+        known.get_or_insert_with(|| SliceName { name: self.step.scene.slice_name(id), revision, is_idle }).name
     }
 
     /// An empty track for a span with this event's keys. An open span that had them has no end.
-    fn take_keyed_track(&mut self, name: NameId, key: String) -> Option<TrackId> {
-        let key = (name, key);
+    fn take_keyed_track(&mut self, name: NameId, key: Key) -> Option<TrackId> {
         if let Some(&track) = self.state.keyed.get(&key) {
             self.with_stacks(|stacks, now| stacks.close_top(track, Ending::Unended, now));
             return Some(track);
@@ -332,18 +366,20 @@ impl Work<'_, '_, '_> {
     }
 
     /// The track of the span that has this event's keys, which is free for another from the next event on.
-    fn give_back_keyed_track(&mut self, name: NameId, key: String) -> Option<TrackId> {
-        let track = self.state.keyed.remove(&(name, key))?;
-        self.state.rows.entry((self.step.scene.process_of(track), name)).or_default().spare.push(track);
+    fn give_back_keyed_track(&mut self, key: &Key) -> Option<TrackId> {
+        let track = self.state.keyed.remove(key)?;
+        if let Track::Across { host, name, .. } = self.step.scene.track(track) {
+            self.state.rows.entry((host, name)).or_default().spare.push(track);
+        }
         Some(track)
     }
 
-    fn key(&self, place: &Place) -> Option<String> {
+    fn key(&self, place: &Place, name: NameId) -> Option<Key> {
         match place {
-            Place::Keyed(keys) => Some(self.key_text(keys)),
+            Place::Keyed(keys) => Some(Key::Values(name, self.key_text(keys))),
             Place::Derived { fields, key } => {
-                let [first, second] = key(fields.each_ref().map(|field| field.slot(self.event)))?;
-                Some(format!("{first} {second}"))
+                let numbers = key(fields.each_ref().map(|field| field.slot(self.event)))?;
+                Some(Key::Derived(self.step.source, numbers))
             }
             _ => None,
         }

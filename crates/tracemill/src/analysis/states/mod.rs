@@ -34,6 +34,8 @@ pub struct States {
     recorded: Recorded,
     /// Whether only the threads of matching events are selected.
     picks_threads: bool,
+    /// Whether wake-ups and migrations count as shown, by the states that they change.
+    pub shows_wakeups: bool,
     /// What the system model has made of the event at hand.
     switch: Option<Switch>,
 }
@@ -70,7 +72,7 @@ impl States {
         let picks_threads = criteria.is_by_class() || criteria.limit.is_some();
         let lives = Lives::new(study.setup().source_ids().count(), !picks_threads);
         let known = Known { lives, interrupts: Interrupts::default(), namer: Namer::default() };
-        Self { known, recorded: Recorded::new(study.setup()), picks_threads, switch: None }
+        Self { known, recorded: Recorded::new(study.setup()), picks_threads, shows_wakeups: false, switch: None }
     }
 
     /// For an output that needs to know of each stint whether its thread will be picked. `with` adds the analyses that
@@ -203,7 +205,7 @@ impl Analysis for States {
         if let Some(activity) = plan {
             self.act(step, activity, event, results);
         }
-        false
+        self.shows_wakeups && matches!(plan, Some(Scheduling::Wake(_) | Scheduling::Migrate { .. }))
     }
 
     fn change(&mut self, step: &mut Step<'_>, change: Change, _: Event<'_>, results: &mut dyn Results) -> bool {

@@ -96,7 +96,7 @@ pub struct Cause {
     pub causes: Vec<Cause>,
     pub(crate) blamed: Option<ThreadId>,
     pub(super) blamed_title: Option<String>,
-    pub(super) is_blamed_idle: bool,
+    pub(crate) is_blamed_idle: bool,
 }
 
 impl Explanation {

@@ -12,7 +12,7 @@ use crate::analysis::ros::Ros;
 use crate::analysis::run::Study;
 use crate::analysis::scene::Scene;
 use crate::analysis::spans::Spans;
-use crate::analysis::states::States;
+use crate::analysis::states::{Recorded, States};
 use crate::analysis::step::{Analysis, Step};
 use crate::analysis::tracks::{Track, TrackId};
 
@@ -26,11 +26,12 @@ type Further = (Option<(Calls, States)>, (Option<Ros>, Option<Counters>));
 pub struct Numbering;
 
 pub fn analyses(study: &Study) -> Result<Analyses> {
-    let states = States::new(study);
-    let states = match states.recorded().has_switches {
-        true => Some(States::picked_ahead(study, |states| states)?),
-        false => None,
-    };
+    let mut states = None;
+    if Recorded::new(study.setup()).has_switches {
+        let states = states.insert(States::picked_ahead(study, |states| states)?);
+        // A selection may have the event and not the thread that it wakes.
+        states.shows_wakeups = !study.trace().criteria.is_by_class();
+    }
     let ros = Ros::new(study.setup());
     let counters = Some(Counters::new(study)?).filter(|counters| !counters.is_empty());
     let has_further = states.is_some() || ros.is_some() || counters.is_some();

@@ -17,6 +17,7 @@ use super::items::{NO_TIMES, Recorder};
 use crate::analysis::checkpoint::encode;
 use crate::analysis::driver::Driver;
 use crate::analysis::findings::Census;
+use crate::analysis::names::Names;
 use crate::analysis::run::Study;
 use crate::analysis::states::Recorded;
 use crate::analysis::step::Analysis;
@@ -55,6 +56,7 @@ struct Cutter<'a> {
     first_event: u64,
     times: TimeRange,
     state_bytes: u64,
+    filed_names: usize,
     facts_due: Instant,
 }
 
@@ -77,6 +79,7 @@ pub fn build(index: &Index, study: &Study, control: &JobControl) -> Result<Outco
         first_event: 0,
         times: NO_TIMES,
         state_bytes: 0,
+        filed_names: 0,
         facts_due: Instant::now(),
     };
     let mut filing = Filing::new(index, &checkpoint_bytes);
@@ -155,9 +158,14 @@ impl Cutter<'_> {
             earliest: time(times.begin),
             latest,
             horizon: latest.max(time(self.driver.analysis.horizon())),
-            names: tables.names.count(),
             spans_begun: tables.spans_begun,
         };
+        let mut names = Names::default();
+        match bookmark {
+            Some(_) => names.extend(&tables.names, self.filed_names),
+            None => names.clone_from(&tables.names),
+        }
+        self.filed_names = tables.names.count();
         let state = self.driver.save()?;
         self.state_bytes = state.len() as u64;
         self.first_event = events_so_far;
@@ -175,6 +183,7 @@ impl Cutter<'_> {
             rows_of_programs: std::mem::take(&mut recorder.rows_of_programs),
             bookmark: bookmark.map(encode).transpose()?,
             state,
+            names,
             bytes_read: self.control.bytes_read(),
             facts,
         };
@@ -188,7 +197,7 @@ impl Cutter<'_> {
         census.add(&self.driver.scene.tables.findings, self.driver.scene.names());
         Facts {
             rate: self.rate.clone(),
-            marks: self.driver.results.marks.all(),
+            marks: self.driver.results.marks(&self.driver.scene),
             ..Facts::of(read, &census, &self.study.trace().opened.paths)
         }
     }

@@ -1,19 +1,9 @@
 //! The trace's merged order in chapters, each of which ends with a checkpoint.
-//!
-//! Most of a checkpoint is as in the one before, so it is compressed against that. Every [`CHAIN`]th stands alone.
-
-use std::io::{self, Read, Write};
-use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
 use super::item::Time;
-use super::store::{Block, Store};
-
-const CHAIN: usize = 8;
-const LEVEL: i32 = 1;
-/// zstd's least and, without further settings, greatest window.
-const WINDOW_LOGS: RangeInclusive<u32> = 10..=27;
+use super::store::Block;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Chapter {
@@ -35,8 +25,7 @@ pub struct Extent {
     pub latest: Time,
     /// No item of it or of those before ends later.
     pub horizon: Time,
-    /// How many names there are at its end, and how many spans have begun. A replay must come to the same.
-    pub names: usize,
+    /// By its end.
     pub spans_begun: u64,
 }
 
@@ -76,31 +65,4 @@ impl Chapters {
     pub fn events(&self) -> u64 {
         self.0.last().map_or(0, |Chapter { extent, .. }| extent.first_event + extent.events)
     }
-
-    /// The blocks of a chapter's state, for [`expand`].
-    pub fn chain(&self, number: usize, store: &Store) -> io::Result<Vec<Vec<u8>>> {
-        self.0[number - number % CHAIN..=number].iter().map(|chapter| store.read(chapter.state)).collect()
-    }
-}
-
-/// The block for the state at the end of a chapter. `earlier` is that of the one before.
-pub fn compress(number: usize, state: &[u8], earlier: &[u8]) -> io::Result<Vec<u8>> {
-    let earlier = if number.is_multiple_of(CHAIN) { &[] } else { earlier };
-    let mut encoder = zstd::Encoder::with_ref_prefix(Vec::new(), LEVEL, earlier)?;
-    encoder.set_pledged_src_size(Some(state.len() as u64))?;
-    let window_log = (state.len() + earlier.len()).next_power_of_two().ilog2();
-    encoder.window_log(window_log.clamp(*WINDOW_LOGS.start(), *WINDOW_LOGS.end()))?;
-    encoder.long_distance_matching(!earlier.is_empty())?;
-    encoder.write_all(state)?;
-    encoder.finish()
-}
-
-pub fn expand(chain: &[Vec<u8>]) -> io::Result<Vec<u8>> {
-    let mut state = Vec::new();
-    for block in chain {
-        let mut next = Vec::with_capacity(state.len());
-        zstd::Decoder::with_ref_prefix(&block[..], &state)?.read_to_end(&mut next)?;
-        state = next;
-    }
-    Ok(state)
 }

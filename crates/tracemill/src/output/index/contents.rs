@@ -16,6 +16,7 @@ use super::lanes::PerLane;
 use super::piece::Piece;
 use super::series::{Node, Series, Visit};
 use super::store::{Store, damaged};
+use crate::analysis::names::Names;
 
 /// Any number of threads can read it while one builds it.
 pub struct Index {
@@ -34,6 +35,7 @@ pub struct Head {
     /// How many events lie between two bookmarks. A chapter ends at one.
     pub stride: u64,
     pub chapters: Chapters,
+    pub names: Names,
     pub lanes: PerLane<Series>,
     pub rows_of_programs: HashSet<RowId>,
     pub facts: Facts,

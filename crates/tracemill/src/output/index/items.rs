@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use tracemill_core::{Event, Nanos, Note, Result, StreamId, TimeRange};
 
 use super::item::{Arrow, Item, Lane, RowId, RowOwner, Time, What, time};
-use super::marks::Marks;
+use super::marks::{Mark, Marks};
 use super::seating::Seating;
 use super::sketch::Sketch;
 use crate::analysis::kind::SpanKind;
@@ -25,7 +25,7 @@ pub struct Recorder {
     pub sketch: Option<Sketch>,
     /// `None` if they are not wanted.
     pub arrows: Option<Vec<Arrow>>,
-    pub marks: Marks,
+    marks: Marks,
     /// Beside a kernel's trace, the rows that have spans from another.
     pub rows_of_programs: HashSet<RowId>,
     /// Of the events since this was last reset.
@@ -56,6 +56,13 @@ impl Recorder {
             has_kernel: setup.source_ids().any(|source| setup.is_kernel(source)),
             seating: Seating::default(),
         }
+    }
+
+    pub fn marks(&self, scene: &Scene) -> Vec<Mark> {
+        self.marks.all(|stream| {
+            let source = scene.system.setup.opened.stream(stream).source;
+            scene.tables.extents[source.index()].map_or(Time::MAX, |extent| time(extent.end))
+        })
     }
 
     #[inline(always)]
@@ -110,8 +117,8 @@ impl Results for Recorder {
     }
 
     #[inline(always)]
-    fn close(&mut self, scene: &Scene, span: &Closed<'_>, _: Option<Event<'_>>) {
-        self.seating.close(scene, span, None);
+    fn close(&mut self, scene: &Scene, span: &Closed<'_>, event: Option<Event<'_>>) {
+        self.seating.close(scene, span, event);
         if !span.is_selected {
             return;
         }
@@ -179,6 +186,14 @@ impl Results for Recorder {
         self.times.begin = self.times.begin.min(event.time());
         self.times.end = self.times.end.max(event.time());
         self.marks.event(event.batch().stream_id, time(event.time()));
+    }
+
+    fn save(&self) -> Result<Vec<u8>> {
+        self.seating.save()
+    }
+
+    fn restore(&mut self, saved: &[u8]) -> Result<()> {
+        self.seating.restore(saved)
     }
 
     fn flush(&mut self) -> Result<()> {

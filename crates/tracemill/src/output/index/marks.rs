@@ -60,11 +60,21 @@ impl Marks {
             }
         } else if note.offset.is_none() {
             self.add(Mark::of(note));
-        } else {
+        } else if placed.is_damage {
             let open = self.open.entry(stream).or_default();
-            match open.iter_mut().find(|mark| mark.is_damage == placed.is_damage) {
+            match open.iter_mut().find(|mark| mark.is_damage) {
                 Some(alike) => alike.absorb(&placed),
                 None => open.push(placed),
+            }
+        } else {
+            // The loss of the packet before ends where this packet begins.
+            let open = self.open.entry(stream).or_default();
+            let earlier = open.extract_if(.., |mark| !mark.is_damage).next();
+            let edge = note.time.map(time).filter(|_| earlier.is_some()).map_or(begin, |edge| edge.max(begin));
+            open.push(Mark { begin: edge, ..placed });
+            let ended = earlier.map(|mark| Mark { end: edge.max(mark.begin), ..mark });
+            for mark in ended.into_iter().chain(self.last_losses.remove(&stream)) {
+                self.add(mark);
             }
         }
     }
@@ -76,10 +86,12 @@ impl Marks {
         }
     }
 
-    /// By their beginning.
-    pub fn all(&self) -> Vec<Mark> {
-        let all = self.ended.iter().chain(self.open.values().flatten()).chain(self.last_losses.values());
-        let mut all: Vec<_> = all.cloned().collect();
+    /// By their beginning. `end_of` tells how far a stream would reach, had it gone on to the end of its trace.
+    pub fn all(&self, end_of: impl Fn(StreamId) -> Time) -> Vec<Mark> {
+        let mut all: Vec<_> = self.ended.iter().chain(self.last_losses.values()).cloned().collect();
+        for (&stream, open) in &self.open {
+            all.extend(open.iter().map(|mark| Mark { end: end_of(stream).max(mark.begin), ..mark.clone() }));
+        }
         thin(&mut all);
         all.sort_by(|a, b| (a.begin, a.end, &a.text).cmp(&(b.begin, b.end, &b.text)));
         all
@@ -161,8 +173,21 @@ mod tests {
         marks.event(own, 90);
         marks.event(own, 95);
         marks.gap(other, &Note::cut("b".as_ref(), 100, 5, "a packet"), Some(99));
-        let seen: Vec<_> = marks.all().iter().map(|mark| (mark.begin, mark.end, mark.events, mark.bytes)).collect();
-        assert_eq!(seen, [(10, 90, 7, 0), (99, Time::MAX, 0, 5)]);
+        let seen: Vec<_> =
+            marks.all(|_| 500).iter().map(|mark| (mark.begin, mark.end, mark.events, mark.bytes)).collect();
+        assert_eq!(seen, [(10, 90, 7, 0), (99, 500, 0, 5)]);
+    }
+
+    #[test]
+    fn the_losses_of_packets_in_a_row_have_a_mark_each() {
+        let mut marks = Marks::default();
+        for (begin, events) in [(100, 5), (200, 900), (300, 6)] {
+            marks.gap(StreamId(0), &Note::loss("a".as_ref(), events, 0, Some(begin)).at(0), Some(begin as Time - 70));
+            marks.event(StreamId(0), begin as Time + 10);
+            marks.gap(StreamId(0), &Note::loss_end("a".as_ref()), Some(begin as Time + 30));
+        }
+        let seen: Vec<_> = marks.all(|_| 500).iter().map(|mark| (mark.begin, mark.end, mark.events)).collect();
+        assert_eq!(seen, [(30, 200, 5), (200, 300, 900), (300, 500, 6)]);
     }
 
     #[test]
@@ -172,7 +197,7 @@ mod tests {
             marks.gap(StreamId(0), &Note::loss("a".as_ref(), 3, 0, None).at(0), Some(100 * step));
             marks.event(StreamId(0), 100 * step + 10);
         }
-        let all = marks.all();
+        let all = marks.all(|_| 0);
         assert!((MAX_MARKS / 4..=MAX_MARKS).contains(&all.len()));
         assert_eq!(all.iter().map(|mark| mark.events).sum::<u64>(), 300_000);
         assert!(all.iter().all(|mark| mark.end - mark.begin >= 100 * (mark.places as i64 - 1) + 10));

@@ -27,6 +27,7 @@ pub mod seating;
 pub mod series;
 mod shortcut;
 pub mod sketch;
+mod states;
 mod store;
 mod summary;
 

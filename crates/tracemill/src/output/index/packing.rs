@@ -1,8 +1,6 @@
-//! Pieces as bytes: about eight each.
+//! Pieces as bytes: about six each.
 //!
 //! A piece is a byte of flags and then variable-length integers, which count from the piece before it.
-
-use serde::{Deserialize, Serialize};
 
 use super::item::{Time, What};
 use super::piece::Piece;
@@ -11,61 +9,85 @@ use crate::analysis::results::Ending;
 use crate::analysis::schedule::ThreadState;
 use crate::analysis::system::ThreadId;
 
-/// The low bits of the flags tell the sort of [`What`]. From [`FIRST_STATE`] on they are one of [`STATES`].
-const SORT: u8 = 0x0F;
+/// The low bits of the flags tell the sort of [`What`], or that it is as in the last piece or the one before that.
+const SORT: u8 = 0x07;
 const SPAN: u8 = 0;
 const SLICE: u8 = 1;
 const IDLE: u8 = 2;
 const INSTANT: u8 = 3;
 const VALUE: u8 = 4;
-const FIRST_STATE: u8 = 5;
+const STATE: u8 = 5;
+const AS_LAST: u8 = 6;
+const AS_LAST_BUT_ONE: u8 = 7;
+const IS_ROUNDED: u8 = 0x08;
 const IS_MERGED: u8 = 0x10;
 const HAS_NEW_CHAPTER: u8 = 0x20;
 const HAS_GAP: u8 = 0x40;
-const HAS_ODD_ENDING: u8 = 0x80;
+/// It has an ending other than the usual, or another rounding than the last piece that had one.
+const IS_UNUSUAL: u8 = 0x80;
 
+/// A busy share is kept in steps of this.
+const SHARE_STEP: u8 = 17;
 const STATES: [ThreadState; 5] =
     [ThreadState::Running, ThreadState::Runnable, ThreadState::Blocked, ThreadState::Unknown, ThreadState::Unstarted];
-const ODD_ENDINGS: [Ending; 6] =
-    [Ending::Unwound, Ending::Open, Ending::Unended, Ending::AcrossGap, Ending::Contradicted, Ending::OverLimit];
+const ENDINGS: [Ending; 7] = [
+    Ending::Ended,
+    Ending::Unwound,
+    Ending::Open,
+    Ending::Unended,
+    Ending::AcrossGap,
+    Ending::Contradicted,
+    Ending::OverLimit,
+];
 
 /// What the next piece counts from.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default)]
 pub struct Base {
     end: Time,
     chapter: u32,
+    rounding: u8,
+    /// The last, and the last other one before it.
+    whats: [Option<What>; 2],
 }
 
-/// Chapters must not fall from one piece to the next. Of a merged piece's busy time only the share is kept.
+/// Chapters must not fall from one piece to the next, and a piece's times must be rounded as it says.
 pub fn pack(piece: &Piece, base: &mut Base, bytes: &mut Vec<u8>) {
-    let odd_ending = ODD_ENDINGS.iter().position(|&ending| ending == piece.ending);
-    let gap = piece.start.wrapping_sub(base.end);
-    let mut flags = match piece.what {
+    let Piece { rounding, chapter, ending, what, count, .. } = *piece;
+    let gap = (piece.start >> rounding).wrapping_sub(base.end >> rounding);
+    let is_unusual = ending != Ending::Ended || (rounding != 0 && rounding != base.rounding);
+    let sort = match what {
+        _ if base.whats[0] == Some(what) => AS_LAST,
+        _ if base.whats[1] == Some(what) => AS_LAST_BUT_ONE,
         What::Span(_) => SPAN,
         What::Slice(..) => SLICE,
         What::Idle(_) => IDLE,
         What::Instant(_) => INSTANT,
         What::Value(_) => VALUE,
-        What::State(state) => FIRST_STATE + STATES.iter().position(|&known| known == state).unwrap_or(0) as u8,
+        What::State(_) => STATE,
     };
-    flags |= if piece.count > 1 { IS_MERGED } else { 0 };
-    flags |= if piece.chapter != base.chapter { HAS_NEW_CHAPTER } else { 0 };
-    flags |= if gap != 0 { HAS_GAP } else { 0 };
-    flags |= if odd_ending.is_some() { HAS_ODD_ENDING } else { 0 };
-    bytes.push(flags);
+    let flag = |flag: u8, is_set: bool| if is_set { flag } else { 0 };
+    bytes.push(
+        sort | flag(IS_ROUNDED, rounding != 0)
+            | flag(IS_MERGED, count > 1)
+            | flag(HAS_NEW_CHAPTER, chapter != base.chapter)
+            | flag(HAS_GAP, gap != 0)
+            | flag(IS_UNUSUAL, is_unusual),
+    );
 
     let mut put = |number: u64| prost::encoding::encode_varint(number, bytes);
-    if piece.chapter != base.chapter {
-        put((piece.chapter - base.chapter).into());
+    if is_unusual {
+        put(ENDINGS.iter().position(|&known| known == ending).unwrap_or(0) as u64);
+        put(rounding.into());
+    }
+    if chapter != base.chapter {
+        put((chapter - base.chapter).into());
     }
     if gap != 0 {
         put((gap << 1 ^ gap >> 63) as u64);
     }
-    put(piece.length());
-    if let Some(ending) = odd_ending {
-        put(ending as u64);
-    }
-    match piece.what {
+    put(piece.length() >> rounding);
+    match what {
+        _ if sort >= AS_LAST => {}
         What::Span(name) | What::Idle(name) | What::Instant(name) => put(name.0.into()),
         What::Slice(name, thread) => {
             put(name.0.into());
@@ -73,71 +95,88 @@ pub fn pack(piece: &Piece, base: &mut Base, bytes: &mut Vec<u8>) {
         }
         // The low bytes of most values are zero.
         What::Value(bits) => put(bits.swap_bytes()),
-        What::State(_) => {}
+        What::State(state) => put(STATES.iter().position(|&known| known == state).unwrap_or(0) as u64),
     }
-    if piece.count > 1 {
-        put(piece.count);
-        if let What::Value(_) = piece.what {
+    if count > 1 {
+        put(count);
+        if let What::Value(_) = what {
             put(piece.least.to_bits().swap_bytes());
             put(piece.greatest.to_bits().swap_bytes());
         } else {
-            bytes.push(piece.busy_share());
+            put(piece.busy_share().div_ceil(SHARE_STEP).into());
         }
     }
-    *base = Base { end: piece.end, chapter: piece.chapter };
+    base.follow(piece);
 }
 
 /// Gives each piece of some that were packed from the default base on. `None` if the bytes are no such thing.
 pub fn unpack(mut bytes: &[u8], mut each: impl FnMut(Piece)) -> Option<()> {
     let mut base = Base::default();
     while !bytes.is_empty() {
-        let piece = unpack_one(&mut bytes, base)?;
-        base = Base { end: piece.end, chapter: piece.chapter };
+        let piece = unpack_one(&mut bytes, &base)?;
+        base.follow(&piece);
         each(piece);
     }
     Some(())
 }
 
 #[inline(always)]
-fn unpack_one(bytes: &mut &[u8], base: Base) -> Option<Piece> {
+fn unpack_one(bytes: &mut &[u8], base: &Base) -> Option<Piece> {
     let flags = *bytes.split_off_first()?;
+    let has = |flag: u8| flags & flag != 0;
     let mut take = || prost::encoding::decode_varint(bytes).ok();
-    let mut take_if = |flag: u8| if flags & flag != 0 { take() } else { Some(0) };
-    let chapter = base.chapter.checked_add(take_if(HAS_NEW_CHAPTER)? as u32)?;
-    let gap = take_if(HAS_GAP)?;
-    let start = base.end.wrapping_add((gap >> 1) as i64 ^ -((gap & 1) as i64));
-    let length = take()?;
-    let ending = if flags & HAS_ODD_ENDING != 0 { *ODD_ENDINGS.get(take()? as usize)? } else { Ending::Ended };
+    let mut ending = Ending::Ended;
+    let mut rounding = if has(IS_ROUNDED) { base.rounding } else { 0 };
+    if has(IS_UNUSUAL) {
+        ending = *ENDINGS.get(take()? as usize)?;
+        rounding = take().filter(|&rounding| rounding < 62)? as u8;
+    }
+    let chapter = base.chapter.checked_add(if has(HAS_NEW_CHAPTER) { take()? as u32 } else { 0 })?;
+    let gap = if has(HAS_GAP) { take()? } else { 0 };
+    let start = (base.end >> rounding).wrapping_add((gap >> 1) as i64 ^ -((gap & 1) as i64)) << rounding;
+    let length = take()? << rounding;
     let what = match flags & SORT {
         SPAN => What::Span(NameId(take()? as u32)),
         SLICE => What::Slice(NameId(take()? as u32), ThreadId::from_index(take()? as u32)),
         IDLE => What::Idle(NameId(take()? as u32)),
         INSTANT => What::Instant(NameId(take()? as u32)),
         VALUE => What::Value(take()?.swap_bytes()),
-        state => What::State(*STATES.get(usize::from(state - FIRST_STATE))?),
+        STATE => What::State(*STATES.get(take()? as usize)?),
+        AS_LAST => base.whats[0]?,
+        _ => base.whats[1]?,
     };
     let end = start.checked_add_unsigned(length)?;
-    let busy = if what.is_busy() { length } else { 0 };
-    let value = if let What::Value(bits) = what { f64::from_bits(bits) } else { 0.0 };
-    let mut piece =
-        Piece { start, end, count: 1, busy, what, weight: busy, ending, chapter, least: value, greatest: value };
-    if flags & IS_MERGED != 0 {
+    let mut piece = Piece { rounding, ..Piece::single(start, end, what, ending, chapter) };
+    if has(IS_MERGED) {
         piece.count = take()?;
         if let What::Value(_) = what {
             piece.least = f64::from_bits(take()?.swap_bytes());
             piece.greatest = f64::from_bits(take()?.swap_bytes());
         } else {
-            piece.busy = (length as f64 * f64::from(*bytes.split_off_first()?) / 255.0).ceil() as u64;
+            piece.busy = (length as f64 * take()? as f64 * f64::from(SHARE_STEP) / 255.0).ceil() as u64;
             piece.weight = piece.busy;
         }
     }
     Some(piece)
 }
 
+impl Base {
+    #[inline(always)]
+    fn follow(&mut self, piece: &Piece) {
+        self.end = piece.end;
+        self.chapter = piece.chapter;
+        if piece.rounding != 0 {
+            self.rounding = piece.rounding;
+        }
+        if self.whats[0] != Some(piece.what) {
+            self.whats = [Some(piece.what), self.whats[0]];
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::output::index::item::{Item, Lane, RowId};
 
     #[test]
     fn pieces_come_back_whatever_their_times() {
@@ -153,11 +192,11 @@ mod tests {
         ];
         let any_piece = |chapter: u32| {
             let [a, b] = [rng.i64(..) >> rng.u32(..64), rng.i64(..) >> rng.u32(..64)];
-            let ending = if rng.bool() { Ending::Ended } else { ODD_ENDINGS[rng.usize(..ODD_ENDINGS.len())] };
+            let ending = if rng.bool() { Ending::Ended } else { ENDINGS[rng.usize(..ENDINGS.len())] };
             let what = sorts[rng.usize(..sorts.len())];
-            let item =
-                Item { start: a.min(b), end: a.max(b), row: RowId(0), lane: Lane(0), ending, is_late: false, what };
-            Piece::of(&item, chapter / 3)
+            let mut piece = Piece::single(a.min(b), a.max(b), what, ending, chapter / 3);
+            piece.round([0, 0, 7, 7, 40][rng.usize(..5)]);
+            Piece { rounding: piece.rounding, ..Piece::single(piece.start, piece.end, what, ending, piece.chapter) }
         };
         let pieces: Vec<_> = (0..500).map(any_piece).collect();
         let mut bytes = Vec::new();

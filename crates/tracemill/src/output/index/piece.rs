@@ -19,6 +19,8 @@ pub struct Piece {
     pub weight: u64,
     /// Of a single item.
     pub ending: Ending,
+    /// Unless this is zero, its times are rounded outward, to multiples of 2 to this power.
+    pub rounding: u8,
     /// The chapter that gave its last item.
     pub chapter: u32,
     /// Of a counter's values.
@@ -29,19 +31,55 @@ pub struct Piece {
 impl Piece {
     #[inline(always)]
     pub fn of(item: &Item, chapter: u32) -> Self {
-        let Item { start, end, what, ending, .. } = *item;
+        Self::single(item.start, item.end, item.what, item.ending, chapter)
+    }
+
+    #[inline(always)]
+    pub fn single(start: Time, end: Time, what: What, ending: Ending, chapter: u32) -> Self {
         let busy = if what.is_busy() { end.abs_diff(start) } else { 0 };
         let value = if let What::Value(bits) = what { f64::from_bits(bits) } else { 0.0 };
-        Self { start, end, count: 1, busy, what, weight: busy, ending, chapter, least: value, greatest: value }
+        Self {
+            start,
+            end,
+            count: 1,
+            busy,
+            what,
+            weight: busy,
+            ending,
+            rounding: 0,
+            chapter,
+            least: value,
+            greatest: value,
+        }
     }
 
     pub fn length(&self) -> u64 {
         self.end.abs_diff(self.start)
     }
 
-    /// The length over which it hides detail.
+    /// Whether it is one item, with its very times.
+    pub fn is_exact(&self) -> bool {
+        self.count == 1 && self.rounding == 0
+    }
+
+    /// The length over which it hides detail. Rounding shows sooner than merging does.
     pub fn coarseness(&self) -> u64 {
-        if self.count > 1 { self.length() } else { 0 }
+        let by_merging = if self.count > 1 { self.length() } else { 0 };
+        let by_rounding = if self.rounding > 0 { 4 << self.rounding } else { 0 };
+        by_merging.max(by_rounding)
+    }
+
+    /// Rounds its times by `rounding` or by its own, whichever is more. Times at the limit are not rounded.
+    pub fn round(&mut self, rounding: u8) {
+        self.rounding = self.rounding.max(rounding);
+        let below = (1 << self.rounding) - 1;
+        match self.end.checked_add(below) {
+            Some(above) => {
+                self.start &= !below;
+                self.end = above & !below;
+            }
+            None => self.rounding = 0,
+        }
     }
 
     /// From 0 to 255, and 0 only if nothing in it is busy.
@@ -75,6 +113,7 @@ impl Piece {
         self.count += next.count;
         self.busy = self.busy.saturating_add(next.busy);
         self.ending = Ending::Ended;
+        self.rounding = self.rounding.max(next.rounding);
         self.chapter = next.chapter;
         if let What::Value(_) = next.what {
             self.least = self.least.min(next.least);
@@ -112,10 +151,9 @@ pub fn reduce(pieces: &mut Vec<Piece>, most: usize) {
 mod tests {
     use super::*;
     use crate::analysis::names::NameId;
-    use crate::output::index::item::{Lane, RowId};
 
     fn piece(start: Time, end: Time, what: What) -> Piece {
-        Piece::of(&Item { start, end, row: RowId(0), lane: Lane(0), ending: Ending::Ended, is_late: false, what }, 0)
+        Piece::single(start, end, what, Ending::Ended, 0)
     }
 
     #[test]

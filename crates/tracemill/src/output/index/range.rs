@@ -84,7 +84,7 @@ impl Index {
                     lane,
                     |node| if is_late(node.start, node.last_chapter) { Visit::Enter } else { Visit::Skip },
                     |piece| {
-                        if piece.count == 1 && is_late(piece.start, piece.chapter) {
+                        if piece.is_exact() && is_late(piece.start, piece.chapter) {
                             late.add(row, piece);
                         }
                     },

@@ -3,8 +3,9 @@
 use tracemill_core::Result;
 
 use super::analyses::{Analyses, analyses};
-use super::chapters::{Chapter, expand};
+use super::chapters::Chapter;
 use super::contents::Index;
+use super::states::{chain, expand};
 use crate::analysis::checkpoint::decode;
 use crate::analysis::driver::Driver;
 use crate::analysis::results::Results;
@@ -40,12 +41,16 @@ impl Index {
 
     fn driver_at<R: Results>(&self, number: usize, study: &Study, results: R) -> Result<Driver<Analyses, R>> {
         let mut driver = study.driver(analyses(study)?, results);
-        if let Some(earlier) = number.checked_sub(1) {
-            let contents = self.read();
-            let chain = contents.head.chapters.chain(earlier, &contents.store);
-            drop(contents);
-            let state = chain.and_then(|chain| expand(&chain)).map_err(|error| self.condemn(error))?;
-            driver.restore(&state).map_err(|error| self.condemn(error))?;
+        let contents = self.read();
+        let names = contents.head.names.clone();
+        let read = |chapter: usize| contents.store.read(contents.head.chapters.0[chapter].state);
+        let blocks: std::io::Result<Vec<_>> = number.checked_sub(1).into_iter().flat_map(chain).map(read).collect();
+        drop(contents);
+        if number == 0 {
+            driver.scene.tables.names = names;
+        } else {
+            let state = blocks.and_then(|blocks| expand(&blocks)).map_err(|error| self.condemn(error))?;
+            driver.restore(&state, names).map_err(|error| self.condemn(error))?;
         }
         Ok(driver)
     }
@@ -102,7 +107,7 @@ impl<'a, R: Results> Replay<'a, R> {
             self.driver.finish()?;
         }
         let tables = &self.driver.scene.tables;
-        if (tables.names.count(), tables.spans_begun) != (extent.names, extent.spans_begun) {
+        if tables.spans_begun != extent.spans_begun || tables.names.count() > index.read().head.names.count() {
             return Err(index.condemn("the trace or its binaries have changed"));
         }
         Ok(index.chapter(self.chapter()).is_some())

@@ -4,9 +4,12 @@
 //! parent with an eighth of their pieces. A lane that is seldom used thus costs no level that it does not need.
 //! Memory has only the nodes that have no parent yet, and the pieces that are not yet a leaf.
 
+use std::cell::RefCell;
 use std::io;
 
 use serde::{Deserialize, Serialize};
+use zstd::bulk::{Compressor, Decompressor};
+use zstd::zstd_safe::get_frame_content_size;
 
 use super::item::Time;
 use super::packing::{Base, pack, unpack};
@@ -14,6 +17,17 @@ use super::piece::{Piece, reduce};
 use super::store::{Block, Store, damaged};
 
 const CHILDREN: usize = 8;
+
+thread_local! {
+    /// Making zstd's contexts takes longer than using them on a node.
+    static CODEC: RefCell<Codec> = RefCell::default();
+}
+
+#[derive(Default)]
+struct Codec {
+    compressor: Compressor<'static>,
+    decompressor: Decompressor<'static>,
+}
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Series {
@@ -23,11 +37,14 @@ pub struct Series {
     roots: Vec<Node>,
     #[serde(with = "serde_bytes")]
     tail: Vec<u8>,
+    /// A sealed index gets no further pieces, and does not need these two.
+    #[serde(skip)]
     tail_pieces: usize,
+    #[serde(skip)]
     base: Base,
 }
 
-/// Its block has the list of its children, and then its pieces.
+/// Its block has, compressed, the list of its children and then its pieces.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Node {
     block: Block,
@@ -79,6 +96,9 @@ impl Series {
             }
             let most = pieces.len() / CHILDREN;
             reduce(&mut pieces, most);
+            for piece in &mut pieces {
+                piece.round(0);
+            }
             self.roots.push(Node::write(&children, &pieces, store)?);
         }
         Ok(())
@@ -106,7 +126,7 @@ impl Node {
             pack(piece, &mut base, &mut bytes);
         }
         Ok(Self {
-            block: store.add(&bytes)?,
+            block: store.add(&CODEC.with_borrow_mut(|codec| codec.compressor.compress(&bytes))?)?,
             height: children.first().map_or(0, |child| child.height + 1),
             start: pieces.iter().map(|piece| piece.start).fold(Time::MAX, Time::min),
             end: pieces.iter().map(|piece| piece.end).fold(Time::MIN, Time::max),
@@ -125,11 +145,18 @@ impl Node {
         if visit == Visit::Skip {
             return Ok(());
         }
-        let bytes = store.read(self.block)?;
+        let bytes = CODEC.with_borrow_mut(|codec| codec.expand(&store.read(self.block)?))?;
         let (children, pieces) = postcard::take_from_bytes::<Vec<Self>>(&bytes).map_err(|_| damaged())?;
         if visit == Visit::Take || children.is_empty() {
             return unpack(pieces, each).ok_or_else(damaged);
         }
         children.iter().try_for_each(|child| child.walk(store, choose, each))
+    }
+}
+
+impl Codec {
+    fn expand(&mut self, block: &[u8]) -> io::Result<Vec<u8>> {
+        let size = get_frame_content_size(block).ok().flatten().ok_or_else(damaged)?;
+        self.decompressor.decompress(block, size as usize)
     }
 }

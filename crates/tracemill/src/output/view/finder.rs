@@ -83,7 +83,7 @@ pub fn locate(
         |node| if node.start <= end && node.end >= begin { Visit::Enter } else { Visit::Skip },
         |piece| {
             let Piece { start, end: stop, ending, what, chapter, .. } = piece;
-            if piece.overlaps(begin, end) && piece.count == 1 {
+            if piece.overlaps(begin, end) && piece.is_exact() {
                 consider(Item { start, end: stop, row, lane, ending, is_late: false, what }, chapter);
             } else if piece.overlaps(begin, end) && merged.len() < MAX_REPLAYS && !merged.contains(&chapter) {
                 merged.push(chapter);
@@ -147,6 +147,10 @@ impl Finder {
 }
 
 impl Results for Finder {
+    fn restore(&mut self, saved: &[u8]) -> Result<()> {
+        self.seating.restore(saved)
+    }
+
     fn wants_moments(&self) -> bool {
         self.sought.lane == Lane::INSTANTS
     }

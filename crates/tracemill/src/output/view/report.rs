@@ -116,7 +116,7 @@ fn read(study: &Study) -> Result<Reading> {
         return Ok(Reading { analysed: Analysed { results: driver.results, scene: driver.scene }, marks, verdict });
     }
     let (analysed, verdict) = study.run_with(analyses(study)?, results())?;
-    Ok(Reading { marks: analysed.results.timeline.marks.all(), analysed, verdict })
+    Ok(Reading { marks: analysed.results.timeline.marks(&analysed.scene), analysed, verdict })
 }
 
 /// The first and the last selected time at which there is anything.

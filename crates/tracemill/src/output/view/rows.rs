@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::answer::name;
 use crate::analysis::scene::Scene;
 use crate::analysis::system::{ProcessId, Role, ThreadId};
-use crate::analysis::tracks::Track;
+use crate::analysis::tracks::{SLICES, Track};
 use crate::output::index::item::{Lane, RowId, RowOwner};
 
 #[derive(Clone, Copy)]
@@ -107,9 +107,6 @@ pub fn sort(rows: &mut [Row], rows_of_programs: &HashSet<RowId>, scene: &Scene) 
         (host, Group::of(track, scene, &programs), cpu, thread, further, row.id)
     });
 }
-
-/// The title of the track that has a CPU's slices.
-const SLICES: &str = "running";
 
 pub fn row_name(row: RowId, scene: &Scene) -> String {
     name(&match row.owner() {

@@ -125,7 +125,7 @@ fn causes_json(causes: &[Cause]) -> Value {
             "dur": cause.dur,
             "count": cause.count,
             "text": text(&predicate(cause)),
-            "row": cause.blamed.map(|thread| RowId::of_thread(thread).0),
+            "row": cause.blamed.filter(|_| !cause.is_blamed_idle).map(|thread| RowId::of_thread(thread).0),
             "causes": causes_json(&cause.causes),
         })
     };

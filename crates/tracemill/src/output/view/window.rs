@@ -29,6 +29,7 @@ const MAX_CHAPTERS_WITH_ARROWS: usize = 2;
 const MAX_ARROWS: usize = 400;
 /// In a piece's flags.
 const UNMEASURED: u8 = 1;
+const ROUNDED: u8 = 2;
 
 struct Window {
     begin: Time,
@@ -102,7 +103,8 @@ pub fn piece_numbers(piece: &Piece, labels: &mut Labels, scene: &Scene) -> [Valu
     if let What::Value(last) = piece.what {
         return [piece.least.into(), piece.count.into(), piece.greatest.into(), f64::from_bits(last).into()];
     }
-    let flags = if piece.ending.is_measured() { 0 } else { UNMEASURED };
+    let mut flags = if piece.ending.is_measured() { 0 } else { UNMEASURED };
+    flags |= if piece.rounding > 0 { ROUNDED } else { 0 };
     [labels.place(piece.what, scene).into(), piece.count.into(), piece.busy_share().into(), flags.into()]
 }
 

@@ -147,6 +147,10 @@ fn threads_json(times: &[[u64; 4]], scene: &Scene, named: &mut HashSet<RowId>, l
 }
 
 impl<T: Results> Results for Figures<T> {
+    fn restore(&mut self, saved: &[u8]) -> Result<()> {
+        self.timeline.restore(saved)
+    }
+
     fn wants_moments(&self) -> bool {
         self.timeline.wants_moments()
     }

@@ -14,6 +14,8 @@ export const INSTANTS_LANE = -1;
 export const PIECE_SIZE = 6;
 /** In a piece's flags: it is one span that has no measured end, and lasts as long as it was seen to be open. */
 export const UNMEASURED = 1;
+/** In a piece's flags: each of its ends is rounded outward, by up to half a cell. Its length is then no duration to show. */
+export const ROUNDED = 2;
 
 /** @typedef {string} Time Nanoseconds from the clock's origin, in decimal. */
 /** @typedef {{error: string}} Refusal It may have several lines. */
