@@ -14,6 +14,8 @@ TICKS = ROOT / "target/release/examples/ticks"
 SHOP = ROOT / "examples/shop"
 CORPUS = ROOT.parent / "shared/corpus"
 sys.path.insert(0, str(ROOT / "bench"))
+# No test uses the user's own cache.
+os.environ["TRACEMILL_CACHE"] = ""
 
 
 def run(*arguments, status=(0,), limits=(), timeout=20, **more):

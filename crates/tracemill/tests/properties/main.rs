@@ -12,6 +12,7 @@ mod observe;
 mod scenario;
 mod selection;
 mod spans;
+mod viewer;
 mod waits;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

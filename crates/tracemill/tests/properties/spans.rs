@@ -172,7 +172,7 @@ fn a_copy_in_xray_or_heph_has_the_same_spans_of_threads() {
 
 /// What the spans of a trace are like.
 #[derive(Clone, Copy, PartialEq)]
-enum Shape {
+pub enum Shape {
     /// A simulated machine's, which nest well.
     Nested,
     /// They may cross each other.
@@ -182,7 +182,7 @@ enum Shape {
 }
 
 /// Gives `property` a simulated machine's traces, or one of any format.
-fn with_any_trace(rng: &mut Rng, property: impl Fn(&mut Rng, &Path, Shape)) {
+pub fn with_any_trace(rng: &mut Rng, property: impl Fn(&mut Rng, &Path, Shape)) {
     if rng.bool() {
         let machine = Machine::new(rng, true);
         property(rng, machine.folder.path(), Shape::Nested);
@@ -193,7 +193,7 @@ fn with_any_trace(rng: &mut Rng, property: impl Fn(&mut Rng, &Path, Shape)) {
     }
 }
 
-fn read(trace: &Trace, options: &SpanOptions) -> Vec<Span> {
+pub fn read(trace: &Trace, options: &SpanOptions) -> Vec<Span> {
     trace.spans(options).unwrap().map(Result::unwrap).collect()
 }
 

@@ -133,3 +133,15 @@ fn a_request_that_completes_in_parts_ends_with_the_last() {
     let spans = Trace::open(folder.path()).unwrap().spans(&SpanOptions::new()).unwrap();
     assert_eq!(spans.map(|span| span.unwrap().dur).collect::<Vec<_>>(), [8]);
 }
+
+#[test]
+fn a_request_ends_though_its_disk_is_named_meanwhile() {
+    let folder = scenario::write(
+        "40 0 block_rq_issue | dev=8388608 sector=64 nr_sector=8
+        41 0 lttng_statedump_block_device | dev=8388608 diskname=sda
+        47 0 block_rq_complete | dev=8388608 sector=64 nr_sector=8",
+    );
+    let mut spans = Trace::open(folder.path()).unwrap().spans(&SpanOptions::new()).unwrap();
+    assert_eq!(spans.by_ref().map(|span| span.unwrap().dur).collect::<Vec<_>>(), [7]);
+    assert!(spans.outcome().notes.is_empty());
+}

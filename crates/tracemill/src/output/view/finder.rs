@@ -61,7 +61,7 @@ struct Finder {
     next_number: u64,
 }
 
-/// The item with just these times, or else the longest that overlaps them.
+/// The longest item within these times, which may be its own or rounded; or else the longest that overlaps them.
 pub fn locate(
     session: &Session,
     study: &Study,
@@ -69,7 +69,7 @@ pub fn locate(
     times: (Time, Time),
 ) -> Result<Option<Located>> {
     let (begin, end) = times;
-    let rank = |start: Time, stop: Time| ((start, stop) == times, stop.abs_diff(start), Reverse(start));
+    let rank = |start: Time, stop: Time| (begin <= start && stop <= end, stop.abs_diff(start), Reverse(start));
     let mut best: Option<Located> = None;
     let mut consider = |item: Item, chapter: u32| {
         if best.as_ref().is_none_or(|best| rank(item.start, item.end) > rank(best.item.start, best.item.end)) {

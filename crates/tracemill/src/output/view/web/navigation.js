@@ -2,10 +2,10 @@
 
 import { lanesOf } from "./bands.js";
 import { announce } from "./dom.js";
-import { formatDuration, messageOf } from "./format.js";
+import { messageOf } from "./format.js";
 import { groupKey, hostKey, matcher, rowKey } from "./layout.js";
 import { canFold } from "./paint-tracks.js";
-import { isIdle, readPieces } from "./piece.js";
+import { describeLength, isIdle, readPieces } from "./piece.js";
 import { contains, framed, hullOf, lengthOf, middleOf, shifted, toNanos, zoomed } from "./range.js";
 import { fullNameOf } from "./store.js";
 
@@ -214,7 +214,7 @@ export class Navigation {
     const row = this.store.rowsById.get(place.row);
     if (row) this.timeline.cursor = { key: rowKey(row), lane: place.lane, piece: { count: 1, busy: 1, ...place } };
     this.store.select(place);
-    announce(`Selected ${place.name}, ${formatDuration(lengthOf(place))}, on ${row ? fullNameOf(row) : "no track"}`);
+    announce(`Selected ${place.name}, ${describeLength(place)}, on ${row ? fullNameOf(row) : "no track"}`);
   }
 }
 

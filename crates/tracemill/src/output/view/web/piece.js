@@ -1,7 +1,7 @@
 // Reads single pieces out of a lane's numbers, finds them by place, and describes them.
 
 import { formatDuration, formatPercent, formatTime, formatValue, plural } from "./format.js";
-import { COUNTER_LANE, INSTANTS_LANE, PIECE_SIZE, STATES_LANE, UNMEASURED } from "./protocol.js";
+import { COUNTER_LANE, INSTANTS_LANE, PIECE_SIZE, ROUNDED, STATES_LANE, UNMEASURED } from "./protocol.js";
 import { lengthOf, toNanos } from "./range.js";
 
 /** @import { LaneId } from "./source.js" */
@@ -37,6 +37,7 @@ export function readPiece(id, { view, pieces, labels }, at) {
     kind: label.kind,
     threadRow: label.row,
     isUnmeasured: (pieces[at + 5] & UNMEASURED) !== 0,
+    isRounded: (pieces[at + 5] & ROUNDED) !== 0,
     count: pieces[at + 3],
     busy: pieces[at + 4] / 255,
   };
@@ -108,13 +109,23 @@ export function countOf(lane, count) {
  */
 export function describePiece(piece) {
   const duration = formatDuration(lengthOf(piece));
-  const time = `at ${formatTime(piece.begin)}`;
+  const time = `${piece.isRounded ? "near" : "at"} ${formatTime(piece.begin)}`;
   if (piece.count > 1) {
     const busy = piece.lane === INSTANTS_LANE ? "" : `, ${formatPercent(piece.busy)} busy`;
     return [`${countOf(piece.lane, piece.count)}, among them ${piece.name}`, `over ${duration}${busy}`, time];
   }
   if (piece.lane === INSTANTS_LANE) return [piece.name, time];
-  return [piece.name, piece.isUnmeasured ? `open for at least ${duration}; its end is not known` : duration, time];
+  return [piece.name, describeLength(piece), time];
+}
+
+/**
+ * As much as is known of how long one span lasts.
+ * @param {Place} place
+ */
+export function describeLength(place) {
+  const duration = formatDuration(lengthOf(place));
+  if (place.isUnmeasured) return place.isRounded ? "its end is not known" : `at least ${duration}`;
+  return place.isRounded ? `at most ${duration}` : duration;
 }
 
 /**

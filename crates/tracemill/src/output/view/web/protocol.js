@@ -123,7 +123,7 @@ export const ROUNDED = 2;
  */
 
 /**
- * `api/span?row&lane&begin&end`: the one with just these times, or else the longest that overlaps them, or else `null`.
+ * `api/span?row&lane&begin&end`: the longest within these times, or else the longest that overlaps them, or else `null`.
  * @typedef {object} SpanDetails
  * @property {SpanPlace} span
  * @property {[string, string][]} facts Titles and texts: its full name, source line, self time, how it ended, its waker…

@@ -7,8 +7,9 @@ import { confined, isSameRange, parseRange, viewable } from "./range.js";
 /** @import { LaneRange, Source } from "./source.js" */
 
 /**
- * A span, state or instant, with exact times.
- * @typedef {LaneRange & {name: string, kind: string, threadRow?: number, isUnmeasured?: boolean}} Place
+ * A span, state or instant.
+ * @typedef {LaneRange & PlaceFlags & {name: string, kind: string, threadRow?: number}} Place
+ * @typedef {{isUnmeasured?: boolean, isRounded?: boolean}} PlaceFlags
  */
 
 /** @typedef {Omit<Mark, "begin" | "end"> & TimeRange} TimedMark */

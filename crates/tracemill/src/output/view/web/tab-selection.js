@@ -2,10 +2,11 @@
 
 import { aside, button, commandLine, element, fill, link, pairs, section } from "./dom.js";
 import { explanationOf } from "./explanation.js";
-import { formatCompact, formatDuration, formatExact, formatTime, messageOf } from "./format.js";
+import { formatCompact, formatExact, formatTime, messageOf } from "./format.js";
 import { palette } from "./palette.js";
+import { describeLength } from "./piece.js";
 import { INSTANTS_LANE, STATES_LANE } from "./protocol.js";
-import { framed, isSameRange, lengthOf, parseRange } from "./range.js";
+import { framed, isSameRange, parseRange } from "./range.js";
 import { Latest } from "./source.js";
 import { fullNameOf, parsePlace } from "./store.js";
 
@@ -82,9 +83,7 @@ export class SelectionTab {
       this.#headline,
       palette.swatch(place.name, place.kind),
       element("h2", { title: place.name }, place.name),
-      place.lane === INSTANTS_LANE
-        ? null
-        : element("span", {}, (place.isUnmeasured ? "at least " : "") + formatDuration(lengthOf(place))),
+      place.lane === INSTANTS_LANE ? null : element("span", {}, describeLength(place)),
       place.kind === place.name ? null : element("span", { class: "muted" }, place.kind),
       button("Zoom", () => this.navigation.zoomToSelection(), { title: "Zoom to it (Z)" }),
       button("Set range", () => this.store.setRange(place), { title: "Make it the range of the figures (M)" }),
@@ -108,6 +107,7 @@ export class SelectionTab {
     };
     addRow("Track", place.row);
     addRow("Runs", place.threadRow);
+    if (place.isRounded) return facts;
     const offset = element(
       "span",
       { class: "muted" },
@@ -129,9 +129,9 @@ export class SelectionTab {
    * @param {Reader} reader
    */
   #showDetails(place, { span, facts, stack, beginEvent, endEvent }, reader) {
-    // A place from the address, or of a very long piece, may be only near the span's own.
-    if (place.name !== span.name || !isSameRange(place, parseRange(span))) {
-      Object.assign(place, parsePlace(span));
+    // A place from the address, or of a rounded or very long piece, may be only near the span's own.
+    if (place.isRounded || place.name !== span.name || !isSameRange(place, parseRange(span))) {
+      Object.assign(place, parsePlace(span), { isRounded: false });
       this.#showHeadline(place);
       this.store.emit("overlay");
     }
