@@ -37,7 +37,9 @@ fn only_a_request_with_the_token_and_a_loopback_host_is_answered() {
     for host in [host, "localhost:9", "[::1]", "LOCALHOST"] {
         assert_eq!(status(&own, host), 200, "{host}");
     }
-    for host in ["example.com", "localhost.example.com", "127.0.0.1.example.com", "example.com@localhost", "10.0.0.1", ""] {
+    for host in
+        ["example.com", "localhost.example.com", "127.0.0.1.example.com", "example.com@localhost", "10.0.0.1", ""]
+    {
         assert_eq!(status(&own, host), 403, "{host}");
     }
     for path in ["/", "/api/overview", &format!("/{}/api/overview", &token[1..]), &format!("/x/{token}/")] {
@@ -68,7 +70,10 @@ fn a_wrong_request_is_refused_and_one_for_nothing_gets_nothing() {
     let window = viewing.api(&format!("window?{all}&cells=99999999999&lanes=4294967295:32767,1:-32768")).json();
     assert!(window["lanes"].as_array().unwrap().iter().all(|lane| lane["pieces"] == Value::Array(Vec::new())));
     assert_eq!(viewing.api(&format!("span?{all}&row=4294967295&lane=0")).body, "null");
-    assert_eq!(viewing.api(&format!("explain?{all}&row=4294967294&lane=-3")).json()["causes"], Value::Array(Vec::new()));
+    assert_eq!(
+        viewing.api(&format!("explain?{all}&row=4294967294&lane=-3")).json()["causes"],
+        Value::Array(Vec::new())
+    );
     let events = viewing.api("events?count=99999&from=0").json();
     assert_eq!(events["events"].as_array().unwrap().len(), 500);
 }
@@ -136,7 +141,8 @@ impl Viewing {
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let mut address = String::new();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut address).unwrap();
-        let (host, token) = address.trim_start_matches("http://").trim_end_matches(['/', '\n']).split_once('/').unwrap();
+        let (host, token) =
+            address.trim_start_matches("http://").trim_end_matches(['/', '\n']).split_once('/').unwrap();
         let messages = BufReader::new(child.stderr.take().unwrap());
         let mut viewing = Self { child, messages, said: String::new(), host: host.into(), token: token.into() };
         viewing.await_index();

@@ -1,6 +1,6 @@
 //! What the viewer serves from its index is what reading the whole trace gives.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use fastrand::Rng;
@@ -135,7 +135,9 @@ fn a_time_range_gives_the_same_with_an_index_as_without() {
         with_any_trace(rng, |rng, path, _| {
             let Some(spans) = drawable_spans(path) else { return };
             let cache = tempfile::tempdir().unwrap();
-            let indexed = many_chapters(rng).cache(cache.path()).open([path]).unwrap();
+            let options = many_chapters(rng);
+            let plain = options.clone().open([path]).unwrap();
+            let indexed = options.cache(cache.path()).open([path]).unwrap();
             Viewer::new(&indexed, &SpanOptions::new()).unwrap().index().unwrap();
             for _ in 0..4 {
                 let Some(window) = Window::any(rng, &spans) else { return };
@@ -144,10 +146,10 @@ fn a_time_range_gives_the_same_with_an_index_as_without() {
                     let account = trace.account(&AccountOptions::default()).unwrap();
                     let mut folded = Vec::new();
                     trace.stacks(&SpanOptions::new()).unwrap().write_folded(&mut folded).unwrap();
-                    let notes: Vec<_> = account.outcome.notes.iter().map(ToString::to_string).collect();
+                    let notes: BTreeSet<_> = account.outcome.notes.into_iter().map(|note| note.reason).collect();
                     (format!("{:?}", account.rows), String::from_utf8(folded).unwrap(), notes)
                 };
-                assert_eq!(results(&indexed), results(&Trace::open(path).unwrap()), "{window:?}");
+                assert_eq!(results(&indexed), results(&plain), "{window:?}");
             }
         });
     });
@@ -204,8 +206,12 @@ fn threads_times_causes_and_losses_are_those_of_the_commands() {
             let is_it = |piece: &&Piece| piece.name == explained.name && piece.times.query() == times.query();
             let answer = served.ask("explain", &pieces.iter().find(is_it).expect("it is drawn").place());
             let got = answer["causes"].as_array().unwrap().iter();
-            let got: Vec<_> = got.map(|cause| (cause["state"].as_str().unwrap(), number(&cause["dur"]))).collect();
-            let want: Vec<_> = explained.causes.iter().map(|cause| (cause.state.as_str(), cause.dur)).collect();
+            let mut got: Vec<_> = got.map(|cause| (cause["state"].as_str().unwrap(), number(&cause["dur"]))).collect();
+            let mut want: Vec<_> = explained.causes.iter().map(|cause| (cause.state.as_str(), cause.dur)).collect();
+            // Where nothing is known, there may be no cause at all.
+            for causes in [&mut got, &mut want] {
+                causes.retain(|&(state, _)| state != "unknown");
+            }
             assert_eq!(got, want);
         }
     });

@@ -195,7 +195,9 @@ impl Cutter<'_> {
         self.facts_due = Instant::now() + FACTS_INTERVAL;
         let mut census = Census::default();
         census.add(&self.driver.scene.tables.findings, self.driver.scene.names());
+        let ends = self.driver.scene.tables.extents.iter().flatten().map(|extent| time(extent.end));
         Facts {
+            first_end: ends.fold(Time::MAX, Time::min),
             rate: self.rate.clone(),
             marks: self.driver.results.marks(&self.driver.scene),
             ..Facts::of(read, &census, &self.study.trace().opened.paths)

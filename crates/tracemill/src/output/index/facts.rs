@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use tracemill_core::{Note, NoteKind};
 
+use super::item::Time;
 use super::marks::Mark;
 use crate::analysis::findings::{Census, Problem};
 use crate::engine::outcome::Outcome;
@@ -22,6 +23,8 @@ pub struct Facts {
     pub lost_events: u64,
     pub lost_packets: u64,
     pub damaged_places: u64,
+    /// The earliest time at which one of the sources has its last event.
+    pub first_end: Time,
     pub rate: Histogram,
     pub marks: Vec<Mark>,
     /// What the readers have said, as far as an outcome keeps it.
@@ -56,7 +59,7 @@ impl Default for Facts {
 }
 
 impl Facts {
-    /// With no rate and no marks.
+    /// With nothing that tells a time.
     pub fn of(read: &Outcome, census: &Census, inputs: &[PathBuf]) -> Self {
         Self {
             events: read.events,
@@ -65,6 +68,7 @@ impl Facts {
             lost_events: read.lost_events,
             lost_packets: read.lost_packets,
             damaged_places: read.gaps,
+            first_end: Time::MAX,
             rate: Histogram::new(RATE_STEPS),
             marks: Vec::new(),
             reading_notes: StoredNote::all(&read.notes, inputs),

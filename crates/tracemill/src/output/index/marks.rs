@@ -3,6 +3,8 @@
 //! A mark begins with its stream's last event before the gap, and ends with its first after it. A loss that a packet
 //! counts may be at either edge of that packet, so its mark covers both.
 
+use std::path::Path;
+
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tracemill_core::{Note, NoteKind, StreamId};
@@ -54,7 +56,7 @@ impl Marks {
         if note.kind == NoteKind::LossEnd {
             let open = self.open.entry(stream).or_default();
             if open.iter().all(|mark| mark.is_damage) {
-                let text = format!("{}: the tracer may have lost events", note.path.display());
+                let text = format!("{}: the tracer may have lost events", file_of(note).display());
                 let loss = self.last_losses.remove(&stream).unwrap_or(Mark { text, ..placed });
                 open.push(Mark { end: Time::MAX, ..loss });
             }
@@ -127,7 +129,7 @@ impl Mark {
             events: note.lost_events,
             packets: note.lost_packets,
             bytes: note.skipped,
-            text: note.to_string().lines().next().unwrap_or_default().into(),
+            text: brief(note),
         }
     }
 
@@ -139,6 +141,19 @@ impl Mark {
         self.packets = self.packets.saturating_add(other.packets);
         self.bytes = self.bytes.saturating_add(other.bytes);
     }
+}
+
+/// Its first line, with a short path.
+fn brief(note: &Note) -> String {
+    let mut note = note.clone();
+    note.path = file_of(&note).into();
+    note.to_string().lines().next().unwrap_or_default().into()
+}
+
+/// The file and its folder, which tell a stream from the others.
+fn file_of(note: &Note) -> &Path {
+    let outer = note.path.parent().and_then(Path::parent);
+    outer.and_then(|outer| note.path.strip_prefix(outer).ok()).unwrap_or(&note.path)
 }
 
 /// Joins the nearest neighbours of a kind, until there are few enough.

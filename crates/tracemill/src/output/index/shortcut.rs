@@ -4,7 +4,8 @@ use tracemill_core::{Result, SourceId};
 
 use super::analyses::Analyses;
 use super::cache::Entry;
-use super::contents::Index;
+use super::contents::{Head, Index};
+use super::item::time;
 use crate::analysis::driver::Driver;
 use crate::analysis::findings::Problem;
 use crate::analysis::results::Results;
@@ -39,9 +40,15 @@ impl Shortcut {
         let mut options = study.options().clone();
         options.kinds.clear();
         let index = Entry::existing(study.trace(), &options)?.open()?;
-        let needed = index.chapters_of(criteria.range(SourceId(0))).count();
-        let is_worth_it = needed * MOST_PART <= index.read().head.chapters.count();
-        let has_all_notes = index.read().head.facts.reading_notes.len() < Outcome::KEPT;
+        let range = criteria.range(SourceId(0));
+        let needed = index.chapters_of(range).count();
+        let contents = index.read();
+        let Head { chapters, facts, .. } = &contents.head;
+        let is_worth_it = needed * MOST_PART <= chapters.count();
+        // A span that is open where its source ends counts as unmatched in any later range.
+        let misses_unmatched = facts.unmatched > 0 && facts.first_end < time(range.begin);
+        let has_all_notes = facts.reading_notes.len() < Outcome::KEPT && !misses_unmatched;
+        drop(contents);
         (is_worth_it && has_all_notes).then_some(Self(index))
     }
 

@@ -1,7 +1,7 @@
 // Histograms of a name's durations: a small one for the table, and a large one whose bars lead to spans.
 
 import { button, element } from "./dom.js";
-import { formatDuration, plural } from "./format.js";
+import { formatCount, formatDuration, plural } from "./format.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
 /** @import { Bar, SpanPlace, TableRow } from "./protocol.js" */
@@ -32,9 +32,11 @@ export function largeHistogram(row, goTo) {
     element("span", { class: "optional" }, "log scale"),
     element("span", {}, formatDuration(row.max)),
   ];
+  const most = formatCount(Math.max(...row.bars.map(({ count }) => count)));
+  const caption = `${plural(row.count, "span")}, median ${formatDuration(row.median)}; the highest bar has ${most}`;
   return [
     element("b", { title: row.name }, row.name),
-    element("span", { class: "muted" }, `${plural(row.count, "span")}, median ${formatDuration(row.median)}`),
+    element("span", { class: "muted" }, caption),
     element("div", { class: "bars" }, ...bars),
     element("div", { class: "ends" }, ...ends),
   ];

@@ -76,7 +76,10 @@ export class LaneLine {
         const isUnmeasured = (pieces[at + 5] & UNMEASURED) !== 0;
         const endsInView = exactTo <= width + 1;
         this.#endRun();
-        this.#fillPiece(from, lane >= 0 && endsInView ? to - 1 : to, look, count, busy);
+        // A gap sets it off from what follows, and from a narrow piece of its own colour before it.
+        const hasTwin = lane >= 0 && from > 0 && this.#pixels[from - 1] << 8 === look.single << 8;
+        if (hasTwin) this.#pixels[from] = 0;
+        this.#fillPiece(hasTwin ? from + 1 : from, lane >= 0 && endsInView ? to - 1 : to, look, count, busy);
         if (isUnmeasured && endsInView) this.#fadeOut(from, to);
         const name = isUnmeasured ? `${labels[label].text} (no end)` : labels[label].text;
         this.#caption(from, to, count > 1 ? countOf(lane, count) : name, count > 1 || look.opacity < OPAQUE);
