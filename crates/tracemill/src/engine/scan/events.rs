@@ -109,6 +109,20 @@ impl Events {
         Ok(Some(run))
     }
 
+    /// Lets the other threads begin to decode, which otherwise waits until an event is asked for.
+    pub(crate) fn start(&mut self) -> Result<()> {
+        let Supply::NotStarted { direct } = self.supply else { return Ok(()) };
+        self.outcome = self.job.begin()?;
+        let job = self.job.clone();
+        let piped =
+            (!direct).then(|| Ahead::start(4, move |give| job.map_runs(job.threads() - 1, || (), |(), run| run, give)));
+        self.supply = match piped {
+            Some(Ok(runs)) => Supply::Piped(runs),
+            _ => Supply::Direct(Box::new((Merger::new(&self.job), Worker::default()))),
+        };
+        Ok(())
+    }
+
     /// Gets to the next event, if there is one.
     #[inline(never)]
     fn resume(&mut self, on_note: OnNote<'_>) -> Result<bool> {
@@ -141,17 +155,7 @@ impl Events {
             Supply::Failed(error) => Err(error.clone()),
             Supply::Direct(direct) => direct.0.next(&mut direct.1),
             Supply::Piped(runs) => runs.next(),
-            &mut Supply::NotStarted { direct } => {
-                self.outcome = self.job.begin()?;
-                let job = self.job.clone();
-                let piped = (!direct)
-                    .then(|| Ahead::start(4, move |give| job.map_runs(job.threads() - 1, || (), |(), run| run, give)));
-                self.supply = match piped {
-                    Some(Ok(runs)) => Supply::Piped(runs),
-                    _ => Supply::Direct(Box::new((Merger::new(&self.job), Worker::default()))),
-                };
-                self.fetch()
-            }
+            Supply::NotStarted { .. } => self.start().and_then(|()| self.fetch()),
         }
     }
 

@@ -20,7 +20,7 @@ use crate::analysis::tracks::{Track, TrackId};
 pub type Analyses = ((Numbering, Option<Further>), Spans);
 
 /// What most traces of programs do without.
-type Further = (Option<(Calls, States)>, (Option<Ros>, Option<Counters>));
+type Further = (Option<(Option<Calls>, States)>, (Option<Ros>, Option<Counters>));
 
 /// Gives every thread its track and every class its name, which otherwise only a selected moment would.
 pub struct Numbering;
@@ -35,8 +35,17 @@ pub fn analyses(study: &Study) -> Result<Analyses> {
     let ros = Ros::new(study.setup());
     let counters = Some(Counters::new(study)?).filter(|counters| !counters.is_empty());
     let has_further = states.is_some() || ros.is_some() || counters.is_some();
-    let further = (states.map(|states| (Calls::default(), states)), (ros, counters));
+    let further = (states.map(|states| (Some(Calls::default()), states)), (ros, counters));
     Ok(((Numbering, has_further.then_some(further)), study.spans()))
+}
+
+/// The same for a replay that only gives items, none of which tells of a system call's file.
+pub fn analyses_for_items(study: &Study) -> Result<Analyses> {
+    let mut analyses = analyses(study)?;
+    if let ((_, Some((Some((calls, _)), _))), _) = &mut analyses {
+        *calls = None;
+    }
+    Ok(analyses)
 }
 
 /// Whether a trace can have arrows.

@@ -28,11 +28,13 @@ use crate::output::stats::Histogram;
 
 /// The events between two bookmarks, and how many such strides a chapter has at least.
 const STRIDE: u64 = 1 << 15;
-const LEAST_STRIDES: u64 = 3;
+const LEAST_STRIDES: u64 = 4;
 /// Saving takes time, so a chapter has an event for every so many bytes of state.
 const STATE_BYTES_PER_EVENT: u64 = 24;
-/// While checkpoints take more than this share of the trace's size, chapters are longer, up to so many strides.
+/// While checkpoints take more than this share of the trace's size, chapters are longer, up to so many strides. The
+/// first have the whole state and not only its changes, so they get some room beyond that.
 const CHECKPOINT_SHARE: f64 = 0.02;
+const FIRST_ROOM: f64 = 2e6;
 const MOST_STRIDES: u64 = 16;
 const FACTS_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -140,7 +142,7 @@ impl Cutter<'_> {
     fn is_long_enough(&self, events_so_far: u64) -> bool {
         let events = events_so_far - self.first_event;
         let strides = events / self.stride;
-        let room = CHECKPOINT_SHARE * self.control.bytes_read() as f64;
+        let room = FIRST_ROOM + CHECKPOINT_SHARE * self.control.bytes_read() as f64;
         let has_room = self.checkpoint_bytes.load(Ordering::Relaxed) as f64 <= room;
         // Tests have short strides, to get many chapters.
         let is_worth_saving =

@@ -16,7 +16,7 @@ use crate::analysis::names::Names;
 /// The index aims at this share of the trace's size.
 const INDEX_SHARE: f64 = 0.044;
 /// Packed. What the levels above the leaves add is about what compression saves.
-const USUAL_PIECE_BYTES: f64 = 6.0;
+const USUAL_PIECE_BYTES: f64 = 5.0;
 /// What earlier chapters have spent too much or too little is evened out over so many.
 const EVENING_OUT: f64 = 16.0;
 /// A leaf has at least so many pieces; fewer where the lanes are so many that those that wait would be too many.

@@ -1,4 +1,4 @@
-//! Pieces as bytes: about six each.
+//! Pieces as bytes: about five each.
 //!
 //! A piece is a byte of flags and then variable-length integers, which count from the piece before it.
 
@@ -26,8 +26,9 @@ const HAS_GAP: u8 = 0x40;
 /// It has an ending other than the usual, or another rounding than the last piece that had one.
 const IS_UNUSUAL: u8 = 0x80;
 
-/// A busy share is kept in steps of this.
+/// A busy share is kept in steps of this, in the low bits of its piece's count.
 const SHARE_STEP: u8 = 17;
+const SHARE_BITS: u32 = 4;
 const STATES: [ThreadState; 5] =
     [ThreadState::Running, ThreadState::Runnable, ThreadState::Blocked, ThreadState::Unknown, ThreadState::Unstarted];
 const ENDINGS: [Ending; 7] = [
@@ -98,12 +99,12 @@ pub fn pack(piece: &Piece, base: &mut Base, bytes: &mut Vec<u8>) {
         What::State(state) => put(STATES.iter().position(|&known| known == state).unwrap_or(0) as u64),
     }
     if count > 1 {
-        put(count);
         if let What::Value(_) = what {
+            put(count);
             put(piece.least.to_bits().swap_bytes());
             put(piece.greatest.to_bits().swap_bytes());
         } else {
-            put(piece.busy_share().div_ceil(SHARE_STEP).into());
+            put((count - 2) << SHARE_BITS | u64::from(piece.busy_share().div_ceil(SHARE_STEP)));
         }
     }
     base.follow(piece);
@@ -148,12 +149,15 @@ fn unpack_one(bytes: &mut &[u8], base: &Base) -> Option<Piece> {
     let end = start.checked_add_unsigned(length)?;
     let mut piece = Piece { rounding, ..Piece::single(start, end, what, ending, chapter) };
     if has(IS_MERGED) {
-        piece.count = take()?;
         if let What::Value(_) = what {
+            piece.count = take()?;
             piece.least = f64::from_bits(take()?.swap_bytes());
             piece.greatest = f64::from_bits(take()?.swap_bytes());
         } else {
-            piece.busy = (length as f64 * take()? as f64 * f64::from(SHARE_STEP) / 255.0).ceil() as u64;
+            let both = take()?;
+            piece.count = (both >> SHARE_BITS) + 2;
+            let steps = both & ((1 << SHARE_BITS) - 1);
+            piece.busy = (length as f64 * steps as f64 * f64::from(SHARE_STEP) / 255.0).ceil() as u64;
             piece.weight = piece.busy;
         }
     }

@@ -2,9 +2,10 @@
 
 use tracemill_core::Result;
 
-use super::analyses::{Analyses, analyses};
+use super::analyses::{Analyses, analyses, analyses_for_items};
 use super::chapters::Chapter;
 use super::contents::Index;
+use super::items::Recorder;
 use super::states::{chain, expand};
 use crate::analysis::checkpoint::decode;
 use crate::analysis::driver::Driver;
@@ -36,11 +37,11 @@ impl Results for Nothing {}
 impl Index {
     /// What ids stand for at the end of a chapter.
     pub fn scene_after(&self, number: usize, study: &Study) -> Result<Scene> {
-        Ok(self.driver_at(number + 1, study, Nothing)?.scene)
+        Ok(self.restored(number + 1, study.driver(analyses_for_items(study)?, Nothing))?.scene)
     }
 
-    fn driver_at<R: Results>(&self, number: usize, study: &Study, results: R) -> Result<Driver<Analyses, R>> {
-        let mut driver = study.driver(analyses(study)?, results);
+    /// Brings a new driver to the beginning of a chapter.
+    fn restored<R: Results>(&self, number: usize, mut driver: Driver<Analyses, R>) -> Result<Driver<Analyses, R>> {
         let contents = self.read();
         let names = contents.head.names.clone();
         let read = |chapter: usize| contents.store.read(contents.head.chapters.0[chapter].state);
@@ -67,7 +68,9 @@ impl<'a> ChapterRuns<'a> {
             let bytes = index.read().store.read(block).map_err(|error| index.condemn(error))?;
             needs.from = Some(decode(&bytes)?);
         }
-        Ok(Self { index, events: study.events(needs), number, given: 0 })
+        let mut events = study.events(needs);
+        events.start()?;
+        Ok(Self { index, events, number, given: 0 })
     }
 
     /// `None` at the end of a chapter, after which the next one follows.
@@ -86,9 +89,22 @@ impl<'a> ChapterRuns<'a> {
     }
 }
 
+impl<'a> Replay<'a, Recorder> {
+    /// One that gives items and arrows, and so needs fewer analyses.
+    pub fn of_items(index: &'a Index, study: &Study, first: usize) -> Result<Self> {
+        Self::with(index, study, first, study.driver(analyses_for_items(study)?, Recorder::new(study.setup(), true)))
+    }
+}
+
 impl<'a, R: Results> Replay<'a, R> {
     pub fn new(index: &'a Index, study: &Study, first: usize, results: R) -> Result<Self> {
-        Ok(Self { driver: index.driver_at(first, study, results)?, runs: ChapterRuns::new(index, study, first)? })
+        Self::with(index, study, first, study.driver(analyses(study)?, results))
+    }
+
+    fn with(index: &'a Index, study: &Study, first: usize, driver: Driver<Analyses, R>) -> Result<Self> {
+        // Decoding begins while the state is restored.
+        let runs = ChapterRuns::new(index, study, first)?;
+        Ok(Self { driver: index.restored(first, driver)?, runs })
     }
 
     /// The chapter at hand.

@@ -90,6 +90,7 @@ pub fn locate(
             }
         },
     )?;
+    merged.sort_unstable();
     for detail in session.details(&merged, study)? {
         for item in detail.items.iter().filter(|item| (item.row, item.lane) == (row, lane) && item.overlaps(begin, end))
         {

@@ -12,7 +12,6 @@ use crate::analysis::scene::Scene;
 use crate::engine::scan::{lock, on_threads};
 use crate::output::index::Index;
 use crate::output::index::item::{Arrow, Item, Time, time};
-use crate::output::index::items::Recorder;
 use crate::output::index::replay::Replay;
 
 /// The chapters that were replayed last are kept, up to this size.
@@ -71,7 +70,7 @@ impl Session {
         Ok(known.as_ref().map(|(_, legend)| legend.clone()))
     }
 
-    /// In the order of their chapters. Those that are not kept are replayed, side by side.
+    /// For chapters in order. Those that are not kept are replayed, side by side.
     pub fn details(&self, chapters: &[u32], study: &Study) -> Result<Vec<Arc<Detail>>> {
         let mut details = Vec::new();
         let mut missing = Vec::new();
@@ -85,13 +84,15 @@ impl Session {
         let workers = options.thread_count().min(missing.len()).max(1);
         let threads_each = options.thread_count() / workers;
         let study = study.with_trace(study.trace().with_options(options.clone().threads(threads_each)));
+        let shares: Vec<_> = missing.chunks(missing.len().div_ceil(workers).max(1)).collect();
         let next = AtomicUsize::new(0);
         let replayed = on_threads(workers, || {
-            let own = std::iter::from_fn(|| missing.get(next.fetch_add(1, Ordering::Relaxed)));
-            own.map(|&chapter| self.replay(chapter, &study)).collect::<Result<Vec<_>>>()
+            let own = std::iter::from_fn(|| shares.get(next.fetch_add(1, Ordering::Relaxed)));
+            let stretches = own.flat_map(|share| share.chunk_by(|one, other| one + 1 == *other));
+            stretches.map(|stretch| self.replay(stretch, &study)).collect::<Result<Vec<_>>>()
         });
         for own in replayed {
-            details.extend(own?);
+            details.extend(own?.into_iter().flatten());
         }
         details.sort_by_key(|detail| detail.chapter);
         for detail in &details {
@@ -100,17 +101,23 @@ impl Session {
         Ok(details)
     }
 
-    /// It is kept at once, since a request that is dropped is mostly followed by one nearby.
-    fn replay(&self, chapter: u32, study: &Study) -> Result<Arc<Detail>> {
-        let number = chapter as usize;
-        let mut recorder = Recorder::new(study.setup(), true);
-        recorder.items.reserve(self.index.read().head.chapters.0[number].extent.events as usize);
-        let mut replay = Replay::new(&self.index, study, number, recorder)?;
-        replay.finish_chapter(number)?;
-        let Recorder { items, arrows, .. } = replay.driver.results;
-        let detail = Arc::new(Detail { chapter, items, arrows: arrows.unwrap_or_default() });
-        self.keep(&detail);
-        Ok(detail)
+    /// For chapters in a row. Each is kept at once, since a request that is dropped is mostly followed by one nearby.
+    fn replay(&self, chapters: &[u32], study: &Study) -> Result<Vec<Arc<Detail>>> {
+        let mut replay = Replay::of_items(&self.index, study, chapters[0] as usize)?;
+        let mut details = Vec::new();
+        for &chapter in chapters {
+            let events = self.index.read().head.chapters.0[chapter as usize].extent.events;
+            replay.driver.results.items.reserve(events as usize);
+            replay.finish_chapter(chapter as usize)?;
+            let recorder = &mut replay.driver.results;
+            let mut items = std::mem::take(&mut recorder.items);
+            items.shrink_to_fit();
+            let arrows = recorder.arrows.replace(Vec::new()).unwrap_or_default();
+            let detail = Arc::new(Detail { chapter, items, arrows });
+            self.keep(&detail);
+            details.push(detail);
+        }
+        Ok(details)
     }
 
     fn keep(&self, detail: &Arc<Detail>) {
