@@ -59,7 +59,7 @@ impl Index {
     pub fn seal(&self, stamp: u64) -> io::Result<()> {
         let mut block = stamp.to_le_bytes().to_vec();
         let head = postcard::to_stdvec(&self.read().head).map_err(io::Error::other)?;
-        zstd::stream::copy_encode(&head[..], &mut block, 1)?;
+        zstd::stream::copy_encode(&head[..], &mut block, zstd::DEFAULT_COMPRESSION_LEVEL)?;
         self.write().store.seal(&block)
     }
 

@@ -13,8 +13,8 @@ use super::states::Compressor;
 use super::summary::{PlacedPiece, Summarizer};
 use crate::analysis::names::Names;
 
-/// The index aims at this share of the trace's size.
-const INDEX_SHARE: f64 = 0.044;
+/// The index aims at this share of the trace's size. It is larger where even the coarsest summaries need more.
+const INDEX_SHARE: f64 = 0.025;
 /// Packed. What the levels above the leaves add is about what compression saves.
 const USUAL_PIECE_BYTES: f64 = 5.0;
 /// What earlier chapters have spent too much or too little is evened out over so many.

@@ -45,7 +45,9 @@ const ENDINGS: [Ending; 7] = [
 #[derive(Clone, Copy, Default)]
 pub struct Base {
     end: Time,
+    is_rounded: bool,
     chapter: u32,
+    /// That of the last piece that had one.
     rounding: u8,
     /// The last, and the last other one before it.
     whats: [Option<What>; 2],
@@ -54,7 +56,7 @@ pub struct Base {
 /// Chapters must not fall from one piece to the next, and a piece's times must be rounded as it says.
 pub fn pack(piece: &Piece, base: &mut Base, bytes: &mut Vec<u8>) {
     let Piece { rounding, chapter, ending, what, count, .. } = *piece;
-    let gap = (piece.start >> rounding).wrapping_sub(base.end >> rounding);
+    let gap = (piece.start >> rounding).wrapping_sub(base.usual_start(rounding));
     let is_unusual = ending != Ending::Ended || (rounding != 0 && rounding != base.rounding);
     let sort = match what {
         _ if base.whats[0] == Some(what) => AS_LAST,
@@ -134,7 +136,7 @@ fn unpack_one(bytes: &mut &[u8], base: &Base) -> Option<Piece> {
     }
     let chapter = base.chapter.checked_add(if has(HAS_NEW_CHAPTER) { take()? as u32 } else { 0 })?;
     let gap = if has(HAS_GAP) { take()? } else { 0 };
-    let start = (base.end >> rounding).wrapping_add((gap >> 1) as i64 ^ -((gap & 1) as i64)) << rounding;
+    let start = base.usual_start(rounding).wrapping_add((gap >> 1) as i64 ^ -((gap & 1) as i64)) << rounding;
     let length = take()? << rounding;
     let what = match flags & SORT {
         SPAN => What::Span(NameId(take()? as u32)),
@@ -165,9 +167,16 @@ fn unpack_one(bytes: &mut &[u8], base: &Base) -> Option<Piece> {
 }
 
 impl Base {
+    /// Where a piece starts that follows with no gap, in steps of its rounding. Two that are rounded share a step.
+    #[inline(always)]
+    fn usual_start(&self, rounding: u8) -> Time {
+        (self.end >> rounding).wrapping_sub(Time::from(rounding != 0 && self.is_rounded))
+    }
+
     #[inline(always)]
     fn follow(&mut self, piece: &Piece) {
         self.end = piece.end;
+        self.is_rounded = piece.rounding != 0;
         self.chapter = piece.chapter;
         if piece.rounding != 0 {
             self.rounding = piece.rounding;

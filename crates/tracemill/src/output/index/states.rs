@@ -11,6 +11,8 @@ use super::store::damaged;
 
 const GROUP: usize = 8;
 const LEVEL: i32 = 3;
+/// Shorter matches are mostly chance, and lead away from the same place in the base.
+const LEAST_MATCH: u32 = 7;
 /// The limits of what zstd can look back over, and of its table of what is there.
 const WINDOW_LOGS: (u32, u32) = (10, 27);
 const MAX_HASH_LOG: u32 = 20;
@@ -33,6 +35,7 @@ impl Compressor {
         let mut context = CCtx::create();
         for parameter in [
             CParameter::CompressionLevel(LEVEL),
+            CParameter::MinMatch(LEAST_MATCH),
             CParameter::WindowLog(window_log),
             CParameter::HashLog((window_log - 3).min(MAX_HASH_LOG)),
         ] {

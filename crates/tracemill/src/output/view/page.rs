@@ -22,9 +22,9 @@ pub(super) fn page_with(data: Option<&Value>) -> String {
         (format!("tracemill/{name}"), format!("data:text/javascript;base64,{code}").into())
     };
     let map = json!({"imports": files("js").map(module).collect::<Map<_, _>>()});
-    let script = format!(
-        "<script type=\"importmap\">{map}</script>\n<script type=\"module\">import \"tracemill/main.js\";</script>"
-    );
+    // Named together, they load together and not one level of imports after another.
+    let imports: String = files("js").map(|(name, _)| format!("import \"tracemill/{name}\";")).collect();
+    let script = format!("<script type=\"importmap\">{map}</script>\n<script type=\"module\">{imports}</script>");
     // In a script element only `<` could end the data or start a comment.
     let data = data.map(|data| data.to_string().replace('<', "\\u003c"));
     let data = data.map(|data| format!("<script type=\"application/json\" id=\"data\">{data}</script>"));

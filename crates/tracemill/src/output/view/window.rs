@@ -62,6 +62,9 @@ pub fn answer(session: &Session, study: &Study, query: &Query) -> Result<Value> 
     chapters.extend(&with_arrows);
     chapters.sort_unstable();
     chapters.dedup();
+    if window.follows_indexing(session) {
+        chapters.clear();
+    }
     let details = session.details(&chapters, study)?;
     for detail in &details {
         window.refine(&mut strips, detail);
@@ -111,6 +114,14 @@ pub fn piece_numbers(piece: &Piece, labels: &mut Labels, scene: &Scene) -> [Valu
 impl Window {
     fn is_too_coarse(&self, coarseness: u64) -> bool {
         coarseness > self.cell.saturating_mul(2)
+    }
+
+    /// Whether it is all that was indexed at some moment. It is then wider soon, so a replay would be in vain.
+    fn follows_indexing(&self, session: &Session) -> bool {
+        let begin = session.extent().0;
+        let head = &session.index.read().head;
+        let ends_with_chapter = || head.chapters.0.iter().any(|chapter| chapter.extent.horizon == self.end);
+        !head.is_complete && self.begin == begin && ends_with_chapter()
     }
 
     fn strip(&self, session: &Session, row: RowId, lane: Lane) -> Result<Strip> {

@@ -60,7 +60,7 @@ async function start() {
   attachAddress(timeline);
   panel.start();
   exposeProbe(navigation);
-  if (source.reader) watchServer(store);
+  if (source.reader) watchServer(timeline);
 }
 
 start().catch((error) => showFailure(error, "tracemill view"));

@@ -4,7 +4,7 @@ import { byId, element, fill } from "./dom.js";
 import { messageOf } from "./format.js";
 import { Unreachable } from "./source.js";
 
-/** @import { Store } from "./store.js" */
+/** @import { Timeline } from "./timeline.js" */
 
 const POLL_WHILE_INDEXING_MS = 200;
 const POLL_MS = 2000;
@@ -12,8 +12,9 @@ const POLL_MS = 2000;
 const MANY_ROWS = 1000;
 const MANY_ROWS_INTERVAL_MS = 1000;
 
-/** @param {Store} store */
-export async function watchServer(store) {
+/** @param {Timeline} timeline */
+export async function watchServer(timeline) {
+  const { store } = timeline;
   const { source } = store;
   let rowsRevision = store.status.revision;
   let rowsFetchedAt = performance.now();
@@ -43,6 +44,8 @@ export async function watchServer(store) {
     if (isAnswering && failure !== null) showBanner("Indexing has failed. Only the part before is shown.", failure);
     else if (isAnswering) byId("banner").hidden = true;
     const isGrowing = isAnswering && !isIndexed && failure === null;
+    // Each part is drawn before the next is fetched. A failure to draw shows in the timeline's notes.
+    if (isGrowing) await timeline.painted().catch(() => {});
     await new Promise((resolve) => setTimeout(resolve, isGrowing ? POLL_WHILE_INDEXING_MS : POLL_MS));
     try {
       await poll();
