@@ -31,8 +31,8 @@ const STRIDE: u64 = 1 << 15;
 const LEAST_STRIDES: u64 = 4;
 /// Saving takes time, so a chapter has an event for every so many bytes of state.
 const STATE_BYTES_PER_EVENT: u64 = 24;
-/// While checkpoints take more than this share of the trace's size, chapters are longer, up to so many strides. The
-/// first have the whole state and not only its changes, so they get some room beyond that.
+/// Where checkpoints have taken more than this share of the trace's size, chapters are that many times as long, up to so
+/// many strides. The first have the whole state and not only its changes, so they get some room beyond that.
 const CHECKPOINT_SHARE: f64 = 0.02;
 const FIRST_ROOM: f64 = 2e6;
 const MOST_STRIDES: u64 = 16;
@@ -143,7 +143,8 @@ impl Cutter<'_> {
         let events = events_so_far - self.first_event;
         let strides = events / self.stride;
         let room = FIRST_ROOM + CHECKPOINT_SHARE * self.control.bytes_read() as f64;
-        let has_room = self.checkpoint_bytes.load(Ordering::Relaxed) as f64 <= room;
+        let fullness = self.checkpoint_bytes.load(Ordering::Relaxed) as f64 / room;
+        let has_room = strides as f64 >= (fullness * LEAST_STRIDES as f64).floor();
         // Tests have short strides, to get many chapters.
         let is_worth_saving =
             events >= self.state_bytes / STATE_BYTES_PER_EVENT && (has_room || strides >= MOST_STRIDES);
