@@ -271,6 +271,9 @@ pub struct Convert {
     /// With a selection, also keep the events that give the selected ones their names and threads
     #[arg(long)]
     pub keep_context: bool,
+    /// For Paraver, of an ovni trace: also write how many CPUs do each thing
+    #[arg(long)]
+    pub breakdown: bool,
     /// For timelines and Parquet, make a series of this numeric field (repeatable)
     #[arg(long, value_name = "EVENT.FIELD")]
     pub counter: Vec<String>,

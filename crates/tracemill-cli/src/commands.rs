@@ -153,6 +153,7 @@ fn convert(convert: args::Convert, console: &Console) -> Result<Outcome> {
     options.force = convert.destination.force;
     options.spans = convert.spans.with_counters(&convert.counter)?;
     options.keep_context = convert.keep_context;
+    options.breakdown = convert.breakdown;
     console.catch_interrupts();
     convert.input.open(console)?.convert(&convert.destination.output, &options)
 }

@@ -19,6 +19,8 @@ const MAX_JSON_BYTES: usize = 64 << 20;
 const MAX_DEPTH: usize = 64;
 /// What a thread's metadata says of that thread alone, and the keys that only hold others.
 const OWN_KEYS: [&str; 8] = ["tid", "pid", "loom", "part", "finished", "lib", "version", "ovni"];
+/// What all threads of a process must say the same of.
+const AGREED_KEYS: [&str; 4] = ["app_id", "rank", "nranks", "mark"];
 
 #[derive(Default)]
 pub struct Layout {
@@ -215,7 +217,9 @@ impl Layout {
         let thread = ThreadFile { loom, pid: id("pid", "proc."), tid: id("tid", "thread."), path };
         let about = self.processes.entry((thread.loom.clone(), thread.pid)).or_default();
         for object in process.into_iter().chain([ovni]).chain(&own).filter_map(Value::as_object) {
-            merge(about, object);
+            if let Some(key) = merge(about, object).filter(|_| !self.growing) {
+                self.notes.push(Note::quirk(&beside, format_args!("another thread of the process has another `{key}`")));
+            }
         }
         self.threads.push(thread);
     }
@@ -266,8 +270,9 @@ fn read_json(path: &Path) -> Result<Value, String> {
     }
 }
 
-/// Adds what one file says of a process to what is known of it.
-fn merge(known: &mut Map<String, Value>, more: &Map<String, Value>) {
+/// Adds what one file says of a process to what is known of it. Gives a key on which they must agree and do not.
+fn merge(known: &mut Map<String, Value>, more: &Map<String, Value>) -> Option<&'static str> {
+    let mut conflict = None;
     for (key, value) in more.iter().filter(|(key, _)| !OWN_KEYS.contains(&key.as_str())) {
         let key = if key == "loom_cpus" { "cpus" } else { key };
         match (known.entry(key).or_insert(Value::Null), value) {
@@ -276,8 +281,29 @@ fn merge(known: &mut Map<String, Value>, more: &Map<String, Value>) {
                 let new: Vec<_> = more.iter().filter(|item| !present.contains(item)).cloned().collect();
                 items.extend(new);
             }
-            (Value::Object(members), Value::Object(more)) => members.extend(more.clone()),
-            (place, _) => *place = value.clone(),
+            (place, _) => {
+                if !merge_value(place, value) {
+                    conflict = conflict.or(AGREED_KEYS.into_iter().find(|&own| own == key));
+                }
+            }
+        }
+    }
+    conflict
+}
+
+/// Threads may each declare some members of an object, such as the labels of a mark. Returns whether they agree.
+fn merge_value(known: &mut Value, more: &Value) -> bool {
+    match (known, more) {
+        (Value::Object(members), Value::Object(more)) => {
+            let mut agrees = true;
+            for (key, value) in more {
+                agrees &= merge_value(members.entry(key).or_insert(Value::Null), value);
+            }
+            agrees
+        }
+        (place, _) => {
+            let earlier = std::mem::replace(place, more.clone());
+            earlier.is_null() || earlier == *more || earlier.as_f64().is_some_and(|own| more.as_f64() == Some(own))
         }
     }
 }

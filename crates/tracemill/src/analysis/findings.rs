@@ -9,6 +9,7 @@ use tracemill_core::Note;
 use tracemill_core::text::{counted, grouped};
 
 use super::names::{MAX_NAMES, NameId, Names};
+use super::ovni::Breaches;
 
 /// A warning names so many of the commonest.
 const NAMED: usize = 3;
@@ -35,6 +36,8 @@ pub struct Findings {
     counts: HashMap<(Problem, NameId), u64>,
     /// How many selected spans were measured.
     pub spans: u64,
+    /// Of ovni's models, within the time range.
+    pub breaches: Breaches,
 }
 
 /// The findings of all drivers of a job.

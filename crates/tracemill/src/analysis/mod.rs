@@ -19,6 +19,7 @@ pub mod kind;
 pub mod meaning;
 pub mod names;
 pub mod naming;
+pub mod ovni;
 pub mod producers;
 pub mod results;
 pub mod ros;

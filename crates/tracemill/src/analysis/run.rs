@@ -9,6 +9,7 @@ use super::driver::Driver;
 use super::findings::Census;
 use super::meaning::Fact;
 use super::names::Names;
+use super::ovni::Topology;
 use super::results::Results;
 use super::scene::Scene;
 use super::spans::{Rules, SpanOptions, Spans};
@@ -62,7 +63,7 @@ impl Study {
 
     /// For a copy of the selected events, which has the spans of those alone.
     pub fn of_selected_events(self) -> Self {
-        Self { picks_results: false, ..self }
+        Self { picks_results: false, rules: self.rules.event_by_event(), ..self }
     }
 
     /// For a further reading, whose notes no one is told.
@@ -85,6 +86,10 @@ impl Study {
 
     pub fn symbolizer(&self) -> &Arc<Symbolizer> {
         &self.rules.symbolizer
+    }
+
+    pub fn topology(&self) -> &Topology {
+        &self.rules.topology
     }
 
     pub fn options(&self) -> &SpanOptions {
@@ -132,7 +137,8 @@ impl Study {
         let are_streams_apart = self.trace.opened.sources.iter().all(|source| source.info.stream_per_thread)
             && options.thread_field.is_none()
             && options.switch_rules.is_empty()
-            && self.rules.stay_in_their_stream();
+            && self.rules.stay_in_their_stream()
+            && self.topology().is_empty();
         if !are_streams_apart || self.trace.criteria.limit.is_some() || self.options.checkpoint.is_some() {
             return self.run(results()).map(|(analysed, verdict)| (vec![analysed], verdict));
         }
@@ -230,7 +236,9 @@ impl Study {
         }
         outcome.events =
             drivers.iter().map(|driver| driver.selected_events()).sum::<Option<_>>().unwrap_or(outcome.events);
-        for note in self.notes.iter().chain(&unnamed).chain(&census.notes()) {
+        let mut breaches = self.topology().breaches.clone();
+        breaches.extend(drivers.iter().flat_map(|driver| driver.scene.tables.findings.breaches.notes(&self.trace.opened)));
+        for note in self.notes.iter().chain(&breaches).chain(&unnamed).chain(&census.notes()) {
             outcome.record(note, self.trace.options())?;
         }
         Ok(Verdict { census, outcome })

@@ -115,8 +115,11 @@ impl Scene {
 
     /// A name that tells a track from those of other processes.
     pub fn track_label(&self, track: TrackId) -> String {
-        let process = self.process_of(track);
-        let mut label = self.track_name(track);
+        self.within(self.track_name(track), self.process_of(track))
+    }
+
+    /// A name, with its process and host.
+    pub fn within(&self, mut label: String, process: ProcessId) -> String {
         if let Some(pid) = self.threads().process(process).pid {
             label += &format!(" of process {pid}");
         }

@@ -13,11 +13,12 @@ use crate::analysis::step::Analysis;
 use crate::engine::registry::Registry;
 use crate::output::copy::copy;
 use crate::output::destination::Destination;
-use crate::output::{profiles, timeline};
+use crate::output::{paraver, profiles, timeline};
 use crate::{Outcome, Trace};
 
 /// The targets that are no format of the registry, since they are only written.
-const OUTPUTS: [Target; 5] = [Target::Perfetto, Target::Chrome, Target::Parquet, Target::Pprof, Target::Speedscope];
+const OUTPUTS: [Target; 6] =
+    [Target::Perfetto, Target::Chrome, Target::Parquet, Target::Pprof, Target::Speedscope, Target::Paraver];
 
 /// A format that [`Trace::convert`] writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,6 +50,8 @@ pub enum Target {
     Pprof,
     /// speedscope's JSON.
     Speedscope,
+    /// A folder with Paraver traces of the threads and the CPUs.
+    Paraver,
 }
 
 /// Settings for [`Trace::convert`].
@@ -70,11 +73,13 @@ pub struct ConvertOptions {
     pub version: Option<u16>,
     /// For XRay and ovni. The default is little-endian.
     pub byte_order: Option<ByteOrder>,
-    /// How events pair into spans, for the targets that hold spans: Perfetto, Chrome, Parquet, profiles, XRay and Heph.
+    /// How events pair into spans, for the targets that hold spans: all but CTF and ovni.
     pub spans: SpanOptions,
     /// With a selection, also writes the other events that give the selected ones their names and threads: the earlier
     /// definitions, state dumps and forks, and the switches from each CPU's last before the time range.
     pub keep_context: bool,
+    /// For Paraver, of an ovni trace: also writes how many CPUs do each thing.
+    pub breakdown: bool,
     pub(crate) name: String,
     pub(crate) settings: Settings,
 }
@@ -94,6 +99,7 @@ impl Target {
             Self::Parquet => "parquet",
             Self::Pprof => "pprof",
             Self::Speedscope => "speedscope",
+            Self::Paraver => "paraver",
             Self::Named => "",
         }
     }
@@ -112,6 +118,7 @@ impl ConvertOptions {
             byte_order: None,
             spans: SpanOptions::new(),
             keep_context: false,
+            breakdown: false,
             name: String::new(),
             settings: Settings::default(),
         }
@@ -180,6 +187,9 @@ impl Trace {
             let error = Error::usage(format_args!("`{target}` has no counters"));
             return Err(error.advise("--counter is for perfetto, chrome and parquet."));
         }
+        if options.breakdown && target != Target::Paraver.name() {
+            return Err(Error::usage(format_args!("`{target}` has no breakdown")).advise("--breakdown is for paraver."));
+        }
         let Some(format) = registry.writer_of(target) else {
             let study = Study::new(self, &options.spans)?;
             return destination
@@ -210,6 +220,7 @@ pub(super) fn write_results(
         Some(Target::Chrome) => timeline::write_chrome(study, analysis, path, shown),
         Some(Target::Pprof) => profiles::write(study.trace(), &options.spans, profiles::pprof, path),
         Some(Target::Speedscope) => profiles::write(study.trace(), &options.spans, profiles::speedscope, path),
+        Some(Target::Paraver) => paraver::write(study, path, options.breakdown),
         #[cfg(feature = "parquet")]
         Some(Target::Parquet) => crate::output::tables::parquet::write(study.trace(), path, &options.spans),
         _ => {

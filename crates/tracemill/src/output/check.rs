@@ -1,9 +1,20 @@
-//! An outcome as `tracemill check` prints it.
+//! Checking a trace, and the outcome as `tracemill check` prints it.
 
 use serde_json::json;
-use tracemill_core::{Note, NoteKind};
+use tracemill_core::{Note, NoteKind, Result};
 
+use crate::analysis::ovni;
 use crate::engine::outcome::Outcome;
+use crate::engine::trace::Trace;
+
+impl Trace {
+    /// Decodes every field of every event, on all threads and in no order. [Strict](crate::Options::strict) reading
+    /// also holds an ovni trace to the rules of its models.
+    pub fn check(&self) -> Result<Outcome> {
+        let outcome = self.decode_all()?;
+        ovni::check(self).map(|()| outcome)
+    }
+}
 
 impl Outcome {
     /// The object that `check --json` prints.

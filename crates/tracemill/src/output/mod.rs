@@ -9,6 +9,7 @@ pub mod follow;
 pub mod graph;
 pub mod index;
 pub mod info;
+pub mod paraver;
 pub mod print;
 pub mod profiles;
 mod protobuf;
@@ -17,6 +18,7 @@ pub mod ros;
 mod short_names;
 mod slab;
 pub mod spans;
+mod spool;
 pub mod stacks;
 pub mod stats;
 #[cfg(feature = "arrow")]

@@ -7,6 +7,7 @@ use tracemill_core::{Event, Nanos, Result};
 use super::frame::{Frame, Traits};
 use super::rules::{PlainHalf, PlainWhole, Plan, Rules};
 use super::stacks::Now;
+use super::stretches::Follow;
 use super::work::{Pairing, Work};
 use crate::analysis::checkpoint::{decode, encode};
 use crate::analysis::results::{Begun, Ending, Results};
@@ -101,9 +102,13 @@ impl Spans {
             self.state.stacks.expire(track, step.time + Nanos::from(duration), &mut now);
             return self.state.stacks.open(track, frame, Some(event), &mut now) && begun.is_picked;
         }
+        let mut is_shown = false;
+        if let Some((operation, stretches)) = plan.operation.as_ref().zip(self.state.stretches.as_mut()) {
+            let stacks = &mut self.state.stacks;
+            is_shown = stretches.act(operation, &mut Follow { rules: &self.rules, stacks, step, results, event });
+        }
         let mut work =
             Work { rules: &self.rules, state: &mut self.state, step, results, event, is_users: plan.is_users };
-        let mut is_shown = false;
         for action in &plan.actions {
             is_shown |= work.act(action);
         }
@@ -115,7 +120,10 @@ impl Analysis for Spans {
     type Plan = Plan;
 
     fn plan(&mut self, scene: &mut Scene, event: Event<'_>) -> Option<Plan> {
-        self.rules.plan(event.class(), event.batch().source_id, &scene.system.setup, &mut scene.tables.names)
+        let class = event.class();
+        let plan = self.rules.plan(class, event.batch().source_id, &scene.system.setup, &mut scene.tables.names)?;
+        let stretches = self.rules.emulates(class).then(|| self.state.stretches.get_or_insert_default());
+        Some(Plan { operation: stretches.map(|stretches| stretches.plan(class)), ..plan })
     }
 
     #[inline(always)]
@@ -158,8 +166,13 @@ impl Analysis for Spans {
     }
 
     fn boundary(&mut self, scene: &mut Scene, boundary: Boundary, time: Nanos, results: &mut dyn Results) {
+        let Pairing { stacks, gaps, stretches, .. } = &mut self.state;
+        match (boundary, stretches) {
+            (Boundary::GapBegins(stream), Some(stretches)) => stretches.gap_begins(stream),
+            (Boundary::SourceEnds(source), Some(stretches)) => stretches.source_ends(source, time, scene),
+            _ => {}
+        }
         let mut now = Now { scene, results, time };
-        let Pairing { stacks, gaps, .. } = &mut self.state;
         match boundary {
             Boundary::GapBegins(stream) => gaps.begin(stream, stacks, &self.rules, now.scene),
             Boundary::GapEnds(stream) => gaps.end(stream, stacks, &self.rules, &mut now),
@@ -181,6 +194,7 @@ impl Analysis for Spans {
 
     fn is_pending(&self) -> bool {
         self.state.stacks.all_frames().any(|frame| frame.begun.is_picked)
+            || self.state.stretches.as_ref().is_some_and(|stretches| stretches.is_pending())
     }
 
     fn horizon(&self) -> Nanos {

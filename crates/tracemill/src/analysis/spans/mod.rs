@@ -1,7 +1,8 @@
 //! The analysis that pairs events into spans.
 //!
 //! [`Rules`] say what each class does: by the user's words, or by a producer's. [`Spans`] applies that to one stack of
-//! open spans for each track. A half that has no other is counted, never guessed at.
+//! open spans for each track. A half that has no other is counted, never guessed at. The spans of an ovni trace
+//! follow the states that its events are replayed into.
 
 mod analysis;
 mod frame;
@@ -9,6 +10,7 @@ mod gaps;
 mod options;
 mod rules;
 mod stacks;
+mod stretches;
 #[cfg(test)]
 mod tests;
 mod work;

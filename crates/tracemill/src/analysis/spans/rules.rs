@@ -8,6 +8,7 @@ use super::options::{PairRule, SpanOptions};
 use crate::analysis::kind::SpanKind;
 use crate::analysis::meaning::{Action, Class, Half, Naming, Place};
 use crate::analysis::names::{NameId, Names};
+use crate::analysis::ovni::{Operation, Topology, is_ovni_class};
 use crate::analysis::producers;
 use crate::analysis::symbols::Symbolizer;
 use crate::analysis::system::Setup;
@@ -19,6 +20,9 @@ use crate::engine::trace::Trace;
 #[derive(Clone)]
 pub struct Rules {
     pub symbolizer: Arc<Symbolizer>,
+    pub topology: Arc<Topology>,
+    /// Whether ovni's events are replayed. If not, they are paired as any others are, each in at most one span.
+    emulates: bool,
     pairs: Vec<Pair>,
     kinds: Vec<SpanKind>,
     /// Whether only what programs mark is wanted. The spans of CPUs and disks, which change no other, are then not made.
@@ -50,6 +54,8 @@ pub struct Plan {
     pub actions: Vec<Action>,
     /// Whether they are the user's, whose halves may be in different sources.
     pub is_users: bool,
+    /// Of an event of ovni, which has no actions but the user's.
+    pub operation: Option<Operation>,
 }
 
 /// Half a span of a fixed name, on the thread's call stack.
@@ -86,7 +92,24 @@ impl Rules {
             streams_of_pairs.extend(source.streams.iter().map(|stream| may_hold(stream.info().group)));
         }
         let symbolizer = Arc::new(Symbolizer::new(trace, setup));
-        Ok(Arc::new(Self { symbolizer, pairs, kinds: options.kinds.clone(), is_for_programs: false, streams_of_pairs }))
+        Ok(Arc::new(Self {
+            symbolizer,
+            topology: Arc::new(Topology::new(opened)),
+            emulates: true,
+            pairs,
+            kinds: options.kinds.clone(),
+            is_for_programs: false,
+            streams_of_pairs,
+        }))
+    }
+
+    /// The same rules, for a copy in which each event stays one event.
+    pub fn event_by_event(&self) -> Arc<Self> {
+        Arc::new(Self { emulates: false, ..self.clone() })
+    }
+
+    pub(super) fn emulates(&self, class: &EventClass) -> bool {
+        self.emulates && is_ovni_class(class)
     }
 
     /// Whether both halves of every span are in one stream, where each thread has a stream. The user's need not be.
@@ -121,8 +144,8 @@ impl Rules {
         let closes = self.pairs.iter().filter_map(|pair| pair.half(&pair.end, class, names)).map(Action::Close);
         let mut actions: Vec<_> = closes.collect();
         actions.extend(self.pairs.iter().filter_map(|pair| pair.half(&pair.begin, class, names)).map(Action::Open));
-        if !actions.is_empty() {
-            return Some(Plan { plain: None, system_call: None, whole: None, actions, is_users: true });
+        if !actions.is_empty() || self.emulates(class) {
+            return Some(Plan { plain: None, system_call: None, whole: None, actions, is_users: true, operation: None });
         }
         // A switch's spans come from the system model.
         let with_conventions = self.has_conventions() && setup.fact(class).is_none();
@@ -147,7 +170,7 @@ impl Rules {
             }
             _ => None,
         };
-        Some(Plan { plain, system_call, whole, actions: vec![action], is_users: false })
+        Some(Plan { plain, system_call, whole, actions: vec![action], is_users: false, operation: None })
     }
 }
 

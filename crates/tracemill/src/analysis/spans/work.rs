@@ -10,6 +10,7 @@ use super::frame::{Doubt, Frame, Traits};
 use super::gaps::Gaps;
 use super::rules::Rules;
 use super::stacks::{MAX_SURVIVORS, Now, Stacks};
+use super::stretches::Stretches;
 use crate::analysis::dense::grown;
 use crate::analysis::findings::Problem;
 use crate::analysis::kind::SpanKind;
@@ -32,6 +33,8 @@ const SEARCH_STEPS_PER_SPAN: u64 = 64;
 pub struct Pairing {
     pub stacks: Stacks,
     pub gaps: Gaps,
+    /// `None` until there is an event of ovni.
+    pub stretches: Option<Box<Stretches>>,
     namer: Namer,
     #[serde(skip)]
     call_namer: CallNamer,

@@ -36,7 +36,7 @@ struct Share {
 
 impl Trace {
     /// Decodes every field of every event, on all threads and in no order.
-    pub fn check(&self) -> Result<Outcome> {
+    pub(crate) fn decode_all(&self) -> Result<Outcome> {
         Ok(Job::new(self, Needs::VALUES).fold(|| (), |(), _, _| Ok(()))?.1)
     }
 }

@@ -10,12 +10,13 @@ use crate::analysis::checkpoint::unusable;
 use crate::analysis::kind::SpanKind;
 use crate::analysis::results::Begun;
 use crate::analysis::ros::Ros;
+use crate::analysis::run::Study;
 use crate::analysis::scene::Scene;
+use crate::analysis::subjects::{Placement, RunsOn};
 use crate::analysis::system::Setup;
 use crate::analysis::tracks::TrackId;
 use crate::engine::field::{Access, FieldPath};
 use crate::engine::select::names::{self, Wanted};
-use crate::engine::trace::Trace;
 
 /// Stands between the parts of a group's text.
 pub const SEPARATOR: char = '\0';
@@ -36,6 +37,9 @@ enum Part {
     Field(FieldPath),
     /// What the span's thread is working on, which a further analysis tells; unless its event has a field of the name.
     Subject(Subject, FieldPath),
+    /// Where ovni has placed the span's thread; for any other thread, the field.
+    Cpu(FieldPath),
+    Rank(FieldPath),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,10 +57,14 @@ pub struct Grouper {
 
 impl Groupings {
     /// `None` if there are none.
-    pub fn new(trace: &Trace, setup: &Setup, options: &AccountOptions) -> Result<Option<Arc<Self>>> {
+    pub fn new(study: &Study, options: &AccountOptions) -> Result<Option<Arc<Self>>> {
+        let (trace, setup) = (study.trace(), study.setup());
+        let has_ovni = !study.topology().is_empty();
         let check = |path: FieldPath| names::check(trace, &[Wanted::Field(&path)]).map(|_| Part::Field(path));
         let part = |text: &str| match text {
             THREAD => Ok(Part::Track),
+            "cpu" if has_ovni => Ok(Part::Cpu(FieldPath::new(text))),
+            "rank" if has_ovni => Ok(Part::Rank(FieldPath::new(text))),
             _ if PLACES.contains(&text) => check(FieldPath::new(text)),
             _ => match Subject::named(text, setup) {
                 Some(subject) => Ok(Part::Subject(subject, FieldPath::new(text))),
@@ -98,9 +106,19 @@ impl Part {
         matches!(self, Self::Track)
     }
 
+    fn of_placement(&self, placement: Placement) -> Option<String> {
+        match (self, placement.cpu) {
+            (Self::Cpu(_), RunsOn::Cpu(number)) => Some(number.to_string()),
+            (Self::Cpu(_), RunsOn::Virtual) => Some("virtual".into()),
+            (Self::Cpu(_), RunsOn::Nothing) => Some("(none)".into()),
+            (Self::Rank(_), _) => placement.rank.map(|rank| rank.to_string()),
+            _ => None,
+        }
+    }
+
     fn path(&self) -> Option<&FieldPath> {
         match self {
-            Self::Field(path) | Self::Subject(_, path) => Some(path),
+            Self::Field(path) | Self::Subject(_, path) | Self::Cpu(path) | Self::Rank(path) => Some(path),
             Self::Track => None,
         }
     }
@@ -142,11 +160,16 @@ impl Grouper {
     pub fn write_fields(&mut self, text: &mut String, scene: &Scene, begun: &Begun, event: Option<Event<'_>>) {
         let Groupings { parts, stream_names } = &*self.groupings;
         let thread = scene.threads().facts(begun.thread);
+        let placement = scene.tables.subjects.placement(begun.thread);
         let compile = |class: &_| parts.iter().map(|part| Access::new(part.path()?, class)).collect();
         let accesses = event.map(|event| &*self.accesses.get(event, compile));
         for (index, part) in parts.iter().enumerate() {
             if index > 0 {
                 text.push(SEPARATOR);
+            }
+            if let Some(placed) = placement.and_then(|placement| part.of_placement(placement)) {
+                text.push_str(&placed);
+                continue;
             }
             let start = text.len();
             // Writing to a string cannot fail.

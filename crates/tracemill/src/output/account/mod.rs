@@ -67,7 +67,7 @@ impl Trace {
     /// The same for millions of groups.
     pub fn compact_account(&self, options: &AccountOptions) -> Result<CompactAccount> {
         let study = Study::new(self, &options.spans)?;
-        let groupings = Groupings::new(self, study.setup(), options)?;
+        let groupings = Groupings::new(&study, options)?;
         let ledger = || Ledger::new(groupings.as_ref(), options.slowest);
         // Groups by a field may be so many that there is room for one ledger only.
         let (analysed, mut verdict) = if groupings.as_ref().is_none_or(|groupings| groupings.are_threads()) {

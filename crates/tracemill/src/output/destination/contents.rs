@@ -14,6 +14,7 @@ use tracemill_core::{Error, ErrorKind, Format, NoteKind, Ownership, Result, head
 use super::inputs::Inputs;
 use super::listing::{is_trace_file, names_in};
 use crate::engine::options::Options;
+use crate::output::paraver;
 
 /// The key that the footer of each of our Parquet files has.
 const PARQUET_KEY: &[u8] = b"tracemill.table";
@@ -58,7 +59,7 @@ impl Inspection<'_> {
         }
     }
 
-    /// Files alone: a trace in one file, perhaps with the map that we write beside an XRay log; or our tables.
+    /// Files alone: a trace in one file, perhaps with the map that we write beside an XRay log; or our outputs.
     fn files(&self, files: &[PathBuf]) -> Result<()> {
         let is_trace_file = |file: &Path| is_trace_file(file, &self.options.registry);
         match files {
@@ -66,7 +67,7 @@ impl Inspection<'_> {
             [trace, map] if is_trace_file(trace) && is_map_of(map, trace) => Ok(()),
             _ if files.iter().all(|file| is_trace_file(file)) => Err(self.refusal("it holds several traces")),
             _ => {
-                let others = || files.iter().filter(|file| !is_our_table(file));
+                let others = || files.iter().filter(|file| !is_our_table(file) && !paraver::is_ours(file));
                 match others().find(|file| !is_trace_file(file)).or(others().next()) {
                     Some(file) => Err(self.foreign(file)),
                     None => Ok(()),
@@ -110,7 +111,7 @@ impl Inspection<'_> {
         if let Some(other) = files.iter().find(|file| !streams.contains(*file)) {
             return Err(self.foreign(other));
         }
-        let outcome = trace.check().map_err(refuse)?;
+        let outcome = trace.decode_all().map_err(refuse)?;
         match outcome.notes.iter().find(|note| note.kind == NoteKind::Damage && files.contains(&note.path)) {
             Some(note) => Err(self.foreign(&note.path)),
             None => Ok(()),

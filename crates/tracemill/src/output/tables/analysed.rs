@@ -102,7 +102,11 @@ impl Analysed {
         let table = || RecordTable::new(schema.clone());
         match self {
             Self::Spans => stream(study, study.spans(), SpanTable::new(schema), give),
-            Self::Counters => stream(study, Counters::new(study)?, CounterTable(table()), give),
+            Self::Counters => {
+                // ovni's hardware counters come with its spans.
+                let spans = (!study.topology().counters.is_empty()).then(|| study.spans());
+                stream(study, (Counters::new(study)?, spans), CounterTable(table()), give)
+            }
             Self::ThreadStates | Self::Wakeups => {
                 let (calls, states) = States::picked_ahead(study, |states| (Calls::default(), states))?;
                 let warnings = states.recorded().warnings_on_states();

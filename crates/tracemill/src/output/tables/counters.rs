@@ -18,6 +18,7 @@ pub struct CounterRow<'a> {
     value: f64,
     host: Option<&'a str>,
     pid: Option<u64>,
+    tid: Option<u64>,
 }
 
 impl Gathering for CounterTable {
@@ -36,6 +37,7 @@ impl Results for CounterTable {
             value,
             host,
             pid: scene.threads().process(process).pid,
+            tid: scene.track(at.track).thread().and_then(|thread| scene.threads().get(thread).tid),
         });
     }
 }
@@ -48,6 +50,7 @@ impl Record for CounterRow<'_> {
             ("value", Cell::Real(Some(self.value))),
             ("host", Cell::Text(self.host)),
             ("pid", Cell::Number(self.pid)),
+            ("tid", Cell::Number(self.tid)),
         ]
     }
 }

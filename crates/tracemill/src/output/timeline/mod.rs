@@ -5,7 +5,6 @@ mod chrome;
 mod encoding;
 mod perfetto;
 mod slicer;
-mod spool;
 #[cfg(test)]
 mod tests;
 

@@ -14,7 +14,6 @@ use tracemill_core::{
 };
 
 use super::encoding::{Encoding, Row, Slice};
-use super::spool::Spool;
 use crate::analysis::names::NameId;
 use crate::analysis::results::{Begun, Closed, Ending, Point, Results, Seat};
 use crate::analysis::scene::Scene;
@@ -22,6 +21,7 @@ use crate::analysis::schedule::Schedule;
 use crate::analysis::system::ThreadId;
 use crate::analysis::tracks::TrackId;
 use crate::output::print::out::Out;
+use crate::output::spool::Spool;
 
 /// The token of a span with no end to write. Any other is the track on which the span is drawn.
 const NO_END: u32 = u32::MAX;

@@ -85,6 +85,7 @@ pub fn event_json(numbered: &Numbered, scene: &Scene) -> Value {
         "number": numbered.number,
         "time": exact(time(event.time())),
         "name": name(event.name()),
+        "kind": event.kind().as_str(),
         "row": RowId::of_thread(numbered.thread).0,
         "thread": name(&scene.thread_name(numbered.thread)),
         "cpu": event.cpu(),

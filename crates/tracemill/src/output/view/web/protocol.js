@@ -194,6 +194,7 @@ export const ROUNDED = 2;
  * @property {number} number Its place in the trace, from 0.
  * @property {Time} time
  * @property {string} name
+ * @property {"instant" | "begin" | "end" | "span"} kind
  * @property {number} row Its thread's row, which may be none that is shown.
  * @property {string} thread
  * @property {number | null} cpu

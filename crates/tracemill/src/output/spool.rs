@@ -1,4 +1,4 @@
-//! A file that another thread writes, since filling the page cache takes as long as making a timeline's text.
+//! A file that another thread writes, since filling the page cache takes as long as making its text.
 
 use std::path::Path;
 use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};

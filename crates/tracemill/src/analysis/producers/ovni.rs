@@ -1,16 +1,21 @@
-//! ovni's tasks, marks and thread states. They go by codes and fields alone, so a copy in another format has them too.
+//! ovni's tasks, marks and thread states as plain halves and definitions.
+//!
+//! That is for a copy, in which each event stays one event. All other jobs replay the events: see `analysis::ovni`.
 
-mod marks;
+use std::sync::Arc;
 
-use crate::analysis::kind::SpanKind::{State, Task};
-use crate::analysis::meaning::{Action, Class, Place, Producer, integer, payload};
+use crate::analysis::kind::SpanKind::{Mark, State, Task};
+use crate::analysis::meaning::{Action, Class, Naming, Place, Producer, integer};
+use crate::analysis::ovni::is_ovni_class;
+use crate::analysis::ovni::marks::Marks;
 
 pub struct Ovni;
 
 impl Producer for Ovni {
     fn action(&self, class: &mut Class<'_>) -> Option<Action> {
-        // Every ovni event has these two.
-        payload(class.class, "payload").and(class.class.layout.keys.host.as_ref())?;
+        if !is_ovni_class(class.class) {
+            return None;
+        }
         task(class).or_else(|| mark(class)).or_else(|| state(class))
     }
 
@@ -45,7 +50,11 @@ fn task(class: &mut Class<'_>) -> Option<Action> {
 
 fn mark(class: &mut Class<'_>) -> Option<Action> {
     let operation = class.name().strip_prefix("OM").filter(|operation| matches!(*operation, "[" | "]" | "="))?;
-    let name = marks::naming(class)?;
+    let fields = [integer(class.class, &["type"])?, integer(class.class, &["value"])?];
+    let mut marks = Marks::default();
+    marks.add(&class.class.trace);
+    let text = Arc::new(move |[mark, value]: [i64; 2]| marks.name(mark, value));
+    let name = Naming::Computed { id: class.names.id(Mark, "mark"), fields, text };
     let place = class.aside("marks", integer(class.class, &["type"]));
     Some(match operation {
         "=" => Action::Replace { place, name: Some(name) },
