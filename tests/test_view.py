@@ -419,6 +419,15 @@ def test_a_report_of_a_selection_says_so(browser, tmp_path):
         expect(viewer.page.locator("#partial")).to_be_hidden()
 
 
+def test_a_report_of_a_time_range_has_that_range_and_its_losses(browser, tmp_path):
+    path = lossy_trace(tmp_path / "t", [5, 0, 0, 70, 0, 0, 900])
+    begin, end = 10**9 + 3_200_000, 10**9 + 3_800_000
+    with reported(browser, tmp_path, path, f"--begin={begin}ns", f"--end={end}ns") as viewer:
+        assert viewer.view() == (begin, end)
+        assert [mark["events"] for mark in viewer.drawn("marks")] == [70]
+        expect(viewer.page.locator("#key-figures")).to_contain_text("70 events lost")
+
+
 def test_it_fits_600_pixels_in_both_themes(browser, tmp_path):
     with served(browser, tmp_path, SERVER) as viewer:
         page = viewer.page
@@ -438,7 +447,7 @@ def test_the_view_follows_the_index_until_it_is_moved(browser, tmp_path):
         page = viewer.page
         whole = page.evaluate("fetch('api/overview').then((response) => response.json())")
         begin = int(whole["begin"])
-        status = {"revision": 0, "isIndexed": False, "progress": 0, "failure": None}
+        status = {"revision": 0, "isIndexed": False, "progress": 0, "hasChanged": False, "failure": None}
 
         def grow(milliseconds):
             status.update(revision=milliseconds, progress=milliseconds / 200)
@@ -473,6 +482,26 @@ def test_a_damaged_trace_shows_what_survives(browser, tmp_path, opening):
         assert [mark["kind"] for mark in viewer.drawn("marks")] == ["damage"]
         assert sum(piece["count"] for piece in viewer.drawn("pieces")) == checked["events"]
         expect(viewer.page.locator("#key-figures")).to_contain_text("1 damaged place")
+
+
+def test_the_page_opens_though_its_index_is_damaged(browser, tmp_path):
+    with served(browser, tmp_path, SERVER) as viewer:
+        rows = viewer.rows()
+    [index] = (tmp_path / "cache").iterdir()
+    sound = index.read_bytes()
+    [head] = struct.unpack("Q", sound[-16:-8])
+    index.write_bytes(bytes(head) + sound[head:])
+    with served(browser, tmp_path, SERVER) as viewer:
+        expect(viewer.page.locator(".maximum").first).to_be_visible()
+        assert viewer.rows() == rows
+
+
+def test_the_page_says_when_the_trace_changes(browser, tmp_path):
+    path = traces.heph_file(tmp_path / "t", [heph_span("job", 0, 10)]).path
+    with served(browser, tmp_path, path) as viewer:
+        expect(viewer.page.locator("#banner")).to_be_hidden()
+        traces.heph_file(path, [heph_span("job", 0, 20)])
+        expect(viewer.page.locator("#banner")).to_contain_text("The trace has changed")
 
 
 def test_the_page_says_when_the_server_ends(browser, tmp_path):

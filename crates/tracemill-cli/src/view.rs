@@ -6,13 +6,15 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use tracemill::internal::Viewer;
-use tracemill::{Error, Outcome, Result};
+use tracemill::{Error, ErrorKind, Outcome, Result};
 
 use crate::args::View;
 use crate::console::Console;
 use crate::{output, server};
 
 const POLL: Duration = Duration::from_millis(20);
+/// After a failure it serves for as long as it takes the page to learn the cause.
+const FAREWELL: Duration = Duration::from_millis(2500);
 /// An index that keeps turning out unsound is given up.
 const MAX_INDEXINGS: usize = 4;
 
@@ -34,7 +36,11 @@ pub fn run(view: &View, console: &Console) -> Result<Outcome> {
     }
 
     for _ in 0..MAX_INDEXINGS {
-        let outcome = viewer.index()?;
+        let outcome = viewer.index().inspect_err(|error| {
+            if viewer.is_watched() && error.kind() != ErrorKind::Cancelled {
+                std::thread::sleep(FAREWELL);
+            }
+        })?;
         console.finish();
         let seconds = started.elapsed().as_secs_f64();
         console.say("indexed", format_args!("{} events in {seconds:.2} s; Ctrl-C ends the viewer", outcome.events));

@@ -1,5 +1,8 @@
 //! The viewer's server: whom it answers, and what it does with its cache.
 
+#[path = "../../tracemill/src/analysis/scenario.rs"]
+mod scenario;
+
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
@@ -97,6 +100,23 @@ fn the_index_is_used_again_until_the_trace_changes() {
 }
 
 #[test]
+fn the_index_is_made_anew_when_functions_get_other_names() {
+    let trace = scenario::write(
+        "1 - lttng_ust_cyg_profile:func_entry vpid=1 vtid=1 | addr=0xffffffff81000000 call_site=0x0
+        9 - lttng_ust_cyg_profile:func_exit vpid=1 vtid=1 | addr=0xffffffff81000000 call_site=0x0",
+    );
+    let [root, cache] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    for name in ["old_name", "new_name"] {
+        let symbols = format!("ffffffff81000000 T {name}\nffffffff81000100 T next\n");
+        std::fs::write(root.path().join("kallsyms"), symbols).unwrap();
+        let viewing = Viewing::with(&[trace.path(), "--symbols".as_ref(), root.path()], cache.path());
+        let row = &viewing.api("rows?from=0").json()["rows"][0]["id"];
+        let window = viewing.api(&format!("window?begin=-99999&end=99999&cells=1&lanes={row}:0")).json();
+        assert_eq!(window["labels"][0]["text"], name);
+    }
+}
+
+#[test]
 fn a_damaged_index_is_made_anew() {
     let cache = tempfile::tempdir().unwrap();
     let rows = Viewing::start(SERVER, cache.path()).api("rows?from=0").body;
@@ -136,8 +156,12 @@ fn the_index(cache: &Path) -> PathBuf {
 impl Viewing {
     /// It has its index.
     fn start(trace: impl AsRef<Path>, cache: impl AsRef<Path>) -> Self {
+        Self::with(&[trace.as_ref()], cache.as_ref())
+    }
+
+    fn with(arguments: &[&Path], cache: &Path) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tracemill"));
-        command.args(["view", "--no-open"]).arg(trace.as_ref()).env("TRACEMILL_CACHE", cache.as_ref());
+        command.args(["view", "--no-open"]).args(arguments).env("TRACEMILL_CACHE", cache);
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let mut address = String::new();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut address).unwrap();

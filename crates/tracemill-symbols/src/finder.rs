@@ -1,5 +1,6 @@
 //! Finds the binaries that a trace speaks of, and their debug files.
 
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -28,6 +29,8 @@ pub struct Finder {
     /// Those that the user has named one by one.
     files: Vec<PathBuf>,
     opened: Mutex<HashMap<PathBuf, Result<Arc<ObjectFile>>>>,
+    /// Every place at which a file was looked for.
+    tried: Mutex<BTreeSet<PathBuf>>,
     /// By the path of the file.
     binaries: Mutex<HashMap<PathBuf, Arc<Binary>>>,
 }
@@ -64,6 +67,7 @@ impl Finder {
             places.push(own_path.into());
         }
         places.dedup();
+        held(self.tried.lock()).extend(places.iter().cloned());
 
         let is_it = |file: &ObjectFile| match wanted.build_id {
             Some(_) => file.build_id == wanted.build_id,
@@ -125,10 +129,19 @@ impl Finder {
     pub fn kallsyms_places(&self) -> Vec<PathBuf> {
         let named = self.files.iter().filter(|path| !is_object(path)).cloned();
         let names = ["kallsyms", "kallsyms.xz", "proc/kallsyms"];
-        named.chain(self.roots.iter().flat_map(|root| names.map(|name| root.join(name)))).collect()
+        let places: Vec<_> =
+            named.chain(self.roots.iter().flat_map(|root| names.map(|name| root.join(name)))).collect();
+        held(self.tried.lock()).extend(places.iter().cloned());
+        places
+    }
+
+    /// The places at which another file would have changed a result so far.
+    pub fn tried(&self) -> Vec<PathBuf> {
+        held(self.tried.lock()).iter().cloned().collect()
     }
 
     pub(crate) fn object(&self, path: &Path) -> Result<Arc<ObjectFile>> {
+        held(self.tried.lock()).insert(path.into());
         held(self.opened.lock()).entry(path.into()).or_insert_with(|| ObjectFile::open(path).map(Arc::new)).clone()
     }
 

@@ -218,7 +218,8 @@ impl Layout {
         let about = self.processes.entry((thread.loom.clone(), thread.pid)).or_default();
         for object in process.into_iter().chain([ovni]).chain(&own).filter_map(Value::as_object) {
             if let Some(key) = merge(about, object).filter(|_| !self.growing) {
-                self.notes.push(Note::quirk(&beside, format_args!("another thread of the process has another `{key}`")));
+                self.notes
+                    .push(Note::quirk(&beside, format_args!("another thread of the process has another `{key}`")));
             }
         }
         self.threads.push(thread);

@@ -119,6 +119,10 @@ impl Gate for ThreadGate {
         self.told.as_mut().map(|told| std::mem::take(&mut told.threads)).unwrap_or_default()
     }
 
+    fn is_for_cut(&self) -> bool {
+        self.context.is_some() && !self.criteria.ranges.is_empty()
+    }
+
     fn is_shut(&self) -> bool {
         self.picker.is_exhausted()
     }

@@ -237,7 +237,8 @@ impl Study {
         outcome.events =
             drivers.iter().map(|driver| driver.selected_events()).sum::<Option<_>>().unwrap_or(outcome.events);
         let mut breaches = self.topology().breaches.clone();
-        breaches.extend(drivers.iter().flat_map(|driver| driver.scene.tables.findings.breaches.notes(&self.trace.opened)));
+        breaches
+            .extend(drivers.iter().flat_map(|driver| driver.scene.tables.findings.breaches.notes(&self.trace.opened)));
         for note in self.notes.iter().chain(&breaches).chain(&unnamed).chain(&census.notes()) {
             outcome.record(note, self.trace.options())?;
         }

@@ -1,5 +1,6 @@
 //! What the viewer serves from its index is what reading the whole trace gives.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
@@ -7,7 +8,8 @@ use fastrand::Rng;
 use serde_json::Value;
 use tracemill::internal::{Query, Viewer};
 use tracemill::{
-    AccountOptions, ExplainOptions, JobControl, Options, Selection, Span, SpanOptions, ThreadOptions, Trace,
+    AccountOptions, ErrorKind, ExplainOptions, JobControl, Options, Selection, Span, SpanKind, SpanOptions,
+    ThreadOptions, Trace,
 };
 
 use crate::generate::Scheduled;
@@ -33,6 +35,8 @@ struct Window {
 #[derive(Debug)]
 struct Piece {
     row: u64,
+    /// The name of its row, if that is a thread's.
+    thread: Option<String>,
     lane: u64,
     times: Window,
     name: String,
@@ -131,6 +135,7 @@ fn the_figures_of_a_range_are_accounts_and_each_maximum_is_drawn() {
 
 #[test]
 fn a_time_range_gives_the_same_with_an_index_as_without() {
+    let shortcuts = Cell::new(0);
     for_seeds(80, |rng| {
         with_any_trace(rng, |rng, path, _| {
             let Some(spans) = drawable_spans(path) else { return };
@@ -147,12 +152,18 @@ fn a_time_range_gives_the_same_with_an_index_as_without() {
                     let mut folded = Vec::new();
                     trace.stacks(&SpanOptions::new()).unwrap().write_folded(&mut folded).unwrap();
                     let notes: BTreeSet<_> = account.outcome.notes.into_iter().map(|note| note.reason).collect();
-                    (format!("{:?}", account.rows), String::from_utf8(folded).unwrap(), notes)
+                    let edges = trace.graph(&SpanOptions::new()).unwrap().edges;
+                    (format!("{:?} {edges:?}", account.rows), String::from_utf8(folded).unwrap(), notes)
                 };
-                assert_eq!(results(&indexed), results(&plain), "{window:?}");
+                let controls = [JobControl::new(), JobControl::new()];
+                let [got, want] = [(&indexed, &controls[0]), (&plain, &controls[1])]
+                    .map(|(trace, control)| results(&trace.controlled_by(control)));
+                assert_eq!(got, want, "{window:?}");
+                shortcuts.set(shortcuts.get() + u32::from(controls[0].bytes_read() < controls[1].bytes_read()));
             }
         });
     });
+    assert!(shortcuts.get() > 0 || std::env::var_os("TRACEMILL_CASES").is_some(), "no index has saved any reading");
 }
 
 #[test]
@@ -217,12 +228,47 @@ fn threads_times_causes_and_losses_are_those_of_the_commands() {
     });
 }
 
+#[test]
+fn a_search_that_begins_before_the_index_does_finds_every_event() {
+    for_seeds(20, |rng| {
+        let truth = Scheduled::new(rng);
+        let trace = many_chapters(rng).open([truth.folder.path()]).unwrap();
+        let served = Served(Viewer::new(&trace, &SpanOptions::new()).unwrap());
+        let listed = std::thread::scope(|scope| {
+            scope.spawn(|| served.0.index().unwrap());
+            served.listed("forward", 0, 50, "")
+        });
+        assert_same(&listed, &(0..trace.check().unwrap().events).collect::<Vec<_>>(), "events");
+    });
+}
+
+#[test]
+fn work_that_is_no_longer_wanted_is_dropped() {
+    let rng = &mut Rng::with_seed(1);
+    let truth = Scheduled::new(rng);
+    let served = Served::new(rng, truth.folder.path());
+    let unwanted = JobControl::new();
+    unwanted.cancel();
+    let query =
+        query_of(&format!("{}&cells=1&lanes=0:0&count=1&from=0", Window::of(&served.ask("overview", "")).query()));
+    for name in ["window", "figures", "events"] {
+        assert_eq!(served.0.answer(name, &query, &unwanted).unwrap_err().kind(), ErrorKind::Cancelled, "{name}");
+        assert!(served.0.answer(name, &query, &JobControl::new()).is_ok(), "{name}");
+    }
+}
+
 /// Every span in the window is within a piece, and no piece stands for more than there are.
 fn assert_pieces_are_of(pieces: &[Piece], spans: &[Span], window: Window, unmeasured: u64) {
     let within: Vec<_> = spans.iter().filter(|span| window.overlaps(span)).collect();
     for span in &within {
         let times = Window { begin: span.ts, end: end_of(span) };
-        assert!(pieces.iter().any(|piece| piece.times.covers(times)), "{span:?} is not drawn in {window:?}");
+        // A thread's row is named by its id, which a `#` follows if that is used again.
+        let has_tid = |row: &String| span.tid.is_none_or(|tid| row.split(' ').any(|word| word == tid.to_string()));
+        let is_of_thread = !matches!(span.kind, SpanKind::Cpu | SpanKind::Idle | SpanKind::Interrupt | SpanKind::Disk)
+            && !span.track.contains(": ");
+        let has_it =
+            |piece: &Piece| piece.times.covers(times) && (!is_of_thread || piece.thread.as_ref().is_some_and(has_tid));
+        assert!(pieces.iter().any(has_it), "{span:?} is not drawn in {window:?}");
     }
     let is_covered =
         |span: &&Span| pieces.iter().any(|piece| piece.times.covers(Window { begin: span.ts, end: end_of(span) }));
@@ -281,6 +327,11 @@ fn sorted_if_any(times: impl Iterator<Item = [u64; 3]>) -> Vec<[u64; 3]> {
     times
 }
 
+fn query_of(text: &str) -> Query {
+    let pairs = text.split_terminator('&').map(|pair| pair.split_once('=').unwrap());
+    Query(pairs.map(|(key, value)| (key.into(), value.into())).collect())
+}
+
 fn count_of(pieces: &[Piece]) -> u64 {
     pieces.iter().map(|piece| piece.count).sum()
 }
@@ -305,9 +356,7 @@ impl Served {
     }
 
     fn ask(&self, name: &str, query: &str) -> Value {
-        let pairs = query.split_terminator('&').map(|pair| pair.split_once('=').unwrap());
-        let query = Query(pairs.map(|(key, value)| (key.into(), value.into())).collect());
-        self.0.answer(name, &query, &JobControl::new()).unwrap().unwrap()
+        self.0.answer(name, &query_of(query), &JobControl::new()).unwrap().unwrap()
     }
 
     /// Those of all lanes of spans, and whether the answer says that it is coarse.
@@ -326,7 +375,9 @@ impl Served {
             for lane in answer["lanes"].as_array().unwrap() {
                 for numbers in lane["pieces"].as_array().unwrap().chunks(6) {
                     let begin = window.begin + i128::from(numbers[0].as_i64().unwrap());
+                    let row = rows["rows"].as_array().unwrap().iter().find(|row| row["id"] == lane["row"]).unwrap();
                     pieces.push(Piece {
+                        thread: (row["kind"] == "thread").then(|| row["name"].as_str().unwrap().into()),
                         row: number(&lane["row"]),
                         lane: number(&lane["lane"]),
                         times: Window { begin, end: begin + i128::from(number(&numbers[1])) },

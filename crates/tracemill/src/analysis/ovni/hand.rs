@@ -16,9 +16,15 @@ pub const MAX_DEPTH: usize = 512;
 /// What an event has changed. Threads are known by their places in the machine.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Change {
-    Value { thread: usize, channel: Channel },
+    Value {
+        thread: usize,
+        channel: Channel,
+    },
     /// Its state or its CPU, which was this one. Any of its channels may show otherwise.
-    Moved { thread: usize, from: Option<usize> },
+    Moved {
+        thread: usize,
+        from: Option<usize>,
+    },
 }
 
 pub(super) struct Hand<'a> {

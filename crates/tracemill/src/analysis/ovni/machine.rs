@@ -60,7 +60,8 @@ impl Machine {
         let loom = topology.loom_of(source, &host);
         let about = topology.looms[loom].processes.iter().find(|process| process.pid == pid);
         let mut stacks = Vec::new();
-        let progress = MODELS.iter().zip(topology.required).filter_map(|(model, is_on)| model.progress.filter(|_| is_on));
+        let progress =
+            MODELS.iter().zip(topology.required).filter_map(|(model, is_on)| model.progress.filter(|_| is_on));
         let first_values = progress.map(|channel| (channel, PROGRESSING));
         for (channel, value) in first_values.chain([(THREAD_ID, tid as i64)]) {
             *grown(&mut stacks, channel.into()) = vec![value];
@@ -107,9 +108,7 @@ impl Machine {
         self.breaches.clear();
         let model = operation.model;
         let own = &self.threads[thread];
-        let is_allowed = own.state.shows(MODELS[model].needs)
-            && topology.allows(model)
-            && own.value(KERNEL) == 0;
+        let is_allowed = own.state.shows(MODELS[model].needs) && topology.allows(model) && own.value(KERNEL) == 0;
         if !is_allowed {
             self.admit(topology, thread, model);
         }
@@ -258,7 +257,11 @@ impl Machine {
             _ => matches!(state, State::Running | State::Cooling),
         };
         if !is_allowed {
-            self.hand(thread).breach(format_args!("a thread that is {} cannot become {}", state.as_str(), next.as_str()));
+            self.hand(thread).breach(format_args!(
+                "a thread that is {} cannot become {}",
+                state.as_str(),
+                next.as_str()
+            ));
         }
         self.move_thread(topology, thread, next, cpu.filter(|_| next != State::Dead));
     }

@@ -16,6 +16,8 @@ pub mod models;
 mod operation;
 mod register;
 mod replay;
+#[cfg(test)]
+pub mod script;
 mod tasks;
 #[cfg(test)]
 pub mod tests;

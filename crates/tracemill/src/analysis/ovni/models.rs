@@ -92,7 +92,11 @@ pub static MODELS: [Model; 8] = [
         pairs: &[
             Pairs { channel: NOSV, first: 7, codes: "VS[ VU[ VMa VMf" },
             Pairs { channel: NOSV, first: 7, codes: "VSN" },
-            Pairs { channel: NOSV, first: 12, codes: "VAr VAd VAs VAp VAy VAw VAc VAa VAe VAl VAt VAu VAb VAo VAg VAk" },
+            Pairs {
+                channel: NOSV,
+                first: 12,
+                codes: "VAr VAd VAs VAp VAy VAw VAc VAa VAe VAl VAt VAu VAb VAo VAg VAk",
+            },
             Pairs { channel: NOSV, first: 28, codes: "VAj VAm VAi VAn VHw VHd" },
         ],
         ignored: "VS@ VSr VSs VHa VHA",

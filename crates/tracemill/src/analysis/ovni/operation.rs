@@ -21,18 +21,46 @@ pub(super) enum Effect {
     /// The payload lacks a field.
     Short,
     Put(Put, Channel, i64),
-    Start { cpu: Locator },
+    Start {
+        cpu: Locator,
+    },
     Enter(State),
-    Pin { cpu: Locator },
-    PinOther { cpu: Locator, tid: Locator },
-    Mark { put: Put, mark: Locator, value: Locator },
-    Count { values: Locator, first: Locator },
-    DefineType { id: Locator, label: Locator },
-    Create { task: Locator, of_type: Locator, is_parallel: bool },
+    Pin {
+        cpu: Locator,
+    },
+    PinOther {
+        cpu: Locator,
+        tid: Locator,
+    },
+    Mark {
+        put: Put,
+        mark: Locator,
+        value: Locator,
+    },
+    Count {
+        values: Locator,
+        first: Locator,
+    },
+    DefineType {
+        id: Locator,
+        label: Locator,
+    },
+    Create {
+        task: Locator,
+        of_type: Locator,
+        is_parallel: bool,
+    },
     /// Older traces have no body.
-    Task { verb: Verb, task: Locator, body: Option<Locator> },
+    Task {
+        verb: Verb,
+        task: Locator,
+        body: Option<Locator>,
+    },
     /// A work-sharing region of OpenMP.
-    Share { put: Put, of_type: Locator },
+    Share {
+        put: Put,
+        of_type: Locator,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq)]

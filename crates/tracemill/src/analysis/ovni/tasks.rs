@@ -68,7 +68,9 @@ impl Tasks {
         match (is_parallel, body) {
             _ if task == 0 => hand.breach("no task has the id 0"),
             (true, Some(0) | None) => hand.breach(format_args!("the parallel task {task} needs a body id from 1 on")),
-            (false, Some(1..)) => hand.breach(format_args!("the task {task} is not parallel, so its body id must be 0")),
+            (false, Some(1..)) => {
+                hand.breach(format_args!("the task {task} is not parallel, so its body id must be 0"))
+            }
             _ => {}
         }
         let id = body.filter(|_| is_parallel).unwrap_or(0);

@@ -38,6 +38,8 @@ pub struct Loom {
     source: Option<SourceId>,
     name: String,
     path: PathBuf,
+    /// Whether its metadata is of a version that names the models.
+    must_require: bool,
     pub processes: Vec<Process>,
     /// Its part of all CPUs, of which the last is virtual.
     cpus: Range<usize>,
@@ -142,7 +144,10 @@ impl Topology {
         for Process { pid, application, rank, threads, about } in &loom.processes {
             let ranks = 0..about.get("nranks").and_then(whole).unwrap_or(0);
             if about.contains_key("rank") && rank.is_none_or(|rank| !ranks.contains(&rank)) {
-                self.complain(loom, &format!("has a `rank` for the process {pid} that is not from 0 to under `nranks`"));
+                self.complain(
+                    loom,
+                    &format!("has a `rank` for the process {pid} that is not from 0 to under `nranks`"),
+                );
             }
             if let Some(twins) = threads.windows(2).find(|pair| pair[0].0 == pair[1].0) {
                 self.complain(loom, &format!("has two threads with the id {} in the process {pid}", twins[0].0));
@@ -151,6 +156,9 @@ impl Topology {
                 self.complain(loom, &format!("has no `app_id` from 1 on for the process {pid}"));
             }
             let required = about.get("require").and_then(Value::as_object);
+            if required.is_none() && loom.must_require {
+                self.complain(loom, &format!("does not say which models the process {pid} requires"));
+            }
             for (name, version) in required.into_iter().flatten() {
                 self.require(loom, name, version.as_str().unwrap_or_default());
             }
@@ -230,8 +238,17 @@ fn declared_looms(opened: &Opened) -> Vec<Loom> {
     let loom = |((source, name), processes): ((u32, &str), BTreeMap<_, _>)| {
         let mut processes: Vec<_> = processes.into_iter().map(process).collect();
         processes.sort_by_key(|process| process.rank);
-        let path = opened.source(SourceId(source)).info.path.clone();
-        Loom { source: Some(SourceId(source)), name: name.into(), path, processes, ..Loom::default() }
+        let source = SourceId(source);
+        let info = &opened.source(source).info;
+        let must_require = info.format == FORMAT && info.version != "1";
+        Loom {
+            source: Some(source),
+            name: name.into(),
+            path: info.path.clone(),
+            must_require,
+            processes,
+            ..Loom::default()
+        }
     };
     all.into_iter().map(loom).collect()
 }

@@ -145,7 +145,14 @@ impl Rules {
         let mut actions: Vec<_> = closes.collect();
         actions.extend(self.pairs.iter().filter_map(|pair| pair.half(&pair.begin, class, names)).map(Action::Open));
         if !actions.is_empty() || self.emulates(class) {
-            return Some(Plan { plain: None, system_call: None, whole: None, actions, is_users: true, operation: None });
+            return Some(Plan {
+                plain: None,
+                system_call: None,
+                whole: None,
+                actions,
+                is_users: true,
+                operation: None,
+            });
         }
         // A switch's spans come from the system model.
         let with_conventions = self.has_conventions() && setup.fact(class).is_none();

@@ -146,7 +146,8 @@ impl Stretches {
                 Change::Value { thread, channel: channel @ FIRST_COUNTER.. } => self.count(thread, channel, follow),
                 Change::Value { thread, channel } => {
                     // A task's type names a level of its subsystem.
-                    let channel = [NOSV, NANOS6].into_iter().find(|&own| type_of(own) == Some(channel)).unwrap_or(channel);
+                    let channel =
+                        [NOSV, NANOS6].into_iter().find(|&own| type_of(own) == Some(channel)).unwrap_or(channel);
                     if let Some(mirror) = self.mirror(thread, channel, follow.step.scene) {
                         is_shown |= self.end_stale(thread, mirror, false, follow);
                         is_shown |= self.begin_due(thread, mirror, follow);
@@ -182,7 +183,8 @@ impl Stretches {
     fn count(&mut self, place: usize, channel: Channel, follow: &mut Follow<'_, '_, '_>) {
         let tables = &mut follow.step.scene.tables;
         let title = tables.names.label(&follow.rules.topology.counters[usize::from(channel - FIRST_COUNTER)]);
-        if let Some(track) = tables.tracks.id(Track::Aside { thread: self.threads[place].thread, title, number: None }) {
+        if let Some(track) = tables.tracks.id(Track::Aside { thread: self.threads[place].thread, title, number: None })
+        {
             follow.step.counter(track, title, self.machine.threads[place].value(channel) as f64, follow.results);
         }
     }

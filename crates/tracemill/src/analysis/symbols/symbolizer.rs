@@ -64,6 +64,11 @@ impl Symbolizer {
         }
     }
 
+    /// All that it has looked for so far, there or not.
+    pub fn tried_files(&self) -> Vec<std::path::PathBuf> {
+        self.finder.tried()
+    }
+
     pub fn resolve(&self, address: Address, time: Nanos, is_of_sample: bool) -> Resolved {
         let mut resolved =
             Resolved { function: None, inlined: Vec::new(), binary: None, times: Nanos::MIN..Nanos::MAX };

@@ -20,7 +20,12 @@ pub trait Gate: Send {
         Descriptions::default()
     }
 
-    /// Whether no further event will.
+    /// Whether the job cuts a time range out of the trace, which must not get the losses outside it.
+    fn is_for_cut(&self) -> bool {
+        false
+    }
+
+    /// Whether no further event will pass.
     fn is_shut(&self) -> bool;
 
     /// What the user must know of its verdicts, if it has not said that yet.

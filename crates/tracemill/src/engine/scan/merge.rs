@@ -18,6 +18,7 @@ use super::feed::{Feed, ReadAhead};
 use super::gate::Gate;
 use super::job::{Job, Worker};
 use super::loan::Loan;
+use super::losses::LossSieve;
 use super::run::{Notice, Place, Run};
 use super::tournament::{END, Key, Packing, play, replay};
 
@@ -46,6 +47,7 @@ pub struct Merger {
     left: u64,
     previous: Option<(Nanos, u64)>,
     gate: Option<Box<dyn Gate>>,
+    losses: LossSieve,
     /// How many events were given since the last bookmark.
     unmarked: u64,
     failure: Option<Error>,
@@ -85,6 +87,7 @@ impl Merger {
             runs: 0,
             left: job.criteria.limit.unwrap_or(u64::MAX),
             previous: None,
+            losses: LossSieve::default(),
             gate: job.trace.criteria.gate.as_ref().map(|make| make()),
             unmarked: 0,
             failure: None,
@@ -107,7 +110,12 @@ impl Merger {
         self.left = self.left.saturating_sub(run.len() as u64);
         if let Some(gate) = &mut self.gate {
             let offered = run.len();
-            run.retain(&gate.judge(&run));
+            let verdicts = gate.judge(&run);
+            if gate.is_for_cut() {
+                let trace = &self.job.trace;
+                self.losses.sift(&mut run, |stream| trace.criteria.range(trace.opened.stream(stream).source));
+            }
+            run.retain(&verdicts);
             run.threads = gate.take_threads();
             run.descriptions = gate.take_descriptions();
             self.job.excuse(offered - run.len());

@@ -10,6 +10,7 @@ pub mod gate;
 mod job;
 mod loan;
 mod lock;
+mod losses;
 mod merge;
 mod pipeline;
 mod run;

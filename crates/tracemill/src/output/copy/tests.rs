@@ -108,3 +108,22 @@ fn parquet_names_the_damage_that_cost_it_a_span() {
     assert!(outcome.is_damaged());
     assert_eq!(outcome.events, 2);
 }
+
+#[test]
+fn a_cut_with_its_context_has_only_the_losses_that_may_be_in_it() {
+    let packets = (0..6)
+        .map(|step| format!("{} 0 LOST\n{} 0 tick\n{} 0 tick\n", 100 * step + 100, 100 * step + 110, 100 * step + 150));
+    let folder = scenario::write(&format!("10 0 tick\n{}", packets.collect::<String>()));
+    let mut options = ConvertOptions::new(Target::Ctf1);
+    options.keep_context = true;
+    let lost_between = |begin: &str, end: &str| {
+        let scratch = tempfile::tempdir().unwrap();
+        let cut = Trace::open(folder.path()).unwrap().select(&Selection::new().begin(begin).end(end)).unwrap();
+        cut.convert(scratch.path().join("cut"), &options).unwrap();
+        Trace::open(scratch.path()).unwrap().check().unwrap().lost_events
+    };
+    assert_eq!(lost_between("305ns", "320ns"), 1);
+    // That of the packet before may end here, and that of the next may begin here.
+    assert_eq!(lost_between("290ns", "360ns"), 3);
+    assert_eq!(lost_between("1ns", "1000ns"), 6);
+}

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use tracemill_core::{Error, Nanos, Note, Result, TimeRange};
 
 use super::analyses::{Analyses, analyses};
+use super::cache::stamp_of_files;
 use super::chapters::Extent;
 use super::contents::Index;
 use super::facts::{Facts, RATE_STEPS, StoredNote};
@@ -23,6 +24,7 @@ use crate::analysis::states::Recorded;
 use crate::analysis::step::Analysis;
 use crate::engine::control::JobControl;
 use crate::engine::outcome::Outcome;
+use crate::engine::paths::absolute;
 use crate::engine::scan::{Bookmark, Needs};
 use crate::output::stats::Histogram;
 
@@ -130,7 +132,11 @@ impl Cutter<'_> {
         let mut outcome = self.study.judge(&[&self.driver], read.clone())?.outcome;
         self.study.warn(&mut outcome, further_warnings(self.study, self.rate.range), &self.driver.scene)?;
         let inputs = &self.study.trace().opened.paths;
+        let symbol_files: Vec<_> =
+            self.study.symbolizer().tried_files().iter().map(|path| absolute(path).into()).collect();
         let facts = Facts {
+            symbol_stamp: stamp_of_files(&symbol_files),
+            symbol_files,
             symbol_notes: StoredNote::all(&self.study.symbolizer().warnings()?, inputs),
             later_notes: StoredNote::all(&outcome.notes[read.notes.len()..], inputs),
             ..self.facts(read)
@@ -145,9 +151,9 @@ impl Cutter<'_> {
         let room = FIRST_ROOM + CHECKPOINT_SHARE * self.control.bytes_read() as f64;
         let fullness = self.checkpoint_bytes.load(Ordering::Relaxed) as f64 / room;
         let has_room = strides as f64 >= (fullness * LEAST_STRIDES as f64).floor();
-        // Tests have short strides, to get many chapters.
         let is_worth_saving =
             events >= self.state_bytes / STATE_BYTES_PER_EVENT && (has_room || strides >= MOST_STRIDES);
+        // Tests have short strides, to get many chapters.
         strides >= LEAST_STRIDES && (is_worth_saving || self.stride != STRIDE)
     }
 

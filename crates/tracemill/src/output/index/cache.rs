@@ -1,8 +1,9 @@
 //! The folder in which indexes are kept.
 //!
-//! An index's name comes from its inputs' paths and from the options that change results. Its stamp comes from the
+//! An index's name comes from the paths of the program and the inputs, and from the options that change results. Its stamp comes from the
 //! program and from the files as they were before it was built, so any change of those makes it stale.
 
+use std::ffi::OsString;
 use std::fs::{DirBuilder, File, Metadata};
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::io;
@@ -34,7 +35,7 @@ pub struct Entry {
 }
 
 /// The file of an index that is being built. Dropping it removes the file.
-pub struct Draft(Folder);
+pub struct DraftFile(Folder);
 
 impl Entry {
     /// `None` if the trace's index is not to be kept.
@@ -53,19 +54,24 @@ impl Entry {
     pub fn open(&self) -> Option<Index> {
         let file = File::open(&self.path).ok()?;
         let _ = file.set_modified(SystemTime::now());
-        Index::open(file, self.stamp).ok()
+        let index = Index::open(file, self.stamp).ok()?;
+        let are_names_current = {
+            let facts = &index.read().head.facts;
+            stamp_of_files(&facts.symbol_files) == facts.symbol_stamp
+        };
+        are_names_current.then_some(index)
     }
 
     /// Only its owner can read it, since it tells as much as the trace.
-    pub fn draft(&self) -> io::Result<(Draft, File)> {
+    pub fn draft(&self) -> io::Result<(DraftFile, File)> {
         DirBuilder::new().recursive(true).mode(0o700).create(parent(&self.path))?;
-        let draft = Draft(Folder::hidden_in(parent(&self.path))?);
+        let draft = DraftFile(Folder::hidden_in(parent(&self.path))?);
         let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(draft.path())?;
         Ok((draft, file))
     }
 
     /// Puts a sealed draft in its place. The file stays open, so it still serves if it is too large to be kept.
-    pub fn keep(&self, draft: Draft) -> io::Result<()> {
+    pub fn keep(&self, draft: DraftFile) -> io::Result<()> {
         std::fs::rename(draft.path(), &self.path)?;
         trim(parent(&self.path), MAX_BYTES)
     }
@@ -79,6 +85,7 @@ impl Entry {
         let folder = options.cache.as_ref().filter(|_| paths.iter().all(is_lasting) && !is_secret)?;
 
         let mut hasher = FixedState::default().build_hasher();
+        std::env::current_exe().ok().hash(&mut hasher);
         paths.iter().map(|path| absolute(path)).collect::<Vec<_>>().hash(&mut hasher);
         for (name, value) in options.settings.iter() {
             (name, absolute(value.as_ref())).hash(&mut hasher);
@@ -89,7 +96,7 @@ impl Entry {
     }
 }
 
-impl Draft {
+impl DraftFile {
     fn path(&self) -> PathBuf {
         self.0.path().join(EXTENSION)
     }
@@ -99,7 +106,7 @@ impl Draft {
 pub fn stamp(trace: &Trace) -> u64 {
     let mut hasher = FixedState::default().build_hasher();
     let mut add = |path: &Path| path.metadata().ok().as_ref().map(identity).hash(&mut hasher);
-    // A checkpoint holds for one build.
+    // A checkpoint holds for one build. Of the Python package, whose program is the interpreter, the version tells.
     add(&std::env::current_exe().unwrap_or_default());
     for (_, value) in trace.options().settings.iter() {
         add(value.as_ref());
@@ -121,6 +128,12 @@ pub fn stamp(trace: &Trace) -> u64 {
     }
     (VERSION, env!("CARGO_PKG_VERSION")).hash(&mut hasher);
     hasher.finish()
+}
+
+/// Differs if any of them has changed, come or gone.
+pub fn stamp_of_files(paths: &[OsString]) -> u64 {
+    let identities: Vec<_> = paths.iter().map(|path| Path::new(path).metadata().ok().as_ref().map(identity)).collect();
+    FixedState::default().hash_one(identities)
 }
 
 /// The time of a file's last change cannot be set back, as that of its contents can.

@@ -30,6 +30,9 @@ pub struct Facts {
     /// What the readers have said, as far as an outcome keeps it.
     pub reading_notes: Vec<StoredNote>,
     pub symbol_notes: Vec<StoredNote>,
+    /// Where names of functions were looked for, and what was there.
+    pub symbol_files: Vec<OsString>,
+    pub symbol_stamp: u64,
     /// What the analyses have said, with those on symbols.
     pub later_notes: Vec<StoredNote>,
 }
@@ -73,8 +76,18 @@ impl Facts {
             marks: Vec::new(),
             reading_notes: StoredNote::all(&read.notes, inputs),
             symbol_notes: Vec::new(),
+            symbol_files: Vec::new(),
+            symbol_stamp: 0,
             later_notes: Vec::new(),
         }
+    }
+
+    /// For a part of the trace, which has only some of the marks.
+    pub fn count_only_marked(&mut self) {
+        let sum = |count: fn(&Mark) -> u64| self.marks.iter().map(count).fold(0, u64::saturating_add);
+        self.lost_events = sum(|mark| mark.events);
+        self.lost_packets = sum(|mark| mark.packets);
+        self.damaged_places = sum(|mark| if mark.is_damage { mark.places } else { 0 });
     }
 
     /// All of them, in the order in which they were said.

@@ -1,6 +1,6 @@
 //! The index, by which any part of a trace can be drawn or analysed at once.
 //!
-//! The trace is the database. Indexing reads it once, and cuts the merged order into [`chapters`] of about 130,000
+//! The trace is the database. Indexing reads it once, and cuts the merged order into [`chapters`] of 130,000 or more
 //! events. The analyses give each chapter's spans, stints and instants as [`items`], each in a lane of a row. The index
 //! keeps a checkpoint for each chapter, and a [`summary`] of its items as [`piece`]s; each lane's pieces are a
 //! [`series`]. Where a picture needs more than a piece tells, a [`replay`] of that chapter gives the very items again.

@@ -26,9 +26,9 @@ const HAS_GAP: u8 = 0x40;
 /// It has an ending other than the usual, or another rounding than the last piece that had one.
 const IS_UNUSUAL: u8 = 0x80;
 
-/// A busy share is kept in steps of this, in the low bits of its piece's count.
-const SHARE_STEP: u8 = 17;
+/// The low bits of a piece's count have the root of its busy share, which keeps a small share small.
 const SHARE_BITS: u32 = 4;
+const SHARE_STEPS: f64 = ((1 << SHARE_BITS) - 1) as f64;
 const STATES: [ThreadState; 5] =
     [ThreadState::Running, ThreadState::Runnable, ThreadState::Blocked, ThreadState::Unknown, ThreadState::Unstarted];
 const ENDINGS: [Ending; 7] = [
@@ -106,7 +106,8 @@ pub fn pack(piece: &Piece, base: &mut Base, bytes: &mut Vec<u8>) {
             put(piece.least.to_bits().swap_bytes());
             put(piece.greatest.to_bits().swap_bytes());
         } else {
-            put((count - 2) << SHARE_BITS | u64::from(piece.busy_share().div_ceil(SHARE_STEP)));
+            let steps = (SHARE_STEPS * (f64::from(piece.busy_share()) / 255.0).sqrt()).round();
+            put((count - 2) << SHARE_BITS | steps as u64);
         }
     }
     base.follow(piece);
@@ -159,7 +160,7 @@ fn unpack_one(bytes: &mut &[u8], base: &Base) -> Option<Piece> {
             let both = take()?;
             piece.count = (both >> SHARE_BITS) + 2;
             let steps = both & ((1 << SHARE_BITS) - 1);
-            piece.busy = (length as f64 * steps as f64 * f64::from(SHARE_STEP) / 255.0).ceil() as u64;
+            piece.busy = (length as f64 * (steps as f64 / SHARE_STEPS).powi(2)).ceil() as u64;
             piece.weight = piece.busy;
         }
     }

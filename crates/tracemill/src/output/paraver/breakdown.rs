@@ -29,7 +29,7 @@ pub struct Breakdown {
 #[derive(Clone, Copy, Default)]
 struct Cpu {
     value: i64,
-    /// Whether it shows its task's type. As in ovniemu, that is decided only when the subsystem changes.
+    /// Whether it shows its task's type. As in ovniemu, that is decided only when the subsystem is set.
     shows_type: bool,
 }
 

@@ -27,6 +27,8 @@ struct Writer<'a> {
     rows_of_threads: Vec<usize>,
     threads: Sheet,
     cpus: Sheet,
+    /// By CPU, the thread whose channels it has.
+    shown_threads: Vec<Option<usize>>,
     breakdowns: Vec<Breakdown>,
     /// Of the models that the trace requires. A CPU on which nothing runs any more is resting.
     progress: Vec<Channel>,
@@ -51,6 +53,7 @@ pub fn write(trace: &Trace, topology: &Topology, folder: &Path, with_breakdown: 
         rows_of_threads,
         threads: Sheet::new(Files::new(folder, "thread", names)),
         cpus: Sheet::new(Files::new(folder, "cpu", cpu_names(topology))),
+        shown_threads: vec![None; topology.cpus.len()],
         breakdowns: breakdowns.collect(),
         progress: required().filter_map(|model| model.progress).collect(),
     };
@@ -157,15 +160,21 @@ impl Writer<'_> {
 
     fn show_cpu(&mut self, machine: &Machine, cpu: usize) {
         let runner = machine.sole_runner(cpu);
+        let runners = machine.runners(cpu);
+        self.cpus.set(cpu, RUNNING_THREADS, runners.len() as i64, false);
+        let sole = runner.map(|_| runners[0]);
+        if std::mem::replace(&mut self.shown_threads[cpu], sole) == sole {
+            return;
+        }
         let value = |channel: Channel, last_value: i64| match (channel, runner) {
-            (RUNNING_THREADS, _) => machine.runners(cpu).len() as i64,
+            (RUNNING_THREADS, _) => last_value,
             (PROCESS_ID, Some(thread)) => thread.pid as i64,
             (_, Some(thread)) if is_shown_by_cpu(channel) => thread.value(channel),
             (_, None) if self.progress.contains(&channel) && last_value != 0 => RESTING,
             _ => 0,
         };
         let last = runner.and_then(|thread| thread.channels().last());
-        for channel in PROCESS_ID..=last.unwrap_or(0).max(RUNNING_THREADS).max(self.cpus.last_channel(cpu)) {
+        for channel in PROCESS_ID..=last.unwrap_or(0).max(self.cpus.last_channel(cpu)) {
             self.cpus.set(cpu, channel, value(channel, self.cpus.value(cpu, channel)), false);
         }
     }

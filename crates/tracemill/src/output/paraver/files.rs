@@ -15,7 +15,8 @@ const HEAD: &str = "#Paraver (01/01/70 at 00:00):";
 const EXTENSIONS: [&str; 3] = ["prv", "pcf", "row"];
 /// So much is handed to the spool at a time.
 const PIECE_BYTES: usize = 256 << 10;
-const OPTIONS: &str = "DEFAULT_OPTIONS\n\nLEVEL THREAD\nUNITS NANOSEC\n\n\nDEFAULT_SEMANTIC\n\nTHREAD_FUNC State As Is\n";
+const OPTIONS: &str =
+    "DEFAULT_OPTIONS\n\nLEVEL THREAD\nUNITS NANOSEC\n\n\nDEFAULT_SEMANTIC\n\nTHREAD_FUNC State As Is\n";
 
 /// Rows count from 0 here, and from 1 in the files. A value holds until the next of its row and type.
 pub struct Files {

@@ -13,7 +13,7 @@ pub struct Sheet {
     /// By row and channel. A channel that has had a value in a row is `Some`.
     values: Vec<Vec<Option<i64>>>,
     stage: Stage,
-    /// If it keeps them, the rows and channels that have changed.
+    /// If it keeps them, the rows and channels that were set, also to the value that they had.
     pub changes: Vec<(usize, Channel)>,
     pub keeps_changes: bool,
 }
@@ -68,13 +68,13 @@ impl Sheet {
     /// Unless `always`, a value that the row has is not written again.
     #[inline(always)]
     pub fn set(&mut self, row: usize, channel: Channel, value: i64, always: bool) {
+        if self.keeps_changes {
+            self.changes.push((row, channel));
+        }
         if self.value(row, channel) == value && !always {
             return;
         }
         *grown(grown(&mut self.values, row), channel.into()) = Some(value);
-        if self.keeps_changes {
-            self.changes.push((row, channel));
-        }
         if self.is_open() {
             self.files.put(row, channel.into(), value);
         }

@@ -163,7 +163,11 @@ impl Gatherer {
             time = key;
             changed.insert(place as usize);
             let open = &mut targets[place as usize].open;
-            if value == 0 { open.remove(&(begin, order)) } else { open.insert((begin, order), value) };
+            if value == 0 {
+                open.remove(&(begin, order))
+            } else {
+                open.insert((begin, order), value)
+            };
         }
         let duration = self.keys.1.saturating_sub(self.keys.0);
         parts.into_iter().flatten().try_for_each(|(files, types)| files.finish(duration, &types))
@@ -179,7 +183,9 @@ impl Gatherer {
 
         let mut numbers = BTreeMap::from([("Thread state".to_owned(), STATE), ("Span".to_owned(), SPAN)]);
         let mut types = BTreeMap::<u32, (String, BTreeMap<i64, String>)>::new();
-        for (row, (series, gathered)) in (0..).zip(by_owner.values()).flat_map(|(row, own)| own.iter().map(move |own| (row, own))) {
+        for (row, (series, gathered)) in
+            (0..).zip(by_owner.values()).flat_map(|(row, own)| own.iter().map(move |own| (row, own)))
+        {
             let title = series.title(scene);
             let next = STATE + numbers.len() as u32;
             let number = *numbers.entry(title.clone()).or_insert(next);

@@ -123,7 +123,10 @@ impl Results for SpanTable {
         next().word(span.seat.depth as u64);
         number(next(), inner.and_then(|inner| inner.pid).or(threads.process(process).pid));
         number(next(), inner.map(|inner| inner.tid).or(owner.and_then(|owner| owner.tid)));
-        number(next(), scene.cpu_of(track).or_else(|| scene.tables.subjects.placement(span.begun.thread)?.cpu.number()));
+        number(
+            next(),
+            scene.cpu_of(track).or_else(|| scene.tables.subjects.placement(span.begun.thread)?.cpu.number()),
+        );
         next().word(span.begun.id);
         number(next(), span.seat.parent.map(|parent| parent.id));
         text(next(), Some(scene.names().kind(span.begun.name).as_str()));

@@ -17,7 +17,7 @@ use crate::output::index::item::{Item, What};
 use crate::output::text_table::duration;
 
 /// Titles and texts.
-type Facts = Vec<(&'static str, String)>;
+type Lines = Vec<(&'static str, String)>;
 
 pub fn answer(session: &Session, study: &Study, query: &Query) -> Result<Value> {
     let Some(located) = locate(session, study, query.lane()?, query.times()?)? else { return Ok(Value::Null) };
@@ -39,9 +39,9 @@ pub fn answer(session: &Session, study: &Study, query: &Query) -> Result<Value> 
     }))
 }
 
-fn facts_of_span(item: &Item, found: &Found, scene: &Scene) -> Facts {
+fn facts_of_span(item: &Item, found: &Found, scene: &Scene) -> Lines {
     let names = scene.names();
-    let mut facts = Facts::new();
+    let mut facts = Lines::new();
     if let Some(name) = item.what.name() {
         let whole = names.text(name);
         facts.extend((whole != span_name(name, scene)).then(|| ("Full name", whole.into())));
@@ -70,9 +70,9 @@ fn facts_of_span(item: &Item, found: &Found, scene: &Scene) -> Facts {
     facts
 }
 
-fn facts_of_stint(stint: &Stint, scene: &Scene) -> Facts {
+fn facts_of_stint(stint: &Stint, scene: &Scene) -> Lines {
     let names = scene.names();
-    let mut facts = Facts::new();
+    let mut facts = Lines::new();
     facts.extend(stint.cpu.and_then(|cpu| scene.system.cpu_number(cpu)).map(|cpu| ("CPU", cpu.to_string())));
     facts.extend(stint.wait.call.syscall.map(|call| ("System call", names.text(call).into())));
     facts.extend(stint.wait.call.file.map(|file| ("File", names.text(file).into())));

@@ -25,8 +25,11 @@ use crate::output::index::replay::{ChapterRuns, Replay};
 
 const MAX_EVENTS: usize = 500;
 const MAX_FIELDS: usize = 100;
+/// Past this, an answer gets no further event.
+const MAX_BYTES: usize = 2 << 20;
 /// After this it begins no further chapter, so that the page can show how far it has come.
 const PATIENCE: Duration = Duration::from_millis(250);
+const POLL: Duration = Duration::from_millis(50);
 
 /// Which events of a chapter are looked at.
 #[derive(Clone)]
@@ -49,7 +52,17 @@ struct Lister {
 pub fn answer(session: &Session, study: &Study, query: &Query) -> Result<Value> {
     let started = Instant::now();
     let count = query.number::<usize>("count")?.clamp(1, MAX_EVENTS);
-    let (wish, first) = Wish::of(query, session, study)?;
+    let (wish, first, is_complete) = loop {
+        let is_complete = session.index.read().head.is_complete;
+        let (wish, first) = Wish::of(query, session, study)?;
+        let is_indexed = |chapter: usize| chapter < session.index.read().head.chapters.count();
+        if is_complete || !wish.is_forward || first.is_some_and(is_indexed) {
+            break (wish, first, is_complete);
+        }
+        // It waits until the index has come to the place that it starts from.
+        study.trace().options().check_cancelled()?;
+        std::thread::sleep(POLL);
+    };
     let extent_of = |chapter: usize| session.index.read().head.chapters.0.get(chapter).map(|chapter| chapter.extent);
     let mut matches = Vec::new();
     let mut next = None;
@@ -70,12 +83,21 @@ pub fn answer(session: &Session, study: &Study, query: &Query) -> Result<Value> 
         }
         chapter = if wish.is_forward { Some(number + 1) } else { number.checked_sub(1) };
     }
-    let indexed = session.index.read().head.chapters.events();
+    next = next.filter(|&next| !is_complete || next < session.index.read().head.chapters.events());
+
+    let Some(legend) = session.legend(study)? else { return Ok(json!({"events": [], "next": next, "reached": "0"})) };
     let mut events = Vec::new();
-    if let Some(legend) = session.legend(study)? {
-        events.extend(matches.iter().map(|event| event_json(event, &legend.scene)));
+    let mut bytes = 0;
+    for event in &matches {
+        if bytes > MAX_BYTES {
+            next = Some(event.number);
+            break;
+        }
+        let listed = event_json(event, &legend.scene);
+        bytes += listed.to_string().len();
+        events.push(listed);
     }
-    Ok(json!({"events": events, "next": next.filter(|&next| next < indexed), "reached": exact(reached)}))
+    Ok(json!({"events": events, "next": next, "reached": exact(reached)}))
 }
 
 pub fn event_json(numbered: &Numbered, scene: &Scene) -> Value {

@@ -91,10 +91,10 @@ pub fn locate(
         },
     )?;
     merged.sort_unstable();
-    for detail in session.details(&merged, study)? {
-        for item in detail.items.iter().filter(|item| (item.row, item.lane) == (row, lane) && item.overlaps(begin, end))
+    for whole in session.replayed(&merged, study)? {
+        for item in whole.items.iter().filter(|item| (item.row, item.lane) == (row, lane) && item.overlaps(begin, end))
         {
-            consider(*item, detail.chapter);
+            consider(*item, whole.chapter);
         }
     }
     Ok(best)

@@ -95,8 +95,8 @@ fn mark_json(mark: &Mark, (begin, end): (Time, Time)) -> Value {
     }
     json!({
         "kind": if mark.is_damage { "damage" } else { "loss" },
-        "begin": exact(mark.begin.clamp(begin, end)),
-        "end": exact(mark.end.clamp(begin, end)),
+        "begin": exact(if mark.begin == Time::MIN { begin.min(mark.end) } else { mark.begin }),
+        "end": exact(if mark.end == Time::MAX { end.max(mark.begin) } else { mark.end }),
         "isPlaced": mark.is_placed,
         "places": mark.places,
         "events": mark.events,

@@ -72,7 +72,7 @@ fn data(study: &Study) -> Result<(Value, Outcome)> {
     let selected = study.setup().source_ids().map(|source| trace.criteria.range(source)).reduce(TimeRange::union);
     let selected = selected.unwrap_or(TimeRange::ALL);
     marks.retain(|mark| mark.begin <= time(selected.end) && mark.end >= time(selected.begin));
-    let extent = extent(&mut sketch, &stats, selected);
+    let extent = extent(&mut sketch, &stats, &scene, selected);
 
     let mut limits = Vec::new();
     let mut rows = keep_busiest(&mut sketch, &named_rows, &mut limits);
@@ -86,8 +86,15 @@ fn data(study: &Study) -> Result<(Value, Outcome)> {
         limits.push("The arrows of wake-ups and messages are too many, and are left out.".into());
     }
 
+    if selected != TimeRange::ALL && !study.options().counters.is_empty() {
+        limits.push("A counter is drawn from its first value within the time range on.".into());
+    }
+
     let Verdict { census, outcome } = verdict;
-    let facts = Facts { rate: stats.times.clone(), marks, ..Facts::of(&outcome, &census, &trace.opened.paths) };
+    let mut facts = Facts { rate: stats.times.clone(), marks, ..Facts::of(&outcome, &census, &trace.opened.paths) };
+    if selected != TimeRange::ALL {
+        facts.count_only_marked();
+    }
     let mut overview = overview(study, &facts, extent);
     overview["commonest"] = commonest(&stats);
     overview["selection"] = selection(study).into();
@@ -119,11 +126,13 @@ fn read(study: &Study) -> Result<Reading> {
     Ok(Reading { marks: analysed.results.timeline.marks(&analysed.scene), analysed, verdict })
 }
 
-/// The first and the last selected time at which there is anything.
-fn extent(sketch: &mut Sketch, stats: &Stats, selected: TimeRange) -> (Time, Time) {
+/// The first and the last selected time at which there is anything. Of a time range, all that is within the trace.
+fn extent(sketch: &mut Sketch, stats: &Stats, scene: &Scene, selected: TimeRange) -> (Time, Time) {
     let pieces = sketch.lanes.all_mut().flatten();
     let pieces = pieces.map(|piece| TimeRange { begin: piece.start.into(), end: piece.end.into() });
-    let all = pieces.chain(stats.times.range).reduce(TimeRange::union).map(|all| all.intersection(selected));
+    let sources = scene.tables.extents.iter().flatten().copied().filter(|_| selected != TimeRange::ALL);
+    let all = pieces.chain(stats.times.range).chain(sources).reduce(TimeRange::union);
+    let all = all.map(|all| all.intersection(selected));
     all.map_or((0, 0), |all| (time(all.begin), time(all.end.max(all.begin))))
 }
 

@@ -22,7 +22,7 @@ pub struct Session {
     /// With how many chapters there were when it was made.
     legend: Mutex<Option<(usize, Arc<Legend>)>>,
     /// The one that was used last is first.
-    kept: Mutex<VecDeque<Arc<Detail>>>,
+    kept: Mutex<VecDeque<Arc<Replayed>>>,
 }
 
 /// What the ids in the index stand for.
@@ -32,7 +32,7 @@ pub struct Legend {
 }
 
 /// All that one chapter has.
-pub struct Detail {
+pub struct Replayed {
     pub chapter: u32,
     pub items: Vec<Item>,
     pub arrows: Vec<Arrow>,
@@ -71,12 +71,12 @@ impl Session {
     }
 
     /// For chapters in order. Those that are not kept are replayed, side by side.
-    pub fn details(&self, chapters: &[u32], study: &Study) -> Result<Vec<Arc<Detail>>> {
-        let mut details = Vec::new();
+    pub fn replayed(&self, chapters: &[u32], study: &Study) -> Result<Vec<Arc<Replayed>>> {
+        let mut replayed = Vec::new();
         let mut missing = Vec::new();
         for &chapter in chapters {
-            match lock(&self.kept).iter().find(|detail| detail.chapter == chapter) {
-                Some(detail) => details.push(detail.clone()),
+            match lock(&self.kept).iter().find(|one| one.chapter == chapter) {
+                Some(one) => replayed.push(one.clone()),
                 None => missing.push(chapter),
             }
         }
@@ -86,25 +86,25 @@ impl Session {
         let study = study.with_trace(study.trace().with_options(options.clone().threads(threads_each)));
         let shares: Vec<_> = missing.chunks(missing.len().div_ceil(workers).max(1)).collect();
         let next = AtomicUsize::new(0);
-        let replayed = on_threads(workers, || {
+        let shares = on_threads(workers, || {
             let own = std::iter::from_fn(|| shares.get(next.fetch_add(1, Ordering::Relaxed)));
-            let stretches = own.flat_map(|share| share.chunk_by(|one, other| one + 1 == *other));
+            let stretches = own.flat_map(|share| share.chunk_by(|earlier, later| earlier + 1 == *later));
             stretches.map(|stretch| self.replay(stretch, &study)).collect::<Result<Vec<_>>>()
         });
-        for own in replayed {
-            details.extend(own?.into_iter().flatten());
+        for own in shares {
+            replayed.extend(own?.into_iter().flatten());
         }
-        details.sort_by_key(|detail| detail.chapter);
-        for detail in &details {
-            self.keep(detail);
+        replayed.sort_by_key(|one| one.chapter);
+        for one in &replayed {
+            self.keep(one);
         }
-        Ok(details)
+        Ok(replayed)
     }
 
     /// For chapters in a row. Each is kept at once, since a request that is dropped is mostly followed by one nearby.
-    fn replay(&self, chapters: &[u32], study: &Study) -> Result<Vec<Arc<Detail>>> {
+    fn replay(&self, chapters: &[u32], study: &Study) -> Result<Vec<Arc<Replayed>>> {
         let mut replay = Replay::of_items(&self.index, study, chapters[0] as usize)?;
-        let mut details = Vec::new();
+        let mut replayed = Vec::new();
         for &chapter in chapters {
             let events = self.index.read().head.chapters.0[chapter as usize].extent.events;
             replay.driver.results.items.reserve(events as usize);
@@ -113,21 +113,21 @@ impl Session {
             let mut items = std::mem::take(&mut recorder.items);
             items.shrink_to_fit();
             let arrows = recorder.arrows.replace(Vec::new()).unwrap_or_default();
-            let detail = Arc::new(Detail { chapter, items, arrows });
-            self.keep(&detail);
-            details.push(detail);
+            let one = Arc::new(Replayed { chapter, items, arrows });
+            self.keep(&one);
+            replayed.push(one);
         }
-        Ok(details)
+        Ok(replayed)
     }
 
-    fn keep(&self, detail: &Arc<Detail>) {
+    fn keep(&self, one: &Arc<Replayed>) {
         let mut kept = lock(&self.kept);
-        kept.retain(|other| other.chapter != detail.chapter);
-        kept.push_front(detail.clone());
+        kept.retain(|other| other.chapter != one.chapter);
+        kept.push_front(one.clone());
         let mut bytes = 0;
-        kept.retain(|detail| {
+        kept.retain(|one| {
             let has_room = bytes < MAX_KEPT_BYTES;
-            bytes += size_of_val(&detail.items[..]) + size_of_val(&detail.arrows[..]);
+            bytes += size_of_val(&one.items[..]) + size_of_val(&one.arrows[..]);
             has_room
         });
     }

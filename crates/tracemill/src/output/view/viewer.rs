@@ -1,8 +1,9 @@
 //! A trace that is being viewed: gets its index, and answers the page's requests meanwhile.
 
 use std::fs::File;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tracemill_core::{Error, Note, Result, TimeRange};
@@ -49,6 +50,15 @@ pub struct Viewer {
     sessions: AtomicU64,
     indexing: JobControl,
     failure: Mutex<Option<String>>,
+    watch: Mutex<Watch>,
+    is_watched: AtomicBool,
+}
+
+/// Of the trace's files.
+#[derive(Default)]
+struct Watch {
+    has_changed: bool,
+    next_look: Option<Instant>,
 }
 
 impl Viewer {
@@ -66,12 +76,19 @@ impl Viewer {
             sessions: AtomicU64::new(0),
             indexing: JobControl::new(),
             failure: Mutex::default(),
+            watch: Mutex::default(),
+            is_watched: AtomicBool::new(false),
         })
     }
 
     /// Whether it has no index, or one that has turned out to be unsound.
     pub fn needs_index(&self) -> bool {
         lock(&self.session).as_ref().is_none_or(|session| session.index.is_unsound())
+    }
+
+    /// Whether a page has asked for the status.
+    pub fn is_watched(&self) -> bool {
+        self.is_watched.load(Ordering::Relaxed)
     }
 
     /// Takes the index from the cache, or else reads the trace. Either way, the trace's notes are told.
@@ -92,9 +109,8 @@ impl Viewer {
         if name == "status" {
             return Ok(Some(self.status()));
         }
-        let session = lock(&self.session).clone();
-        let session = session.ok_or_else(|| Error::new("indexing has not begun"))?;
         let study = self.study.with_trace(self.study.trace().quiet().controlled_by(control));
+        let session = self.await_session(&study)?;
         let answer = match name {
             "overview" => self.overview(&session),
             "rows" => rows(&session, &study, query)?,
@@ -115,6 +131,31 @@ impl Viewer {
         let chapters = session.index.chapters_of(range);
         let contents = session.index.read();
         Ok(contents.head.chapters.0[chapters].iter().map(|chapter| chapter.extent.events).sum())
+    }
+
+    /// A request may come before the index is opened.
+    fn await_session(&self, study: &Study) -> Result<Arc<Session>> {
+        loop {
+            if let Some(session) = lock(&self.session).clone() {
+                return Ok(session);
+            }
+            if let Some(failure) = &*lock(&self.failure) {
+                return Err(Error::new(failure));
+            }
+            study.trace().options().check_cancelled()?;
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    /// Looking at all files takes time, of which it spends at most a hundredth.
+    fn has_changed(&self) -> bool {
+        let mut watch = lock(&self.watch);
+        let now = Instant::now();
+        if !watch.has_changed && watch.next_look.is_none_or(|due| now >= due) {
+            watch.has_changed = stamp(self.study.trace()) != self.stamp;
+            watch.next_look = Some(now + 100 * now.elapsed());
+        }
+        watch.has_changed
     }
 
     fn begin_session(&self, index: Index) -> Arc<Session> {
@@ -184,6 +225,7 @@ impl Viewer {
     }
 
     fn status(&self) -> Value {
+        self.is_watched.store(true, Ordering::Relaxed);
         let session = lock(&self.session).clone();
         let (chapters, is_indexed) = session.map_or((0, false), |session| {
             let head = &session.index.read().head;
@@ -194,6 +236,7 @@ impl Viewer {
             "revision": self.sessions.load(Ordering::Relaxed) << 32 | chapters,
             "isIndexed": is_indexed,
             "progress": if is_indexed { 1.0 } else { read },
+            "hasChanged": is_indexed && self.has_changed(),
             "failure": *lock(&self.failure),
         })
     }

@@ -9,7 +9,7 @@ use tracemill_core::Result;
 
 use super::answer::Labels;
 use super::query::Query;
-use super::session::{Detail, Session};
+use super::session::{Replayed, Session};
 use crate::analysis::run::Study;
 use crate::analysis::scene::Scene;
 use crate::output::index::analyses::has_arrows;
@@ -24,6 +24,8 @@ const MAX_CELLS: u64 = 4096;
 const MAX_PIECES: usize = 400_000;
 /// Further chapters are drawn from their pieces, however coarse.
 const MAX_REPLAYS: usize = 32;
+/// The same past so many events, whose items are all in memory at once.
+const MAX_REPLAYED_EVENTS: u64 = 2 << 20;
 /// A window that reaches into more chapters has no arrows.
 const MAX_CHAPTERS_WITH_ARROWS: usize = 2;
 const MAX_ARROWS: usize = 400;
@@ -57,7 +59,7 @@ pub fn answer(session: &Session, study: &Study, query: &Query) -> Result<Value> 
         strips.push(window.strip(session, row, lane)?);
     }
 
-    let mut chapters = window.coarse_chapters(&strips);
+    let mut chapters = window.coarse_chapters(session, &strips);
     let with_arrows = if has_arrows(study) { window.chapters_with_arrows(session) } else { Vec::new() };
     chapters.extend(&with_arrows);
     chapters.sort_unstable();
@@ -65,9 +67,9 @@ pub fn answer(session: &Session, study: &Study, query: &Query) -> Result<Value> 
     if window.follows_indexing(session) {
         chapters.clear();
     }
-    let details = session.details(&chapters, study)?;
-    for detail in &details {
-        window.refine(&mut strips, detail);
+    let replayed = session.replayed(&chapters, study)?;
+    for whole in &replayed {
+        window.refine(&mut strips, whole);
     }
 
     let most = (MAX_PIECES / strips.len().max(1)).min(4 * cells as usize + 1000);
@@ -80,8 +82,7 @@ pub fn answer(session: &Session, study: &Study, query: &Query) -> Result<Value> 
     }
 
     let rows: HashSet<_> = lanes.iter().map(|&(row, _)| row).collect();
-    let arrows =
-        details.iter().filter(|detail| with_arrows.contains(&detail.chapter)).flat_map(|detail| &detail.arrows);
+    let arrows = replayed.iter().filter(|whole| with_arrows.contains(&whole.chapter)).flat_map(|whole| &whole.arrows);
     let arrows = arrows.filter(|arrow| (begin..=end).contains(&arrow.to) && rows.contains(&arrow.to_row));
     let mut arrows: Vec<_> = arrows.take(MAX_ARROWS + 1).map(|arrow| window.arrow_json(arrow)).collect();
     if arrows.len() > MAX_ARROWS {
@@ -156,7 +157,7 @@ impl Window {
     }
 
     /// Those that have pieces that are too coarse, the worst first.
-    fn coarse_chapters(&self, strips: &[Strip]) -> Vec<u32> {
+    fn coarse_chapters(&self, session: &Session, strips: &[Strip]) -> Vec<u32> {
         let mut worst = HashMap::<u32, u64>::default();
         let pieces = strips.iter().flat_map(|strip| &strip.pieces);
         for piece in pieces.filter(|piece| self.is_too_coarse(piece.coarseness())) {
@@ -166,6 +167,13 @@ impl Window {
         let mut chapters: Vec<_> = worst.keys().copied().collect();
         chapters.sort_by_key(|chapter| (std::cmp::Reverse(worst[chapter]), *chapter));
         chapters.truncate(MAX_REPLAYS);
+        let all = &session.index.read().head.chapters.0;
+        let mut events = 0;
+        chapters.retain(|&chapter| {
+            let has_room = events < MAX_REPLAYED_EVENTS;
+            events += all[chapter as usize].extent.events;
+            has_room
+        });
         chapters
     }
 
@@ -175,8 +183,8 @@ impl Window {
         if within.len() <= MAX_CHAPTERS_WITH_ARROWS { within.map(|number| number as u32).collect() } else { Vec::new() }
     }
 
-    fn refine(&self, strips: &mut [Strip], detail: &Detail) {
-        let is_own = |piece: &Piece| piece.chapter == detail.chapter;
+    fn refine(&self, strips: &mut [Strip], whole: &Replayed) {
+        let is_own = |piece: &Piece| piece.chapter == whole.chapter;
         // By lane: its strip, and how many pieces that has beside this chapter's.
         let mut wanting = PerLane::<Option<(usize, usize)>>::default();
         for (place, strip) in strips.iter_mut().enumerate() {
@@ -185,10 +193,10 @@ impl Window {
                 *wanting.entry(strip.row, strip.lane) = Some((place, strip.pieces.len()));
             }
         }
-        for item in &detail.items {
+        for item in &whole.items {
             let Some(&Some((place, others))) = wanting.get(item.row, item.lane) else { continue };
             let strip = &mut strips[place];
-            let piece = Piece::of(item, detail.chapter);
+            let piece = Piece::of(item, whole.chapter);
             if self.admits(strip, &piece)
                 && !strip.pieces[others..].last_mut().is_some_and(|last| last.absorb(&piece, self.cell))
             {

@@ -72,12 +72,13 @@ impl<T> Figures<T> {
 impl Sums {
     /// With the rows that it names.
     pub fn into_json(self, scene: &Scene) -> (Value, HashSet<RowId>) {
-        let mut limits = Vec::new();
+        let [mut of_table, mut of_flame, mut of_threads]: [Vec<String>; 3] = Default::default();
         let mut named = HashSet::default();
-        let flame = flame::json(&self.tree, scene, &mut limits);
-        let threads = threads_json(&self.threads, scene, &mut named, &mut limits);
+        let flame = flame::json(&self.tree, scene, &mut of_flame);
+        let threads = threads_json(&self.threads, scene, &mut named, &mut of_threads);
         let summary = Summary::beside(self.ledger, scene, &AccountOptions::default());
-        let table = table_json(&summary, self.bars, scene, &mut named, &mut limits);
+        let table = table_json(&summary, self.bars, scene, &mut named, &mut of_table);
+        let limits = json!({"table": of_table, "flame": of_flame, "threads": of_threads});
         (json!({"table": table, "flame": flame, "threads": threads, "limits": limits}), named)
     }
 }

@@ -1,6 +1,6 @@
 // Keeps the view in the address's hash, so that it survives a reload and can be passed on.
 
-import { parseRange } from "./range.js";
+import { isSameRange, parseRange, viewable } from "./range.js";
 
 /** @import { TimeRange } from "./range.js" */
 /** @import { Place } from "./store.js" */
@@ -36,12 +36,21 @@ export function attachAddress(timeline) {
 
 /** @param {Timeline} timeline */
 function applyCommandLine({ store }) {
-  const { firstRange, firstFilter } = store.overview;
-  if (firstRange) {
-    store.setView(parseRange(firstRange));
-    store.setRange(parseRange(firstRange));
+  /** @type {TimeRange | null} */
+  let shown = null;
+  // A range with no end grows with the index, until the user chooses another.
+  function showFirstRange() {
+    const { firstRange } = store.overview;
+    if (!firstRange) return;
+    const range = parseRange(firstRange);
+    if (shown && isSameRange(shown, range)) return;
+    if (!shown || isSameRange(store.view, viewable(shown))) store.setView(range);
+    if (!shown || (store.range && isSameRange(store.range, shown))) store.setRange(range);
+    shown = range;
   }
-  store.filter = firstFilter;
+  showFirstRange();
+  store.on(["trace"], showFirstRange);
+  store.filter = store.overview.firstFilter;
   store.emit("filter");
 }
 

@@ -65,7 +65,7 @@ export function embeddedSource(data) {
   }
 
   return {
-    status: async () => ({ revision: 0, isIndexed: true, progress: 1, failure: null }),
+    status: async () => ({ revision: 0, isIndexed: true, progress: 1, hasChanged: false, failure: null }),
     overview: async () => data.overview,
     rows: async () => data.rows,
     window: async (query) => windowOf(query),

@@ -27,6 +27,7 @@ import { Latest } from "./source.js";
 
 /** Over more events than this, figures are only read when the user asks. */
 const MOST_EVENTS_UNASKED = 20e6;
+const CLIPPING = "Sums count only the time within it; the other durations are whole.";
 /** How long a range must rest before it is read, so that a drag does not start a reading at each move. */
 const REST_MS = 120;
 
@@ -145,7 +146,7 @@ export class FiguresLoader {
   }
 
   #scope() {
-    if (this.#range) return `The selected ${formatDuration(lengthOf(this.#range))}`;
+    if (this.#range) return `The selected ${formatDuration(lengthOf(this.#range))}. ${CLIPPING}`;
     if (this.store.source.reader) return "The whole trace. Shift+drag on the timeline for a range.";
     return this.store.range ? "The whole report, which has no figures for a range" : "The whole report";
   }
@@ -170,8 +171,8 @@ export class FiguresLoader {
 
 /**
  * What figures leave out.
- * @param {Figures} figures
+ * @param {string[]} limits
  */
-export function limitsOf({ limits }) {
+export function limitsOf(limits) {
   return limits.length > 0 ? element("p", { class: "limits" }, limits.join(" ")) : null;
 }

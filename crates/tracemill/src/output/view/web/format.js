@@ -36,7 +36,7 @@ export function formatCompact(number) {
  * @param {number} number
  */
 export function formatValue(number) {
-  return VALUES.format(number);
+  return Math.abs(number) > Number.MAX_SAFE_INTEGER ? number.toExponential(9) : VALUES.format(number);
 }
 
 /**

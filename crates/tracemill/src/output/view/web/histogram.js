@@ -29,7 +29,7 @@ export function largeHistogram(row, goTo) {
   });
   const ends = [
     element("span", {}, formatDuration(row.min)),
-    element("span", { class: "optional" }, "log scale"),
+    element("span", { class: "optional" }, "log scale; heights by square root"),
     element("span", {}, formatDuration(row.max)),
   ];
   const most = formatCount(Math.max(...row.bars.map(({ count }) => count)));

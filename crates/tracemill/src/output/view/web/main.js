@@ -13,7 +13,7 @@ import { exposeProbe } from "./probe.js";
 import { attachScrollbar } from "./scrollbar.js";
 import { serverSource } from "./server-source.js";
 import { attachShortcuts } from "./shortcuts.js";
-import { showFailure, watchServer } from "./status.js";
+import { firstAnswers, showFailure, watchServer } from "./status.js";
 import { Store } from "./store.js";
 import { EventsTab, absentEventsTab } from "./tab-events.js";
 import { FlameView } from "./tab-flame.js";
@@ -29,9 +29,7 @@ import { attachTopBar } from "./top-bar.js";
 async function start() {
   const data = document.getElementById("data");
   const source = data ? embeddedSource(JSON.parse(data.textContent ?? "")) : serverSource();
-  // The status comes first, so that the other answers are at least as new as its revision.
-  const status = await source.status();
-  const [overview, rows] = await Promise.all([source.overview(), source.rows()]);
+  const { status, overview, rows } = await firstAnswers(source);
   const store = new Store(source, status, overview, rows);
   palette.refresh();
 

@@ -1,6 +1,6 @@
 // Reads single pieces out of a lane's numbers, finds them by place, and describes them.
 
-import { formatDuration, formatPercent, formatTime, formatValue, plural } from "./format.js";
+import { formatDuration, formatTime, formatValue, plural } from "./format.js";
 import { COUNTER_LANE, INSTANTS_LANE, PIECE_SIZE, ROUNDED, STATES_LANE, UNMEASURED } from "./protocol.js";
 import { lengthOf, toNanos } from "./range.js";
 
@@ -111,11 +111,19 @@ export function describePiece(piece) {
   const duration = formatDuration(lengthOf(piece));
   const time = `${piece.isRounded ? "near" : "at"} ${formatTime(piece.begin)}`;
   if (piece.count > 1) {
-    const busy = piece.lane === INSTANTS_LANE ? "" : `, ${formatPercent(piece.busy)} busy`;
+    const busy = piece.lane === INSTANTS_LANE ? "" : `, ${roughly(piece.busy)} busy`;
     return [`${countOf(piece.lane, piece.count)}, among them ${piece.name}`, `over ${duration}${busy}`, time];
   }
   if (piece.lane === INSTANTS_LANE) return [piece.name, time];
   return [piece.name, describeLength(piece), time];
+}
+
+/**
+ * The index keeps a share only in steps.
+ * @param {number} share
+ */
+function roughly(share) {
+  return share > 0 && share < 0.015 ? "1% or less" : `about ${Number((100 * share).toPrecision(1))}%`;
 }
 
 /**

@@ -26,7 +26,8 @@ export const ROUNDED = 2;
  * @property {number} revision It changes whenever any other answer may have. Ids stay the same.
  * @property {boolean} isIndexed
  * @property {number} progress From 0 to 1.
- * @property {string | null} failure Why indexing has stopped.
+ * @property {boolean} hasChanged Whether the trace's files have, since they were opened.
+ * @property {string | null} failure Why indexing has stopped. The server then ends.
  */
 
 /**
@@ -158,7 +159,7 @@ export const ROUNDED = 2;
  * @property {TableRow[]} table As `account` has it. Durations of different kinds do not add up.
  * @property {[number, string, number][]} flame Depth, name and total time, in pre-order. The first is the root, at 0.
  * @property {{row: number, name: string, running: number, runnable: number, blocked: number, unknown: number}[]} threads
- * @property {string[]} limits What is left out, in sentences.
+ * @property {Record<"table" | "flame" | "threads", string[]>} limits What each leaves out, in sentences.
  */
 
 /**
@@ -185,7 +186,7 @@ export const ROUNDED = 2;
  * `from` is the number of the first event to look at. It stops after a moment, so it may give too few or none, and a `next`.
  * @typedef {object} EventPage
  * @property {ListedEvent[]} events
- * @property {number | null} next The `from` with which to go on, unless there is no further event.
+ * @property {number | null} next The `from` with which to go on, unless the trace has no further event.
  * @property {Time} reached How far it has looked.
  */
 

@@ -111,10 +111,6 @@ export class EventsTab {
       if (this.#isShown) this.#timer = setTimeout(() => this.#follow(), REST_MS);
     });
     store.on(["selected"], () => this.#isShown && store.selected && this.#restart(store.selected.begin));
-    store.on(["trace"], () => {
-      // The index has grown past what was the list's end.
-      if (!this.#chosen && !this.list.canGrow("forward")) this.#view = null;
-    });
     store.on(["filter"], () => {
       this.#where.value = store.filter;
       this.#view = null;
@@ -248,11 +244,13 @@ export class EventsTab {
   #lineOf(event) {
     const fields = event.fields.map(([name, value]) => `${name}=${value}`).join("  ");
     const context = event.context.map(([name, value]) => `${name}=${value}`).join("  ");
+    const isHalf = event.kind === "begin" || event.kind === "end";
+    const half = isHalf ? element("span", { class: "muted" }, ` ${event.kind}s`) : null;
     const line = element(
       "tr",
       {},
       element("td", { class: "text time" }, formatTime(BigInt(event.time))),
-      element("td", { class: "text", title: event.name }, event.name),
+      element("td", { class: "text", title: event.name }, event.name, half),
       element("td", { class: "text optional", title: event.thread }, event.thread),
       element("td", { class: "optional" }, event.cpu === null ? "" : String(event.cpu)),
       element("td", { class: "name" }, fields, element("span", { class: "muted" }, ` ${context}`)),

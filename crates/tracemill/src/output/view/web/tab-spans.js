@@ -89,7 +89,7 @@ export function spansView(navigation) {
     lack: (figures) => (figures.table.length > 0 ? null : "There are no spans here."),
     show(figures) {
       rows = figures.table;
-      fill(scroller, table.element, limitsOf(figures));
+      fill(scroller, table.element, limitsOf([...figures.limits.table, ...figures.limits.flame]));
       list();
     },
   };

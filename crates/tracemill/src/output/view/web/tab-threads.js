@@ -49,7 +49,7 @@ export function threadsView(navigation) {
       threads.length > 0 ? null : "No thread's states are known here. They come from a kernel's scheduler events.",
     show(figures) {
       longest = figures.threads.reduce((most, thread) => Math.max(most, totalOf(thread)), 1);
-      fill(body, table.element, limitsOf(figures));
+      fill(body, table.element, limitsOf(figures.limits.threads));
       table.show([{ title: "", items: figures.threads }]);
     },
   };
