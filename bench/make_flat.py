@@ -22,7 +22,8 @@ def ovni_event(mcv: bytes, clock: int, payload: bytes = b"") -> bytes:
     return struct.pack("<B3sQ", max(len(payload) - 1, 0), mcv, clock) + payload
 
 
-def write_ovni(root: Path, events: int) -> None:
+def write_ovni(root: Path, events: int, submits: int = 9) -> None:
+    """Each task has seven events, and two more for each time that it submits."""
     for cpu in range(THREADS):
         rng, tid, now = random.Random(cpu), 500 + cpu, 10**12 + cpu * 1000
         folder = root / f"loom.node/proc.500/thread.{tid}"
@@ -43,11 +44,11 @@ def write_ovni(root: Path, events: int) -> None:
         with (folder / "stream.obs").open("wb") as out:
             out.write(b"ovni\1\0\0\0" + ovni_event(b"OHx", now, struct.pack("<iiQ", cpu, -1, 0)))
             out.write(struct.pack("<B3sQI", 0x13, b"VYc", now + 1, len(label)) + label)
-            for number in range(events // THREADS // 25):
+            for number in range(events // THREADS // (7 + 2 * submits)):
                 task = 1 + number * THREADS + cpu
                 body = struct.pack("<II", task, 0)
                 steps = [(b"VAr", b""), (b"VTc", struct.pack("<II", task, 1 + cpu)), (b"VAR", b""), (b"VTx", body)]
-                steps += [(b"VAs", b""), (b"VAS", b"")] * 9 + [(b"VTe", body), (b"VSh", b""), (b"VSf", b"")]
+                steps += [(b"VAs", b""), (b"VAS", b"")] * submits + [(b"VTe", body), (b"VSh", b""), (b"VSf", b"")]
                 for mcv, payload in steps:
                     now += 20 + rng.getrandbits(11)
                     out.write(ovni_event(mcv, now, payload))

@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import json
 import math
+import os
 import shutil
 import signal
 import socket
@@ -29,6 +30,7 @@ import make_crowd
 import make_flat
 import make_kernel
 import make_shapes
+import prv
 import xray_graph
 from measure import Command, Cost, Table, agree, digest, in_turns, measure, output
 
@@ -228,6 +230,27 @@ class Bench:
         convert = self.writing("heph.json", "convert_trace", heph)
         compare("Heph to chrome", self.convert(heph, "chrome"), "convert_trace", convert, 30, 1)
 
+    def paraver(self) -> None:
+        """ovniemu writes into its input, so that is a folder of links."""
+        trace = self.data / "ovni-tasks"
+        theirs = self.scratch / "ovniemu"
+
+        def emulate() -> Cost:
+            shutil.rmtree(theirs, ignore_errors=True)
+            shutil.copytree(trace, theirs, copy_function=os.link)
+            subprocess.run(["sync"], check=True)
+            return measure(["ovniemu", theirs])
+
+        if shutil.which("ovniemu"):
+            ours, peers = in_turns(self.convert(trace, "paraver"), emulate, rounds=5)
+            for name in ("thread.prv", "cpu.prv"):
+                agree(name, prv.digests(self.scratch / "paraver" / name), prv.digests(theirs / name))
+            self.table.add("ovni-tasks to paraver", ours, "ovniemu", peers, 5)
+        else:
+            self.table.add("ovni-tasks to paraver", self.convert(trace, "paraver")(), "ovniemu (not on PATH)", None, 5)
+        longer = self.convert(self.data / "ovni-tasks-10", "paraver")()
+        self.table.add("ten times as many events to paraver", longer, "", None)
+
     def record(self) -> None:
         def ours(mode: str, threads: int) -> Cost:
             with tempfile.TemporaryDirectory(dir=self.scratch) as place:
@@ -350,6 +373,14 @@ def make_server(data: Path, scale: float) -> None:
         (data / "server.json").write_text(json.dumps(asdict(truth)))
 
 
+def make_tasks(data: Path, scale: float) -> None:
+    """The folder is renamed once it is whole."""
+    for name, events in (("ovni-tasks", 5_000_000), ("ovni-tasks-10", 50_000_000)):
+        if not (data / name).exists():
+            make_flat.write_ovni(data / "unfinished", int(events * scale), submits=1)
+            (data / "unfinished").rename(data / name)
+
+
 def crowds(scale: float) -> dict[str, make_crowd.Load]:
     """The viewer's kernel traces at a scale, by name."""
     loads = {"crowd": make_crowd.Load.ZIPF}
@@ -368,7 +399,8 @@ def make_crowds(data: Path, scale: float) -> None:
 
 
 def main() -> int:
-    parts = ["ctf", "seek", "shapes", "write", "xray", "symbols", "waits", "flat", "record", "tcp", "python", "view"]
+    parts = ["ctf", "seek", "shapes", "write", "xray", "symbols", "waits", "flat", "paraver", "record", "tcp"]
+    parts += ["python", "view"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} and memory; by default all but the last")
     parser.add_argument("--scale", type=float, default=1)
@@ -384,7 +416,7 @@ def main() -> int:
         subprocess.run(["cargo", "build", "--release", "--bins", "--examples"], cwd=HERE.parent, check=True)
     data = (options.data or HERE / "data" / f"{options.scale:g}").resolve()
     chosen = options.parts or parts
-    if set(chosen) - {"xray", "symbols", "waits", "view"}:
+    if set(chosen) - {"xray", "symbols", "waits", "paraver", "view"}:
         make_inputs(data, options.scale)
     if {"xray", "symbols", "view"} & set(chosen):
         make_xray(data, options.scale)
@@ -392,6 +424,8 @@ def main() -> int:
         make_calls(data, options.scale)
     if "waits" in chosen:
         make_server(data, options.scale)
+    if "paraver" in chosen:
+        make_tasks(data, options.scale)
     if "view" in chosen:
         make_crowds(data, options.scale)
     table = Table()

@@ -48,6 +48,7 @@ def test_altered_traces_give_no_panic_signal_or_hang(name, tmp_path):
     sample, rng = traces.make(name, tmp_path), random.Random(name)
     files = {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
     writers = ["ctf1", "ctf2", "ctf2-prop", "ctf-1.6", "xray", "ovni", "heph", "perfetto", "chrome", "parquet"]
+    writers.append("paraver")
     for _ in range(int(os.environ.get("TRACEMILL_ALTERED", 1120))):
         file = rng.choice(list(files))
         data = bytearray(files[file])

@@ -311,7 +311,7 @@ pub struct Account {
         ("median", SortBy::Median), ("p90", SortBy::P90), ("p99", SortBy::P99), ("max", SortBy::Max),
     ]))]
     pub sort: SortBy,
-    /// Split each name by `thread`, `node`, `topic`, `file`, or a key or field of the event that begins the span (repeatable)
+    /// Split each name by `thread`, `cpu`, `rank`, `node`, `topic`, `file`, or a key or field of the event that begins the span (repeatable)
     #[arg(long, alias = "by", value_name = "FIELD")]
     pub group_by: Vec<String>,
     /// Print only the first N rows; in tables, of each kind

@@ -5,9 +5,12 @@
 
 mod agreement;
 mod damage;
+mod emulation;
 mod failure;
 mod generate;
 mod observe;
+#[path = "../../src/analysis/ovni/script.rs"]
+mod ovni_script;
 #[path = "../../src/analysis/scenario.rs"]
 mod scenario;
 mod selection;

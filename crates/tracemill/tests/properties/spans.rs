@@ -7,7 +7,7 @@ use fastrand::Rng;
 use tracemill::internal::{Checkpoint, checkpoints};
 use tracemill::{AccountOptions, ConvertOptions, Options, Selection, Span, SpanKind, SpanOptions, Target, Trace};
 
-use crate::generate::{Demands, Generated, Machine, TrueSpan};
+use crate::generate::{Demands, Generated, Machine, Runtime, TrueSpan};
 use crate::observe::assert_same;
 use crate::{any_options, for_seeds, pick};
 
@@ -128,9 +128,10 @@ fn a_copy_in_ctf_has_the_same_spans() {
             }
             let trace = Trace::open(path).unwrap();
             let scratch = tempfile::tempdir().unwrap();
-            // The machine's thread ids are in the contexts of classes, which proposal 1.6 lacks.
+            // Proposal 1.6 lacks the contexts of classes, with the machine's thread ids, and the runtime's environment.
             let targets = [Target::Ctf1, Target::Ctf2, Target::Ctf2Prop, Target::Ctf16];
-            let target = pick(rng, &targets[..if shape == Shape::Nested { 3 } else { 4 }]);
+            let needs_more = matches!(shape, Shape::Nested | Shape::Stretched);
+            let target = pick(rng, &targets[..if needs_more { 3 } else { 4 }]);
             trace.convert(scratch.path().join("copy"), &ConvertOptions::new(target)).unwrap();
             let figures = |trace: &Trace| {
                 let mut all: Vec<_> =
@@ -175,15 +176,20 @@ fn a_copy_in_xray_or_heph_has_the_same_spans_of_threads() {
 pub enum Shape {
     /// A simulated machine's, which nest well.
     Nested,
+    /// A simulated runtime's, of which several may have the same beginning event.
+    Stretched,
     /// They may cross each other.
     Tangled,
     /// Their clock steps back too.
     Disordered,
 }
 
-/// Gives `property` a simulated machine's traces, or one of any format.
+/// Gives `property` a simulated machine's traces, a simulated runtime's, or one of any format.
 pub fn with_any_trace(rng: &mut Rng, property: impl Fn(&mut Rng, &Path, Shape)) {
-    if rng.bool() {
+    if rng.u8(..6) == 0 {
+        let runtime = Runtime::new(rng);
+        property(rng, runtime.folder.path(), Shape::Stretched);
+    } else if rng.bool() {
         let machine = Machine::new(rng, true);
         property(rng, machine.folder.path(), Shape::Nested);
     } else {

@@ -14,7 +14,7 @@ use tracemill::{
 
 use crate::generate::Scheduled;
 use crate::observe::assert_same;
-use crate::spans::{read, with_any_trace};
+use crate::spans::{Shape, read, with_any_trace};
 use crate::{for_seeds, pick};
 
 /// The most that one request for a window takes.
@@ -77,7 +77,7 @@ fn any_window_has_the_spans_of_the_table() {
 #[test]
 fn a_piece_of_one_span_leads_to_that_span() {
     for_seeds(60, |rng| {
-        with_any_trace(rng, |rng, path, _| {
+        with_any_trace(rng, |rng, path, shape| {
             let Some(spans) = drawable_spans(path) else { return };
             let served = Served::new(rng, path);
             let Some(window) = Window::any(rng, &spans) else { return };
@@ -88,7 +88,7 @@ fn a_piece_of_one_span_leads_to_that_span() {
                 let details = served.ask("span", &piece.place());
                 let found = Window::of(&details["span"]);
                 assert!(piece.times.covers(found), "{details} for {piece:?}");
-                if piece.flags & ROUNDED != 0 {
+                if piece.flags & ROUNDED != 0 || shape == Shape::Stretched {
                     continue;
                 }
                 let begin_event = &details["beginEvent"];

@@ -33,7 +33,7 @@ impl Default for Labels {
         for model in &MODELS {
             for (value, text) in [(PROGRESSING, "progressing"), (RESTING, "resting"), (ABSORBING, "absorbing noise")] {
                 if let Some(channel) = model.progress {
-                    labels.add(channel, value, text, text);
+                    labels.add(channel, value, text, &format!("{} {text}", model.title));
                 }
             }
             if let Some((channel, value)) = model.subsystem.zip(model.tasks.as_ref().and_then(|tasks| tasks.in_body)) {

@@ -1,7 +1,7 @@
 //! The machine's rules, and the spans that follow it.
 
 use super::script::write;
-use crate::{AccountOptions, Options, Selection, SpanOptions, Trace};
+use crate::{AccountOptions, Options, Row, Selection, SpanOptions, Trace};
 
 /// The task `work` runs on CPU 10, pauses with its thread, is pinned elsewhere meanwhile, and ends on CPU 11.
 pub const MIGRATION: &str = "
@@ -26,10 +26,12 @@ pub const MIGRATION: &str = "
 /// Each row's name and group, sum and self time.
 fn account(trace: &Trace, group_by: &[&str]) -> Vec<(String, u64, u64)> {
     let options =
-        AccountOptions { group_by: group_by.iter().map(|&field| field.into()).collect(), ..Default::default() };
-    let rows = trace.account(&options).unwrap().rows.into_iter();
-    let mut rows: Vec<_> =
-        rows.map(|row| ([&[row.name][..], &row.groups].concat().join(" @"), row.sum, row.self_time)).collect();
+        AccountOptions { then_by: group_by.iter().map(|&field| field.into()).collect(), ..Default::default() };
+    let named = |row: Row| {
+        let groups = if row.groups.is_empty() { row.group.into_iter().collect() } else { row.groups };
+        ([vec![row.name], groups].concat().join(" @"), row.sum, row.self_time)
+    };
+    let mut rows: Vec<_> = trace.account(&options).unwrap().rows.into_iter().map(named).collect();
     rows.sort();
     rows
 }
@@ -59,7 +61,7 @@ fn paused_time_does_not_count_and_hunger_does() {
         ("task paused", 15, 0),
         ("VSh hungry for work", 60, 60),
         ("thread paused", 100, 100),
-        ("progressing", 200 + 300, 200 + 300),
+        ("nOS-V progressing", 200 + 300, 200 + 300),
     ];
     assert_has(&account(&trace, &[]), &wanted);
     assert_eq!(trace.check().unwrap().events, 17);

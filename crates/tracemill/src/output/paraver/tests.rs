@@ -132,7 +132,8 @@ fn another_format_has_its_innermost_spans_and_its_threads_states() {
     let output = Output::of(folder.path(), &Selection::new(), false);
     let labelled = |stem: &str, row: &str, number: i64| {
         let labels = output.text(&format!("{stem}.pcf"));
-        let own = labels.split(&format!("\n0 {number} ")).nth(1).unwrap().lines().skip(2);
+        let own =
+            labels.split(&format!("\n0 {number} ")).nth(1).unwrap().lines().skip(2).take_while(|line| !line.is_empty());
         let label = |value: i64| own.clone().find_map(|line| line.strip_prefix(&format!("{value} "))).unwrap_or("-");
         let steps = output.steps(stem, row, number).into_iter().map(|(time, value)| format!("{time} {}", label(value)));
         steps.collect::<Vec<_>>().join(", ")

@@ -8,6 +8,7 @@ mod ctf_metadata;
 mod heph;
 mod machine;
 mod ovni;
+mod runtime;
 mod scheduler;
 mod script;
 mod xray;
@@ -20,6 +21,7 @@ use tempfile::TempDir;
 
 use self::ctf::Ctf;
 pub use self::machine::{Machine, TrueSpan};
+pub use self::runtime::Runtime;
 pub use self::scheduler::{Ender, Period, Scheduled};
 pub use self::script::{Demands, Script, Times};
 use crate::observe::Fact;
