@@ -21,6 +21,12 @@ class Series:
             self.digest = hash((self.digest, self.time, self.value))
 
 
+def frame(prv: Path) -> tuple[bytes, list[str]]:
+    """The header from its duration on, and the names of the rows."""
+    with prv.open("rb") as lines:
+        return next(lines).split(b"):")[1], prv.with_suffix(".row").read_text().split()
+
+
 def digests(prv: Path) -> dict[tuple[int, int], int]:
     """By row and type, a hash of the changes of value."""
     series: dict[tuple[int, int], Series] = {}

@@ -244,7 +244,8 @@ class Bench:
         if shutil.which("ovniemu"):
             ours, peers = in_turns(self.convert(trace, "paraver"), emulate, rounds=5)
             for name in ("thread.prv", "cpu.prv"):
-                agree(name, prv.digests(self.scratch / "paraver" / name), prv.digests(theirs / name))
+                for read in (prv.frame, prv.digests):
+                    agree(name, read(self.scratch / "paraver" / name), read(theirs / name))
             self.table.add("ovni-tasks to paraver", ours, "ovniemu", peers, 5)
         else:
             self.table.add("ovni-tasks to paraver", self.convert(trace, "paraver")(), "ovniemu (not on PATH)", None, 5)

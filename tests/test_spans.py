@@ -39,44 +39,28 @@ def sums(spans):
     return totals
 
 
-def ovni_spans(expected, pairs):
-    """Tasks, their pauses, thread states and the pairs that begin with the given codes."""
-    states = {"OHx": "running", "OHr": "running", "OHp": "paused", "OHc": "cooling", "OHw": "warming", "OHe": None}
-    closers = {code[:2] + ("]" if code[2] == "[" else code[2].swapcase()): code for code in pairs}
-    labels, types, begun, current = {}, {}, defaultdict(list), {}
-    for event in expected:
-        code, now, data = event["name"], event["ts"], bytes.fromhex(event["fields"]["payload"])
-        process, thread = (event["host"], event["pid"]), (event["host"], event["pid"], event["tid"])
-        if code in ("VYc", "6Yc"):
-            labels[process, data[:4]] = data[4:].split(b"\0")[0].decode()
-        elif code in ("VTc", "VTC", "6Tc"):
-            types[process, data[:4]] = labels[process, data[4:8]]
-        elif code[:2] in ("VT", "6T"):
-            name = "task paused" if code[2] in "pr" else types[process, data[:4]]
-            if code[2] in "xp":
-                begun[thread, name].append(now)
-            else:
-                yield name, now - begun[thread, name].pop()
-        elif code in states:
-            if thread in current:
-                yield f"thread {current[thread][0]}", now - current[thread][1]
-            current[thread] = states[code], now
-        elif code in pairs:
-            begun[thread, code].append(now)
-        elif code in closers:
-            yield pairs[closers[code]], now - begun[thread, closers[code]].pop()
-
-
-@pytest.mark.parametrize("case", [*CORPUS.glob("heph/*/"), *CORPUS.glob("ovni/v3-*/")], ids=lambda case: case.name)
+@pytest.mark.parametrize("case", CORPUS.glob("heph/*/"), ids=lambda case: case.name)
 def test_sums_equal_those_of_the_corpus_events(case):
     file = next(case.glob("expected.jsonl*"))
     expected = [json.loads(line) for line in (lzma.open if file.suffix == ".xz" else open)(file, "rb")]
-    got = {name: row[:2] for name, row in account(min(case.glob("trace*")), "--kind", "region,task,state").items()}
-    if case.parent.name == "heph":
-        want = sums((event["name"], event["dur"]) for event in expected)
-    else:
-        want = sums(ovni_spans(expected, {name[:3]: name for name in got if re.match(r"[A-Z6]\S\S ", name)}))
+    got = {name: row[:2] for name, row in account(min(case.glob("trace*"))).items()}
+    want = sums((event["name"], event["dur"]) for event in expected)
     assert want and got == want
+
+
+@pytest.mark.parametrize("prv", CORPUS.parent.glob("paraver/cases/*/thread.prv"), ids=lambda prv: prv.parent.name)
+def test_the_time_of_each_type_of_task_is_ovniemus(prv):
+    task_types = ("11", "36", "51")
+    labels = dict(re.findall(r"^(\d{4,}) +(.*)", prv.with_suffix(".pcf").read_text(), re.M))
+    want, current = Counter(), {}
+    for line in prv.read_text().splitlines()[1:]:
+        row, time, kind, value = line.split(":")[4:]
+        if kind in task_types:
+            since, last = current.get((row, kind), (0, "0"))
+            want[labels.get(last)] += int(time) - since
+            current[row, kind] = int(time), value
+    del want[None]
+    assert {name: row[1] for name, row in account(prv.parent / "trace", "--kind", "task").items()} == want
 
 
 def test_stacks_of_many_threads_add_up(tmp_path):

@@ -114,7 +114,7 @@ def served(browser, folder, *arguments):
 def reported(browser, folder, *arguments):
     """A report of a trace, which must be small and ask for nothing."""
     path = folder / "report.html"
-    run("report", *arguments, "-o", path, status=(0, DAMAGED))
+    run("report", *arguments, "-o", path, "--force", status=(0, DAMAGED))
     assert path.stat().st_size < 5e6
     with opened(browser, path.as_uri()) as viewer:
         yield viewer

@@ -9,8 +9,12 @@ use crate::generate::Runtime;
 use crate::{any_options, for_seeds};
 
 const STATE: u64 = 4;
+const AFFINITY: u64 = 6;
 const TASK_TYPE: u64 = 11;
 const SUBSYSTEM: u64 = 13;
+const PROGRESS: u64 = 16;
+const MPI: u64 = 25;
+const NANOS6_PROGRESS: u64 = 40;
 
 #[test]
 fn each_type_of_task_has_the_time_that_it_ran_on_each_cpu() {
@@ -47,15 +51,16 @@ fn the_totals_of_any_time_range_are_paravers() {
                 }
                 (SpanKind::State, Some(("task", "paused"))) => add(SUBSYSTEM, "task body", row.self_time),
                 (SpanKind::State, Some(("thread", state))) => add(STATE, state, row.sum),
+                (SpanKind::State, Some(("nOS-V", state))) => add(PROGRESS, state, row.sum),
+                (SpanKind::State, Some(("Nanos6", state))) => add(NANOS6_PROGRESS, state, row.sum),
+                (SpanKind::Region, Some(("MS[", label))) => add(MPI, label, row.self_time),
                 (SpanKind::Region, Some((_, label))) => add(SUBSYSTEM, label, row.self_time),
-                _ => {}
+                _ => panic!("{row:?} is of no channel"),
             }
         }
         got.retain(|_, time| *time > 0);
         let mut want = totals(&scratch.path().join("out/thread"));
-        want.retain(|(number, label), time| {
-            [STATE, TASK_TYPE, SUBSYSTEM].contains(number) && label != "done" && *time > 0
-        });
+        want.retain(|(number, label), time| *number != AFFINITY && label != "done" && *time > 0);
         assert_eq!(got, want);
     });
 }

@@ -169,7 +169,11 @@ impl Chain {
             }
         }
         self.ready.extend(notes.into_iter().map(|note| Item::Note(note.at(packet.offset))));
-        let loss_end = (loss.events > 0 || loss.earlier_events > 0).then(|| Note::loss_end(path));
+        let loss_end = (loss.events > 0 || loss.earlier_events > 0).then(|| {
+            let mut note = Note::loss_end(path);
+            note.time = packet.times().filter(|_| plan.has_independent_packets()).map(|(_, end)| plan.scale.time(end));
+            note
+        });
         self.ready.push_back(Item::Packet(packet));
         self.ready.extend(loss_end.map(Item::Note));
     }

@@ -2,7 +2,7 @@
 
 pub type Channel = u16;
 
-/// These three are only a CPU's, but that a thread also shows its own id.
+/// A CPU shows these three. A thread shows only the second.
 pub const PROCESS_ID: Channel = 1;
 pub const THREAD_ID: Channel = 2;
 pub const RUNNING_THREADS: Channel = 3;

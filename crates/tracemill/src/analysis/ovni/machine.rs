@@ -9,7 +9,7 @@ use super::breach::Breach;
 use super::channels::{
     AFFINITY, Channel, FIRST_COUNTER, FIRST_MARK, KERNEL, PROCESS_ID, PROGRESSING, STATE, Shown, THREAD_ID,
 };
-use super::hand::{Change, Hand};
+use super::editor::{Change, Editor};
 use super::labels::Labels;
 use super::models::MODELS;
 use super::operation::{Effect, Operation, Put};
@@ -80,10 +80,12 @@ impl Machine {
             cpu: None,
             stacks,
             bodies: Vec::new(),
+            is_silent: false,
             is_incomplete: loom + 1 == topology.looms.len(),
         });
         if event.time() - *self.first_time.get_or_insert(event.time()) > MOST_START_DELAY {
-            self.hand(place).breach("a thread must start within an hour of the first; is `clock-offsets.txt` missing?");
+            self.editor(place)
+                .breach("a thread must start within an hour of the first; is `clock-offsets.txt` missing?");
         }
         place
     }
@@ -113,7 +115,7 @@ impl Machine {
             self.admit(topology, thread, model);
         }
         match operation.effect {
-            Effect::Put(put, channel, value) => self.hand(thread).put(put, channel, value),
+            Effect::Put(put, channel, value) => self.editor(thread).put(put, channel, value),
             _ => self.apply_other(topology, thread, operation, event),
         }
         if self.broken.is_some() {
@@ -121,17 +123,27 @@ impl Machine {
         }
     }
 
-    /// Events of a thread are missing, so it may have left all that it was in.
+    /// Events of a thread are missing from here on.
+    pub fn doubt(&mut self, thread: usize) {
+        self.threads[thread].is_incomplete = true;
+    }
+
+    /// A thread's events go on after a gap, in which it may have left all that it was in.
     pub fn forget(&mut self, thread: usize) {
         self.changes.clear();
         self.breaches.clear();
-        let mut hand = self.hand(thread);
-        hand.thread.is_incomplete = true;
-        hand.thread.bodies.clear();
-        let is_kept = |channel: Channel| matches!(channel, PROCESS_ID..=AFFINITY);
-        for channel in hand.thread.channels().filter(|&channel| !is_kept(channel)).collect::<Vec<_>>() {
-            hand.set(channel, 0);
+        let (mut editor, tasks) = self.editor_and_tasks(thread);
+        tasks.forget(&mut editor);
+        let is_kept = |channel: Channel| matches!(channel, PROCESS_ID..=AFFINITY | FIRST_COUNTER..);
+        for channel in editor.thread.channels().filter(|&channel| !is_kept(channel)).collect::<Vec<_>>() {
+            let is_progress = MODELS.iter().any(|model| model.progress == Some(channel));
+            editor.set(channel, if is_progress { PROGRESSING } else { 0 });
         }
+    }
+
+    /// A thread has no further event. If it is not done, as after a crash, it gives way to the next on its CPU.
+    pub fn silence(&mut self, thread: usize) {
+        self.threads[thread].is_silent = true;
     }
 
     /// A source has no further event.
@@ -139,16 +151,17 @@ impl Machine {
         self.changes.clear();
         self.breaches.clear();
         for thread in 0..self.threads.len() {
-            let mut hand = self.hand(thread);
-            if hand.thread.source != source {
+            let mut editor = self.editor(thread);
+            if editor.thread.source != source {
                 continue;
             }
-            if hand.thread.state != State::Dead {
-                hand.breach(format_args!("a thread must be done by then, and it is {}", hand.thread.state.as_str()));
+            if editor.thread.state != State::Dead {
+                editor
+                    .breach(format_args!("a thread must be done by then, and it is {}", editor.thread.state.as_str()));
             }
             for channel in MODELS.iter().filter_map(|model| model.subsystem) {
-                if let Some(&value) = hand.thread.stack(channel).last() {
-                    hand.breach(format_args!("{} has not ended", hand.describe(channel, value)));
+                if let Some(&value) = editor.thread.stack(channel).last() {
+                    editor.breach(format_args!("{} has not ended", editor.describe(channel, value)));
                 }
             }
             self.report(thread, time, "the end of the trace");
@@ -156,14 +169,14 @@ impl Machine {
     }
 
     #[inline]
-    fn hand(&mut self, place: usize) -> Hand<'_> {
-        self.hand_and_tasks(place).0
+    fn editor(&mut self, place: usize) -> Editor<'_> {
+        self.editor_and_tasks(place).0
     }
 
     #[inline]
-    fn hand_and_tasks(&mut self, place: usize) -> (Hand<'_>, &mut Tasks) {
+    fn editor_and_tasks(&mut self, place: usize) -> (Editor<'_>, &mut Tasks) {
         let Self { threads, labels, changes, broken, tasks, .. } = self;
-        (Hand { thread: &mut threads[place], place, labels, changes, broken }, tasks)
+        (Editor { thread: &mut threads[place], place, labels, changes, broken }, tasks)
     }
 
     #[cold]
@@ -175,21 +188,25 @@ impl Machine {
         }
     }
 
-    /// For an event that a thread may not be able to have. One whose start is missing runs from now on.
+    /// For an event that a thread may not be able to have. One whose start is missing runs, and shows no state.
     #[inline(never)]
     fn admit(&mut self, topology: &Topology, thread: usize, place: usize) {
         let model = &MODELS[place];
-        let mut hand = self.hand(thread);
+        let mut editor = self.editor(thread);
         if !topology.allows(place) {
-            hand.breach(format_args!("no thread's metadata requires the model `{}`", model.name));
+            editor.breach(format_args!("no thread's metadata requires the model `{}`", model.name));
         }
-        if model.needs_cpu && hand.thread.value(KERNEL) != 0 {
-            hand.breach(format_args!("a thread has no events of {} while the kernel has taken its CPU", model.title));
+        if model.needs_cpu && editor.thread.value(KERNEL) != 0 {
+            editor.breach(format_args!("a thread has no events of {} while the kernel has taken its CPU", model.title));
         }
-        let state = hand.thread.state;
+        let state = editor.thread.state;
         if !state.shows(model.needs) {
             let needed = if model.needs == Shown::WhileRunning { "running" } else { "running, cooling or warming" };
-            hand.breach(format_args!("events of {} need a {needed} thread, and it is {}", model.title, state.as_str()));
+            editor.breach(format_args!(
+                "events of {} need a {needed} thread, and it is {}",
+                model.title,
+                state.as_str()
+            ));
             if state == State::Unknown {
                 self.move_thread(topology, thread, State::Running, None);
             }
@@ -201,51 +218,52 @@ impl Machine {
         let id = |field: &Locator| field.slot(event) as u32;
         let signed = |field: &Locator| field.slot(event) as i64;
         let model = operation.model;
-        let (mut hand, tasks) = self.hand_and_tasks(thread);
+        let (mut editor, tasks) = self.editor_and_tasks(thread);
         match &operation.effect {
             Effect::Nothing => {}
-            Effect::Unknown => hand.breach("no model has such an event"),
-            Effect::Short => hand.breach("its payload is too short"),
-            &Effect::Put(put, channel, value) => hand.put(put, channel, value),
+            Effect::Unknown => editor.breach("no model has such an event"),
+            Effect::Short => editor.breach("its payload is too short"),
+            &Effect::Put(put, channel, value) => editor.put(put, channel, value),
             Effect::Start { cpu } => self.start(topology, thread, signed(cpu)),
             &Effect::Enter(state) => self.enter(topology, thread, state),
             Effect::Pin { cpu } => {
-                if !hand.thread.state.shows(Shown::WhileActive) {
-                    hand.breach(format_args!("a thread that is {} cannot pin itself", hand.thread.state.as_str()));
+                if !editor.thread.state.shows(Shown::WhileActive) {
+                    editor.breach(format_args!("a thread that is {} cannot pin itself", editor.thread.state.as_str()));
                 }
                 self.pin(topology, thread, signed(cpu));
             }
             Effect::PinOther { cpu, tid } => self.pin_other(topology, thread, tid.slot(event), signed(cpu)),
-            Effect::Mark { put, mark, value } => put_mark(&mut hand, topology, *put, signed(mark), signed(value)),
+            Effect::Mark { put, mark, value } => put_mark(&mut editor, topology, *put, signed(mark), signed(value)),
             Effect::Count { values, first } => {
                 let bytes = if let Value::Blob(bytes) = values.value(event) { bytes } else { &[] };
-                count(&mut hand, topology, bytes, signed(first));
+                count(&mut editor, topology, bytes, signed(first));
             }
             Effect::DefineType { id: type_id, label } => {
                 let label = if let Value::Text(text) = label.value(event) { text } else { &[] };
-                tasks.define_type(&mut hand, model, id(type_id), label);
+                tasks.define_type(&mut editor, model, id(type_id), label);
             }
             Effect::Create { task, of_type, is_parallel } => {
-                tasks.create(&mut hand, model, id(task), id(of_type), *is_parallel);
+                tasks.create(&mut editor, model, id(task), id(of_type), *is_parallel);
             }
             Effect::Task { verb, task, body } => {
                 let has_bodies = MODELS[model].tasks.as_ref().is_some_and(|rules| rules.body.is_some());
                 if has_bodies && body.is_none() && topology.required[model] {
-                    hand.breach("its payload has no body id");
+                    editor.breach("its payload has no body id");
                 }
-                tasks.act(&mut hand, model, *verb, id(task), body.as_ref().map(id));
+                tasks.act(&mut editor, model, *verb, id(task), body.as_ref().map(id));
             }
-            Effect::Share { put, of_type } => tasks.share(&mut hand, model, *put, id(of_type)),
+            Effect::Share { put, of_type } => tasks.share(&mut editor, model, *put, id(of_type)),
         }
     }
 
     fn start(&mut self, topology: &Topology, thread: usize, index: i64) {
         let state = self.threads[thread].state;
         if !matches!(state, State::Unknown | State::Dead) {
-            self.hand(thread).breach(format_args!("a thread that is {} cannot start", state.as_str()));
+            self.editor(thread).breach(format_args!("a thread that is {} cannot start", state.as_str()));
         }
         let cpu = self.cpu_at(topology, thread, index);
         self.move_thread(topology, thread, State::Running, Some(cpu));
+        self.editor(thread).set(STATE, State::Running as i64);
     }
 
     fn enter(&mut self, topology: &Topology, thread: usize, next: State) {
@@ -257,13 +275,14 @@ impl Machine {
             _ => matches!(state, State::Running | State::Cooling),
         };
         if !is_allowed {
-            self.hand(thread).breach(format_args!(
+            self.editor(thread).breach(format_args!(
                 "a thread that is {} cannot become {}",
                 state.as_str(),
                 next.as_str()
             ));
         }
         self.move_thread(topology, thread, next, cpu.filter(|_| next != State::Dead));
+        self.editor(thread).set(STATE, next as i64);
     }
 
     fn pin(&mut self, topology: &Topology, thread: usize, index: i64) {
@@ -281,10 +300,10 @@ impl Machine {
         let other = namesakes.copied().min_by_key(|&other| self.threads[other].pid != own.pid);
         match other.filter(|&other| !matches!(self.threads[other].state, State::Unknown | State::Dead)) {
             Some(other) if self.threads[other].cpu == topology.looms[own.loom].cpu(index) => {
-                self.hand(thread).breach(format_args!("the thread {tid} is pinned to that CPU already"));
+                self.editor(thread).breach(format_args!("the thread {tid} is pinned to that CPU already"));
             }
             Some(other) => self.pin(topology, other, index),
-            None => self.hand(thread).breach(format_args!("the loom has no living thread {tid} to pin")),
+            None => self.editor(thread).breach(format_args!("the loom has no living thread {tid} to pin")),
         }
     }
 
@@ -292,9 +311,20 @@ impl Machine {
     fn cpu_at(&mut self, topology: &Topology, thread: usize, index: i64) -> usize {
         let loom = &topology.looms[self.threads[thread].loom];
         loom.cpu(index).unwrap_or_else(|| {
-            self.hand(thread).breach(format_args!("the loom has no CPU with the index {index}"));
+            self.editor(thread).breach(format_args!("the loom has no CPU with the index {index}"));
             loom.virtual_cpu()
         })
+    }
+
+    /// A thread comes to the physical CPU on which another runs.
+    #[cold]
+    fn displace(&mut self, topology: &Topology, other: usize, thread: usize, number: i64) {
+        let Thread { tid, state, is_silent, is_incomplete, .. } = self.threads[other];
+        if is_silent {
+            self.move_thread(topology, other, state, None);
+        } else if !is_incomplete {
+            self.editor(thread).breach(format_args!("a CPU runs one thread at a time, and CPU {number} has {tid}"));
+        }
     }
 
     fn move_thread(&mut self, topology: &Topology, thread: usize, state: State, cpu: Option<usize>) {
@@ -305,46 +335,42 @@ impl Machine {
             grown(&mut self.runners, from).retain(|&runner| runner != thread);
         }
         if let Some(cpu) = cpu.filter(|_| state == State::Running) {
-            let runners = grown(&mut self.runners, cpu);
-            runners.push(thread);
-            if let (Some(number), &[other, _, ..]) = (topology.cpus[cpu].number, &runners[..]) {
-                let other = self.threads[other].tid;
-                self.hand(thread).breach(format_args!("a CPU runs one thread at a time, and CPU {number} has {other}"));
+            if let (Some(number), Some(&other)) = (topology.cpus[cpu].number, self.runners(cpu).first()) {
+                self.displace(topology, other, thread, number);
             }
+            grown(&mut self.runners, cpu).push(thread);
         }
         self.changes.push(Change::Moved { thread, from });
-        let mut hand = self.hand(thread);
-        hand.set(STATE, state as i64);
-        hand.set(AFFINITY, cpu.map_or(0, |cpu| cpu as i64 + 1));
+        self.editor(thread).set(AFFINITY, cpu.map_or(0, |cpu| cpu as i64 + 1));
     }
 }
 
-fn put_mark(hand: &mut Hand<'_>, topology: &Topology, put: Put, mark: i64, value: i64) {
+fn put_mark(editor: &mut Editor<'_>, topology: &Topology, put: Put, mark: i64, value: i64) {
     match topology.marks.types.get(&mark) {
-        None => hand.breach(format_args!("no thread's metadata declares marks of type {mark}")),
+        None => editor.breach(format_args!("no thread's metadata declares marks of type {mark}")),
         Some(own) if own.is_stack == (put == Put::Set) => {
             let how = if own.is_stack { "pushed and popped" } else { "set" };
-            hand.breach(format_args!("marks of type {mark} are {how}"));
+            editor.breach(format_args!("marks of type {mark} are {how}"));
         }
         Some(_) => {}
     }
     if value == 0 {
-        hand.breach("no mark has the value 0");
+        editor.breach("no mark has the value 0");
     }
     match Channel::try_from(mark).ok().filter(|&mark| mark < FIRST_COUNTER - FIRST_MARK) {
-        Some(mark) => hand.put(put, FIRST_MARK + mark, value),
-        None => hand.breach("the types of marks are from 0 to 99"),
+        Some(mark) => editor.put(put, FIRST_MARK + mark, value),
+        None => editor.breach("the types of marks are from 0 to 99"),
     }
 }
 
 /// The reader has given the first of the values, which tells their byte order.
-fn count(hand: &mut Hand<'_>, topology: &Topology, bytes: &[u8], first: i64) {
+fn count(editor: &mut Editor<'_>, topology: &Topology, bytes: &[u8], first: i64) {
     let (values, rest) = bytes.as_chunks();
     if values.len() != topology.counters.len() || !rest.is_empty() {
-        hand.breach(format_args!("the metadata names {} hardware counters", topology.counters.len()));
+        editor.breach(format_args!("the metadata names {} hardware counters", topology.counters.len()));
     }
     let is_little = values.first().is_some_and(|&value| i64::from_le_bytes(value) == first);
     for (channel, &value) in (FIRST_COUNTER..).zip(values).take(topology.counters.len()) {
-        hand.set(channel, if is_little { i64::from_le_bytes(value) } else { i64::from_be_bytes(value) });
+        editor.set(channel, if is_little { i64::from_le_bytes(value) } else { i64::from_be_bytes(value) });
     }
 }

@@ -8,7 +8,7 @@
 
 mod breach;
 pub mod channels;
-mod hand;
+mod editor;
 mod labels;
 mod machine;
 pub mod marks;
@@ -25,7 +25,7 @@ mod thread;
 mod topology;
 
 pub use self::breach::Breaches;
-pub use self::hand::Change;
+pub use self::editor::Change;
 pub use self::machine::Machine;
 pub use self::operation::{Operation, is_ovni_class};
 pub use self::replay::{Watcher, check, replay};

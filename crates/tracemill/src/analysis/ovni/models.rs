@@ -22,7 +22,7 @@ pub struct Model {
     /// The channel that must be empty when a thread is done.
     pub subsystem: Option<Channel>,
     pub progress: Option<Channel>,
-    pub tasks: Option<Tasks>,
+    pub tasks: Option<TaskRules>,
     pub breakdown: Option<Channel>,
 }
 
@@ -35,7 +35,7 @@ pub struct Pairs {
 }
 
 /// The rules of a model's tasks, and the channels that show the one that runs.
-pub struct Tasks {
+pub struct TaskRules {
     pub id: Channel,
     pub label: Channel,
     pub application: Option<Channel>,
@@ -102,7 +102,7 @@ pub static MODELS: [Model; 8] = [
         ignored: "VS@ VSr VSs VHa VHA",
         subsystem: Some(NOSV),
         progress: Some(NOSV_PROGRESS),
-        tasks: Some(Tasks {
+        tasks: Some(TaskRules {
             id: NOSV_TASK,
             label: NOSV_TYPE,
             application: Some(NOSV_APPLICATION),
@@ -129,7 +129,7 @@ pub static MODELS: [Model; 8] = [
         ignored: "6W* 6S@ 6Sr 6Ss 6t[ 6t]",
         subsystem: Some(NANOS6),
         progress: Some(NANOS6_PROGRESS),
-        tasks: Some(Tasks {
+        tasks: Some(TaskRules {
             id: NANOS6_TASK,
             label: NANOS6_TYPE,
             application: None,
@@ -183,7 +183,7 @@ pub static MODELS: [Model; 8] = [
         ],
         ignored: "PBs PBS",
         subsystem: Some(OPENMP),
-        tasks: Some(Tasks {
+        tasks: Some(TaskRules {
             id: OPENMP_TASK,
             label: OPENMP_LABEL,
             application: None,

@@ -1,15 +1,18 @@
 //! A number for each task that there has been, in about as many bits as the numbers differ by.
 //!
-//! A task may run again at any time, so none can be forgotten. Runtimes number tasks in order and mostly use the latest,
+//! A task of nOS-V may run again at any time, and no id may be used twice, so none can be forgotten.
+//! Runtimes number tasks in order and mostly use the latest,
 //! so pages of neighbours are kept, and the older ones compressed.
 
 use std::collections::VecDeque;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 const PAGE: usize = 1024;
-const MAX_OPEN_PAGES: usize = 256;
+/// So many pages are open at most, and so many more for each space.
+const OPEN_PAGES: usize = 256;
+const OPEN_PAGES_OF_SPACE: usize = 4;
 
 /// A space, and a page within it.
 type Key = (usize, u64);
@@ -20,6 +23,7 @@ pub struct Register {
     open: HashMap<Key, Vec<u32>>,
     /// Oldest first.
     opened: VecDeque<Key>,
+    spaces: HashSet<usize>,
     packed: HashMap<Key, Box<[u8]>>,
 }
 
@@ -35,7 +39,8 @@ impl Register {
 
     #[cold]
     fn open_page(&mut self, key: Key) {
-        if self.opened.len() == MAX_OPEN_PAGES
+        self.spaces.insert(key.0);
+        if self.opened.len() >= OPEN_PAGES + OPEN_PAGES_OF_SPACE * self.spaces.len()
             && let Some(oldest) = self.opened.pop_front()
             && let Some(page) = self.open.remove(&oldest)
         {
@@ -61,8 +66,17 @@ mod tests {
             *register.entry(1, id) = number(id);
         }
         let bytes: usize = register.packed.values().map(|page| page.len()).sum();
-        assert!(register.open.len() == MAX_OPEN_PAGES && bytes < register.packed.len() * PAGE / 2);
+        assert!(register.open.len() == OPEN_PAGES + OPEN_PAGES_OF_SPACE && bytes < register.packed.len() * PAGE / 2);
         assert!((0..1_000_000).step_by(997).all(|id| *register.entry(1, id) == number(id)));
         assert_eq!(*register.entry(0, 5), 0);
+    }
+
+    #[test]
+    fn a_thousand_processes_each_keep_their_page_open() {
+        let mut register = Register::default();
+        for space in 0..1000 {
+            *register.entry(space, 1) = 1;
+        }
+        assert!(register.packed.is_empty());
     }
 }

@@ -80,7 +80,8 @@ pub fn replay(trace: &Trace, topology: &Topology, watcher: &mut impl Watcher) ->
             |passage| match passage {
                 Passage::Event(event) => replay.event(event),
                 Passage::Note(stream, note) if note.is_gap() => replay.gap(stream),
-                Passage::Note(..) | Passage::End(_) => {}
+                Passage::Note(..) => {}
+                Passage::End(stream) => replay.end(stream),
             },
         );
         replay.watcher.flush()?;
@@ -134,6 +135,13 @@ impl<W: Watcher> Replay<'_, W> {
         let stream = &mut self.streams[stream.index()];
         if let Stream::Of(thread) = *stream {
             *stream = Stream::InGap(thread);
+            self.machine.doubt(thread);
+        }
+    }
+
+    fn end(&mut self, stream: StreamId) {
+        if let Stream::Of(thread) | Stream::InGap(thread) = self.streams[stream.index()] {
+            self.machine.silence(thread);
         }
     }
 }

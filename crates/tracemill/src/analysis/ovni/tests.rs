@@ -155,3 +155,12 @@ fn a_span_whose_end_is_missing_is_not_measured() {
     let calls: Vec<_> = spans.filter(|span| span.name.starts_with("VA")).map(|span| (span.name, span.dur)).collect();
     assert_eq!(calls, [("VAs nosv_submit".to_owned(), 40)]);
 }
+
+#[test]
+fn two_types_with_one_hash_stay_apart() {
+    let folder = write(
+        "0 a.1 OHx 0\n0 a.1 VYc 1 t33675\n0 a.1 VYc 2 t61351\n0 a.1 VTc 1 1\n0 a.1 VTc 2 2
+        10 a.1 VTx 1 0\n20 a.1 VTe 1 0\n30 a.1 VTx 2 0\n130 a.1 VTe 2 0\n140 a.1 OHe",
+    );
+    assert_has(&account(&Trace::open(folder.path()).unwrap(), &[]), &[("t33675", 10, 10), ("t61351", 100, 100)]);
+}

@@ -43,6 +43,8 @@ pub struct Thread {
     pub(super) bodies: Vec<Body>,
     /// Whether its metadata or some of its events are missing. What then looks like a breach need not be one.
     pub(super) is_incomplete: bool,
+    /// Whether it is known to have no further event.
+    pub(super) is_silent: bool,
 }
 
 /// One run of a task. A parallel task has several at once.

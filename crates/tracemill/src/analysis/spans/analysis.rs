@@ -169,7 +169,7 @@ impl Analysis for Spans {
         let Pairing { stacks, gaps, stretches, .. } = &mut self.state;
         match (boundary, stretches) {
             (Boundary::GapBegins(stream), Some(stretches)) => stretches.gap_begins(stream),
-            (Boundary::SourceEnds(source), Some(stretches)) => stretches.source_ends(source, time, scene),
+            (Boundary::SourceEnds(source), Some(stretches)) => stretches.source_ends(source, time, &self.rules, scene),
             _ => {}
         }
         let mut now = Now { scene, results, time };

@@ -23,6 +23,7 @@ pub struct Rules {
     pub topology: Arc<Topology>,
     /// Whether ovni's events are replayed. If not, they are paired as any others are, each in at most one span.
     emulates: bool,
+    pub(super) is_strict: bool,
     pairs: Vec<Pair>,
     kinds: Vec<SpanKind>,
     /// Whether only what programs mark is wanted. The spans of CPUs and disks, which change no other, are then not made.
@@ -92,10 +93,16 @@ impl Rules {
             streams_of_pairs.extend(source.streams.iter().map(|stream| may_hold(stream.info().group)));
         }
         let symbolizer = Arc::new(Symbolizer::new(trace, setup));
+        let topology = Arc::new(Topology::new(opened));
+        if !topology.is_empty() && trace.criteria.fields().iter().any(|field| field.to_string() == "cpu") {
+            let reason = "in --where, `cpu` is a field of a few of ovni's events, and not where a span ran";
+            notes.push(Note::warning("".as_ref(), reason).advise("`account --group-by cpu` tells that."));
+        }
         Ok(Arc::new(Self {
             symbolizer,
-            topology: Arc::new(Topology::new(opened)),
+            topology,
             emulates: true,
+            is_strict: trace.options().strict,
             pairs,
             kinds: options.kinds.clone(),
             is_for_programs: false,

@@ -97,19 +97,22 @@ impl Stretches {
         }
         self.machine.apply(&follow.rules.topology, place, operation, follow.event);
         let is_shown = self.follow_changes(follow);
-        self.report_breaches(follow.step.scene, follow.step.source);
+        self.report_breaches(follow.rules, follow.step.scene, follow.step.source);
         is_shown
     }
 
     pub fn gap_begins(&mut self, stream: StreamId) {
-        for (follower, thread) in self.threads.iter_mut().zip(&self.machine.threads) {
-            follower.is_in_gap |= thread.stream == stream;
+        for (place, follower) in self.threads.iter_mut().enumerate() {
+            if self.machine.threads[place].stream == stream {
+                follower.is_in_gap = true;
+                self.machine.doubt(place);
+            }
         }
     }
 
-    pub fn source_ends(&mut self, source: SourceId, time: Nanos, scene: &mut Scene) {
+    pub fn source_ends(&mut self, source: SourceId, time: Nanos, rules: &Rules, scene: &mut Scene) {
         self.machine.finish(source, time);
-        self.report_breaches(scene, source);
+        self.report_breaches(rules, scene, source);
     }
 
     /// Whether a selected stretch may still begin.
@@ -131,9 +134,9 @@ impl Stretches {
         place
     }
 
-    fn report_breaches(&mut self, scene: &mut Scene, source: SourceId) {
-        while let Some(breach) = (!self.machine.breaches.is_empty()).then(|| self.machine.breaches.remove(0)) {
-            if scene.window(source).contains(breach.time) {
+    fn report_breaches(&mut self, rules: &Rules, scene: &mut Scene, source: SourceId) {
+        for breach in self.machine.breaches.drain(..) {
+            if rules.is_strict || scene.window(source).contains(breach.time) {
                 scene.tables.findings.breaches.add(breach);
             }
         }
@@ -148,7 +151,7 @@ impl Stretches {
                     // A task's type names a level of its subsystem.
                     let channel =
                         [NOSV, NANOS6].into_iter().find(|&own| type_of(own) == Some(channel)).unwrap_or(channel);
-                    if let Some(mirror) = self.mirror(thread, channel, follow.step.scene) {
+                    if let Some(mirror) = self.mirror(thread, channel, follow) {
                         is_shown |= self.end_stale(thread, mirror, false, follow);
                         is_shown |= self.begin_due(thread, mirror, follow);
                     }
@@ -161,7 +164,7 @@ impl Stretches {
 
     fn follow_move(&mut self, place: usize, follow: &mut Follow<'_, '_, '_>) -> bool {
         for channel in self.machine.threads[place].channels().collect::<Vec<_>>() {
-            self.mirror(place, channel, follow.step.scene);
+            self.mirror(place, channel, follow);
         }
         let mirrors = 0..self.threads[place].mirrors.len();
         let mut is_shown = false;
@@ -190,7 +193,8 @@ impl Stretches {
     }
 
     /// Its place among the thread's. `None` for a channel that makes no spans, and past the limit on tracks.
-    fn mirror(&mut self, place: usize, channel: Channel, scene: &mut Scene) -> Option<usize> {
+    fn mirror(&mut self, place: usize, channel: Channel, follow: &mut Follow<'_, '_, '_>) -> Option<usize> {
+        let scene = &mut *follow.step.scene;
         let Follower { thread, mirrors, .. } = &mut self.threads[place];
         if let Some(known) = mirrors.iter().position(|mirror| mirror.channel == channel) {
             return Some(known);
@@ -199,6 +203,8 @@ impl Stretches {
             None => Track::Thread(*thread),
             Some(title) => {
                 let number = channel.checked_sub(FIRST_MARK).map(u64::from);
+                let mark = number.and_then(|number| follow.rules.topology.marks.types.get(&(number as i64)));
+                let title = &mark.map_or(title.into(), |mark| format!("{}, {title}", mark.title));
                 Track::Aside { thread: *thread, title: scene.tables.names.label(title), number }
             }
         };

@@ -37,6 +37,8 @@ pub struct Marks {
     open: HashMap<StreamId, Vec<Mark>>,
     /// Each stream's last loss, which the end of its packet opens again.
     last_losses: HashMap<StreamId, Mark>,
+    /// Where that packet ends, if it tells.
+    packet_ends: HashMap<StreamId, Option<Time>>,
 }
 
 impl Marks {
@@ -54,6 +56,7 @@ impl Marks {
         let begin = last.or(note.time.map(time)).unwrap_or(Time::MIN);
         let placed = Mark { begin, is_placed: true, ..Mark::of(note) };
         if note.kind == NoteKind::LossEnd {
+            self.packet_ends.insert(stream, note.time.map(time));
             let open = self.open.entry(stream).or_default();
             if open.iter().all(|mark| mark.is_damage) {
                 let text = format!("{}: the tracer may have lost events", file_of(note).display());
@@ -69,10 +72,11 @@ impl Marks {
                 None => open.push(placed),
             }
         } else {
-            // The loss of the packet before ends where this packet begins.
+            // The loss of the packet before ends with that packet, or at the latest where this one begins.
             let open = self.open.entry(stream).or_default();
             let earlier = open.extract_if(.., |mark| !mark.is_damage).next();
-            let edge = note.time.map(time).filter(|_| earlier.is_some()).map_or(begin, |edge| edge.max(begin));
+            let edges = self.packet_ends.remove(&stream).flatten().into_iter().chain(note.time.map(time));
+            let edge = edges.min().filter(|_| earlier.is_some()).map_or(begin, |edge| edge.max(begin));
             open.push(Mark { begin: edge, ..placed });
             let ended = earlier.map(|mark| Mark { end: edge.max(mark.begin), ..mark });
             for mark in ended.into_iter().chain(self.last_losses.remove(&stream)) {

@@ -10,13 +10,13 @@ use tracemill_core::Result;
 use super::files::{EventType, Files};
 use super::sheet::Sheet;
 use crate::analysis::ovni::channels::{Channel, PROGRESSING};
-use crate::analysis::ovni::models::{Model, NO_SUBSYSTEM, Tasks};
+use crate::analysis::ovni::models::{Model, NO_SUBSYSTEM, TaskRules};
 use crate::analysis::ovni::{Machine, Topology};
 
 pub struct Breakdown {
     pub sheet: Sheet,
     model: &'static Model,
-    tasks: &'static Tasks,
+    tasks: &'static TaskRules,
     subsystem: Channel,
     channel: Channel,
     /// By CPU; `None` for a virtual one.

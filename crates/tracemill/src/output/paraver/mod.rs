@@ -29,12 +29,12 @@ pub fn write(study: &Study, folder: &Path, with_breakdown: bool) -> Result<Outco
     if natives == trace.opened.sources.len() && !picks_spans {
         return emulated::write(trace, study.topology(), folder, with_breakdown);
     }
-    let needs = "ovni traces alone, of which at most a time range is selected";
+    let needs = "traces in ovni's own format alone, of which at most a time range is selected";
     if with_breakdown {
         return Err(Error::usage(format_args!("--breakdown needs {needs}")));
     }
     let mut outcome = spans::write(study, folder)?;
-    if natives > 0 {
+    if !study.topology().is_empty() {
         let note = Note::warning("".as_ref(), "the output has spans, and not the event types of ovni's views");
         outcome.record(&note.advise(format_args!("Those need {needs}.")), trace.options())?;
     }

@@ -6,7 +6,7 @@ use tracemill_core::Result;
 
 use super::files::{EventType, Files};
 use crate::analysis::dense::grown;
-use crate::analysis::ovni::channels::Channel;
+use crate::analysis::ovni::channels::{Channel, FIRST_COUNTER};
 
 pub struct Sheet {
     files: Files,
@@ -45,7 +45,8 @@ impl Sheet {
         for (row, values) in self.values.iter().enumerate() {
             for (channel, value) in (0..).zip(values) {
                 if let Some(value) = value.filter(|&value| value != 0) {
-                    self.files.put(row, channel, value);
+                    // A counter's reading is of the time before it.
+                    self.files.put(row, channel, if channel < FIRST_COUNTER.into() { value } else { 0 });
                 }
             }
         }

@@ -142,3 +142,36 @@ fn another_format_has_its_innermost_spans_and_its_threads_states() {
     assert_eq!(labelled("thread", "w 5", 1001), "5 job, 10 syscall read, 80 job, 90 -");
     assert_eq!(labelled("cpu", "CPU 0", 1002), "0 w, 30 swapper, 70 w, 100 -");
 }
+
+#[test]
+fn a_time_range_has_only_its_own_readings() {
+    let folder = write("0 a.1 OHx 0\n4 a.1 VWC 50\n6 a.1 VWC 60\n9 a.1 OHe");
+    let output = Output::of(folder.path(), &Selection::new().begin("5ns").end("7ns"), false);
+    assert_eq!(output.steps("thread", "TH 1.1", 200), [(5, 0), (6, 60)]);
+}
+
+#[test]
+fn a_thread_that_has_crashed_gives_way_on_its_cpu() {
+    let output = Output::of(write("0 a.1 OHx 0\n5 a.1 VAs\n20 a.2 OHx 0\n30 a.2 OHe").path(), &Selection::new(), false);
+    assert_eq!(output.steps("cpu", "CPU 0.10", 2), [(0, 1), (20, 2), (30, 0)]);
+    assert_eq!(output.steps("thread", "TH 1.1", 13), [(5, 14)]);
+}
+
+#[test]
+fn after_damage_a_thread_is_in_nothing_and_no_other_is_blamed() {
+    let ticks = |from: u64| (from..from + 20).map(|time| format!("{time} a.1 OB.\n")).collect::<String>();
+    let before = "1 a.1 OHx 0\n2 a.1 VYc 1 work\n3 a.1 VTc 7 1\n4 a.1 VTx 7 0\n5 a.1 VWC 55";
+    let after = "200 a.1 VAs\n210 a.1 VAS\n220 a.1 OHe\n230 a.2 OHx 1\n231 a.2 VTx 7 0\n232 a.2 VTe 7 0\n233 a.2 OHe";
+    let folder = write(&format!("{before}\n{}50 a.1 VTe 7 0\n{}{after}", ticks(10), ticks(100)));
+    let stream = folder.path().join("loom.a/proc.1/thread.1/stream.obs");
+    let mut bytes = std::fs::read(&stream).unwrap();
+    let end = memchr::memmem::find(&bytes, b"VTe").unwrap() - 1;
+    bytes[end..end + 20].fill(0xff);
+    std::fs::write(&stream, bytes).unwrap();
+
+    let output = Output::of(folder.path(), &Selection::new(), true);
+    assert_eq!((output.outcome.gaps, output.outcome.notes.len()), (1, 1), "{:?}", output.outcome.notes);
+    assert_eq!(output.steps("thread", "TH 1.1", 13), [(3, 11), (99, 0), (199, 14), (209, 0)]);
+    assert_eq!(output.steps("thread", "TH 1.1", 200), [(4, 55), (219, 0)]);
+    assert!(output.steps("nosv-breakdown", "~CPU    1", 17).contains(&(199, 14)));
+}

@@ -11,6 +11,8 @@ use crate::{ovni_script, pick};
 const TYPES: [&str; 3] = ["gemm", "potrf", "trsm"];
 /// Each pair's two codes.
 const CALLS: [[&str; 2]; 4] = [["VAs", "VAS"], ["VAp", "VAP"], ["VSh", "VSf"], ["VMa", "VMA"]];
+/// The same for those on other channels.
+const TOGGLES: [[&str; 2]; 2] = [["VPr", "VPp"], ["MS[", "MS]"]];
 const THREADS_OF_NODE: usize = 3;
 
 pub struct Runtime {
@@ -25,6 +27,8 @@ struct Thread {
     /// An index, or `None` for the virtual CPU.
     cpu: Option<usize>,
     open: Vec<Open>,
+    /// By [`TOGGLES`].
+    is_toggled: [bool; 2],
 }
 
 #[derive(Clone, Copy)]
@@ -67,7 +71,7 @@ impl Simulation {
     fn step(&mut self, rng: &mut Rng) {
         let own = rng.usize(..self.threads.len());
         let task = self.threads[own].task();
-        match rng.u8(..8) {
+        match rng.u8(..10) {
             _ if self.threads[own].is_paused => self.resume(own),
             0 => {
                 self.emit(own, "OHp");
@@ -90,6 +94,8 @@ impl Simulation {
                 self.threads[own].open.push(Open::Task { id, is_paused: false });
             }
             3..=5 => self.turn_task(own),
+            6 => self.toggle(own, 0),
+            7 => self.toggle(own, 1),
             _ => self.end_innermost(own),
         }
     }
@@ -132,6 +138,12 @@ impl Simulation {
         }
     }
 
+    fn toggle(&mut self, own: usize, toggle: usize) {
+        let was_toggled = self.threads[own].is_toggled[toggle];
+        self.emit(own, TOGGLES[toggle][usize::from(was_toggled)]);
+        self.threads[own].is_toggled[toggle] = !was_toggled;
+    }
+
     fn turn_task(&mut self, own: usize) {
         let Some((id, is_paused)) = self.threads[own].task() else { return };
         self.emit(own, &format!("{} {id} 0", if is_paused { "VTr" } else { "VTp" }));
@@ -162,6 +174,9 @@ impl Simulation {
         }
         while !self.threads[own].open.is_empty() {
             self.end_innermost(own);
+        }
+        if self.threads[own].is_toggled[1] {
+            self.toggle(own, 1);
         }
         self.emit(own, "OHe");
         self.threads[own].is_paused = true;

@@ -1,6 +1,6 @@
 """Write examples/tasks: two MPI ranks, each with two nOS-V workers that factor a matrix in steps.
 
-    make_tasks.py FOLDER
+usage: python examples/make_tasks.py FOLDER
 """
 
 from __future__ import annotations
@@ -11,6 +11,8 @@ import struct
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "bench"))
 
 from make_flat import ovni_event
 

@@ -1,4 +1,4 @@
-//! One event at work on one thread's channels.
+//! Changes one thread's channels for an event, and notes what it changes and which rule it breaks.
 
 use std::fmt::Display;
 
@@ -27,7 +27,7 @@ pub enum Change {
     },
 }
 
-pub(super) struct Hand<'a> {
+pub(super) struct Editor<'a> {
     pub thread: &'a mut Thread,
     pub place: usize,
     pub labels: &'a mut Labels,
@@ -36,7 +36,7 @@ pub(super) struct Hand<'a> {
     pub broken: &'a mut Option<String>,
 }
 
-impl Hand<'_> {
+impl Editor<'_> {
     #[cold]
     pub fn breach(&mut self, rule: impl Display) {
         self.broken.get_or_insert_with(|| rule.to_string());
