@@ -128,7 +128,7 @@ fn a_breach_names_the_thread_the_time_the_event_and_the_rule() {
         ("2 a.1 OHp\n5 a.1 VAs", "events of nOS-V need a running, cooling or warming thread, and it is paused"),
         ("2 a.1 KCO\n5 a.1 VAs", "while the kernel has taken its CPU"),
         ("5 a.1 OHr", "a thread that is running cannot become running"),
-        ("2 a.2 OHx 1\n5 a.1 OAs 1", "a CPU runs one thread at a time, and CPU 11 has 2"),
+        ("2 a.2 OHx 1\n5 a.1 OAs 1\n9 a.2 OHe", "a CPU runs one thread at a time, and CPU 11 has 2"),
         ("5 a.1 OAs 2", "the loom has no CPU with the index 2"),
         ("5 a.1 OAr 0 9", "the loom has no living thread 9 to pin"),
         ("5 a.1 VTx 7 0", "the task 7 was not created"),
