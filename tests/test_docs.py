@@ -20,7 +20,8 @@ def shell(script, folder):
     script = re.sub(r"cargo run --release --example (\w+) --", rf"{ROOT}/target/release/examples/\1", script)
     script = script.replace("tracemill sql", f"{sys.executable} -m tracemill sql")
     # The viewer runs until it is interrupted.
-    script = script.replace("tracemill view", "timeout --preserve-status --signal INT 2 tracemill view --no-open")
+    interrupted = "timeout --foreground --preserve-status --signal INT 2"
+    script = script.replace("tracemill view", f"{interrupted} tracemill view --no-open")
     env = {**os.environ, "PATH": f"{BINARY.parent}:{os.environ['PATH']}"}
     subprocess.run(["bash", "-euo", "pipefail", "-c", script], cwd=folder, env=env, check=True, timeout=60)
 

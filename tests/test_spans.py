@@ -39,7 +39,7 @@ def sums(spans):
     return totals
 
 
-@pytest.mark.parametrize("case", CORPUS.glob("heph/*/"), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", sorted(CORPUS.glob("heph/*/")), ids=lambda case: case.name)
 def test_sums_equal_those_of_the_corpus_events(case):
     file = next(case.glob("expected.jsonl*"))
     expected = [json.loads(line) for line in (lzma.open if file.suffix == ".xz" else open)(file, "rb")]
@@ -48,7 +48,9 @@ def test_sums_equal_those_of_the_corpus_events(case):
     assert want and got == want
 
 
-@pytest.mark.parametrize("prv", CORPUS.parent.glob("paraver/cases/*/thread.prv"), ids=lambda prv: prv.parent.name)
+@pytest.mark.parametrize(
+    "prv", sorted(CORPUS.parent.glob("paraver/cases/*/thread.prv")), ids=lambda prv: prv.parent.name
+)
 def test_the_time_of_each_type_of_task_is_ovniemus(prv):
     task_types = ("11", "36", "51")
     labels = dict(re.findall(r"^(\d{4,}) +(.*)", prv.with_suffix(".pcf").read_text(), re.M))

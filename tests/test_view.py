@@ -177,7 +177,9 @@ def test_every_loss_has_a_mark(browser, tmp_path, opening):
         # A trace without spans opens on its summary.
         viewer.page.click("#marks >> text=50,000 events lost")
         [mark] = [mark for mark in viewer.drawn("marks") if mark["events"] == 50_000]
-        assert mark["rect"]["width"] > 500 and viewer.is_painted(mark["rect"])
+        [row] = viewer.rows()
+        on_row = mark["rect"] | {"y": row["rect"]["y"], "height": row["rect"]["height"]}
+        assert mark["rect"]["width"] > 500 and viewer.is_painted(on_row)
 
 
 def test_the_view_survives_a_reload(browser, tmp_path):
