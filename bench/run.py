@@ -31,12 +31,12 @@ import make_flat
 import make_kernel
 import make_shapes
 import prv
+import recording
 import xray_graph
 from measure import Command, Cost, Table, agree, digest, in_turns, measure, output
 
 HERE = Path(__file__).resolve().parent
 OURS = HERE.parent / "target/release/tracemill"
-TICKS = HERE.parent / "target/release/examples/ticks"
 PYTHON = HERE.parent / ".venv/bin/python"
 WORKLOADS = ["ust-mixed", "ust-small", "barectf-bits"]
 RUNS = 3
@@ -253,27 +253,7 @@ class Bench:
         self.table.add("ten times as many events to paraver", longer, "", None)
 
     def record(self) -> None:
-        def ours(mode: str, threads: int) -> Cost:
-            with tempfile.TemporaryDirectory(dir=self.scratch) as place:
-                nanos, dropped = output([TICKS, mode, f"{place}/trace", str(threads), "5000000"]).split()
-            agree("dropped events", dropped, "0")
-            return Cost(float(nanos) * 1e-9)
-
-        def theirs(threads: int) -> Cost:
-            return Cost(daemons.ticks(threads, 5_000_000) * 1e-9)
-
-        with lttng.daemons() as daemons:
-            daemons.control("create", "cost", "--snapshot", f"--output={daemons.home}/cost")
-            daemons.control("enable-event", "--userspace", "bench:tick")
-            daemons.control("start")
-            for threads in (1, 2):
-                jobs = partial(theirs, threads), partial(ours, "memory", threads), partial(ours, "block", threads)
-                their_ring, ring, disk = in_turns(*jobs, rounds=7)
-                for place, cost, target in (("a ring", ring, 2), ("disk", disk, 0)):
-                    job = f"an event to {place}, {threads} thread{'s' * (threads > 1)}"
-                    self.table.add(job, cost, "LTTng-UST to a ring", their_ring, target)
-        (disabled,) = in_turns(partial(ours, "off", 1), rounds=7)
-        self.table.add("a disabled event", disabled, "the limit", Cost(2e-9), 1)
+        recording.run(self.table, self.scratch)
 
     def tcp(self) -> None:
         trace, folder = self.data / "ust-mixed", self.scratch / "collected"
@@ -414,10 +394,11 @@ def main() -> int:
     parser.add_argument("--no-build", action="store_true")
     options = parser.parse_args()
     if not options.no_build:
-        subprocess.run(["cargo", "build", "--release", "--bins", "--examples"], cwd=HERE.parent, check=True)
+        subprocess.run(["cargo", "build", "--release", "--lib", "--bins", "--examples"], cwd=HERE.parent, check=True)
     data = (options.data or HERE / "data" / f"{options.scale:g}").resolve()
+    data.mkdir(parents=True, exist_ok=True)
     chosen = options.parts or parts
-    if set(chosen) - {"xray", "symbols", "waits", "paraver", "view"}:
+    if set(chosen) - {"xray", "symbols", "waits", "paraver", "record", "view"}:
         make_inputs(data, options.scale)
     if {"xray", "symbols", "view"} & set(chosen):
         make_xray(data, options.scale)

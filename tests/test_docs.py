@@ -16,6 +16,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def shell(script, folder):
     (folder / "examples").symlink_to(ROOT / "examples")
     traces.make("xray", folder).path.rename(folder / "app.xray")
+    (folder / "app").write_text(f"#!/bin/sh\nexec {ROOT}/target/release/examples/shop unused\n")
+    (folder / "app").chmod(0o755)
     script = script.replace("cargo run --release -- ", "tracemill ").replace("5350", str(lttng.free_port()))
     script = re.sub(r"cargo run --release --example (\w+) --", rf"{ROOT}/target/release/examples/\1", script)
     script = script.replace("tracemill sql", f"{sys.executable} -m tracemill sql")

@@ -123,17 +123,12 @@ Examples:
     },
     /// Receive traces into a folder, until interrupted. There is no authentication
     #[command(after_help = "Example:\n  tracemill collect --listen tcp://:5350 -o received --quota 2G")]
-    Collect {
-        /// tcp://[HOST]:PORT or udp://[HOST]:PORT; with no host, loopback
-        #[arg(long, value_name = "URL")]
-        listen: String,
-        /// The folder, in which each sender gets a numbered trace
-        #[arg(short, long, value_name = "DIR")]
-        output: PathBuf,
-        /// The most to write, such as 500M or 2G
-        #[arg(long, value_name = "SIZE", value_parser = size, default_value = "16G")]
-        quota: u64,
-    },
+    Collect(Collect),
+    /// Run a program, and trace it and its children
+    ///
+    /// The program is built with -finstrument-functions, or linked with the tracer. Its exit status is the command's.
+    #[command(after_help = "Example:\n  tracemill record -o run -- ./app")]
+    Record(Record),
     /// Run SQL over a trace (it comes with the Python package)
     #[command(disable_help_flag = true)]
     Sql {
@@ -154,7 +149,7 @@ Examples:
 // What every command that reads takes. As a doc comment, this would replace the commands' own descriptions.
 #[derive(Args)]
 pub struct Input {
-    /// Traces, folders to search, archives, or `-`; for `print`, also an LTTng live URL, net://HOST[/host/NAME/SESSION]
+    /// Traces, folders to search, archives, a FIFO, a serial device, or `-`; for `print`, also an LTTng live URL, net://HOST[/host/NAME/SESSION]
     #[arg(required = true, value_name = "PATH")]
     pub paths: Vec<PathBuf>,
 
@@ -188,6 +183,9 @@ pub struct Input {
     pub strict: bool,
     #[command(flatten)]
     pub settings: Settings<true>,
+    /// Set the serial device that is the input to this speed [default: as it is]
+    #[arg(long, value_name = "RATE", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Reading")]
+    pub baud: Option<u32>,
     /// The field that tells an event's thread, if it is none that tracemill knows
     #[arg(long, value_name = "FIELD", help_heading = "Reading")]
     pub thread: Option<String>,
@@ -467,6 +465,38 @@ pub struct Report {
     pub spans: Spans,
     #[command(flatten)]
     pub input: Input,
+}
+
+#[derive(Args)]
+pub struct Collect {
+    /// tcp://[HOST]:PORT or udp://[HOST]:PORT; with no host, loopback
+    #[arg(long, value_name = "URL", required_unless_present = "from")]
+    pub listen: Option<String>,
+    /// Store the CTF stream of this serial device or FIFO, or of `-`, instead
+    #[arg(long, value_name = "PATH", conflicts_with = "listen", requires = "metadata")]
+    pub from: Option<PathBuf>,
+    /// That stream's metadata
+    #[arg(long, value_name = "FILE", conflicts_with = "listen")]
+    pub metadata: Option<PathBuf>,
+    /// Set that serial device to this speed
+    #[arg(long, value_name = "RATE", conflicts_with = "listen", value_parser = clap::value_parser!(u32).range(1..))]
+    pub baud: Option<u32>,
+    /// The folder, in which each sender gets a numbered trace
+    #[arg(short, long, value_name = "DIR")]
+    pub output: PathBuf,
+    /// The most to write, such as 500M or 2G
+    #[arg(long, value_name = "SIZE", value_parser = size, default_value = "16G")]
+    pub quota: u64,
+}
+
+#[derive(Args)]
+pub struct Record {
+    /// A new or empty folder, in which each process gets a trace
+    #[arg(short, long, value_name = "OUT")]
+    pub output: PathBuf,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    pub command: Vec<std::ffi::OsString>,
 }
 
 /// Bytes, perhaps with K, M, G or T for a power of 1,024.

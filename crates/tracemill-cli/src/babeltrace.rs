@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use tracemill::{DebugInfoOptions, Error, PrintOptions, Result, TimeStyle};
 
 /// These were no commands in an earlier release. So with no further path, each still prints a trace of its name.
-const LATER_COMMANDS: [&str; 5] = ["threads", "explain", "ros", "graph", "view"];
+const LATER_COMMANDS: [&str; 6] = ["threads", "explain", "ros", "graph", "view", "record"];
 const UNSUPPORTED_COMMANDS: [&str; 3] = ["run", "query", "list-plugins"];
 const UNSUPPORTED_OPTIONS: [&str; 8] =
     ["-c", "--component", "-p", "--params", "--plugin-path", "--run-args", "--run-args-0", "--connect"];

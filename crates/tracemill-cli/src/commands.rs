@@ -3,8 +3,9 @@
 use std::io::IsTerminal;
 
 use clap::CommandFactory;
+use tracemill::internal::LiveInput;
 use tracemill::{
-    Collector, ConvertOptions, Error, ExplainOptions, Outcome, PrintOptions, Result, Target, ThreadOptions,
+    Collector, ConvertOptions, Error, ExplainOptions, Options, Outcome, PrintOptions, Result, Target, ThreadOptions,
 };
 
 use crate::args::{self, Cli, Command, Summary};
@@ -72,16 +73,8 @@ pub fn run(command: Command, console: &Console) -> Result<Status> {
             console.catch_interrupts();
             input.open(console)?.send(&to, rate)
         }
-        Command::Collect { listen, output, quota } => {
-            // A collector has no temporary files, and what it has received must be written.
-            let stop = console.catch_interrupts_with_grace(std::time::Duration::MAX);
-            let collector = Collector::bind(&listen, output, quota)?;
-            console.say("listening", format_args!("{}{}", &listen[.."tcp://".len()], collector.address()?));
-            let collected = collector.run(&stop)?;
-            let is_complete = collected.refused == 0 && collected.lost_events == 0 && collected.lost_packets == 0;
-            console.say(if is_complete { "done" } else { "warning" }, collected);
-            Ok(Outcome::default())
-        }
+        Command::Collect(collect) => self::collect(&collect, console),
+        Command::Record(record) => return crate::record::run(&record, console),
         Command::Sql { .. } => {
             let advice = "Install it with `pip install 'tracemill[sql]'`, and run its `tracemill sql` or `python -m tracemill sql`.";
             Err(Error::new("`sql` comes with the Python package, not with this binary").advise(advice))
@@ -116,6 +109,12 @@ fn print(print: args::Print, console: &Console) -> Result<Outcome> {
     }
     let reading = input.options(console, path.is_none() && std::io::stdout().is_terminal())?;
     let selection = input.selection()?;
+    if matches!(text.output_format, Sink::Text) {
+        let output = Output::new(path.as_deref(), &reading, &input.paths)?;
+        if let Some(live) = LiveInput::open(&reading, &input.paths, input.baud)? {
+            return output.write(|file| live.print(&selection, &options, file, print.follow));
+        }
+    }
     if url.is_some() || print.follow {
         return Output::new(path.as_deref(), &reading, &input.paths)?.write(|file| match url {
             Some(_) if input.paths.len() > 1 => Err(Error::usage("a live session is read alone")),
@@ -123,7 +122,7 @@ fn print(print: args::Print, console: &Console) -> Result<Outcome> {
             None => reading.follow(&input.paths, &selection, &options, file),
         });
     }
-    let trace = reading.open(&input.paths)?.select(&selection)?;
+    let trace = input.open_with(&reading)?;
     match text.output_format {
         Sink::Text => Output::new(path.as_deref(), &reading, &input.paths)?.write(|file| trace.print(&options, file)),
         Sink::Dummy => trace.check(),
@@ -156,6 +155,27 @@ fn convert(convert: args::Convert, console: &Console) -> Result<Outcome> {
     options.breakdown = convert.breakdown;
     console.catch_interrupts();
     convert.input.open(console)?.convert(&convert.destination.output, &options)
+}
+
+fn collect(collect: &args::Collect, console: &Console) -> Result<Outcome> {
+    let args::Collect { listen, from, metadata, baud, output, quota } = collect;
+    // What a collector has received must be written.
+    let stop = console.catch_interrupts_with_grace(std::time::Duration::MAX);
+    let collected = if let (Some(from), Some(metadata)) = (from, metadata) {
+        let options = console.attach(Options::new().setting("metadata", metadata), true);
+        let input = LiveInput::open(&options, std::slice::from_ref(from), *baud)?;
+        let input = input.ok_or_else(|| Error::file(from, "there is no serial device or pipe here"))?;
+        console.say("listening", from.display());
+        input.collect(metadata, output, *quota)?
+    } else {
+        let url = listen.as_deref().unwrap_or_default();
+        let collector = Collector::bind(url, output, *quota)?;
+        console.say("listening", format_args!("{}{}", &url[.."tcp://".len()], collector.address()?));
+        collector.run(&stop)?
+    };
+    let is_complete = collected.refused == 0 && collected.lost_events == 0 && collected.lost_packets == 0;
+    console.say(if is_complete { "done" } else { "warning" }, collected);
+    Ok(Outcome::default())
 }
 
 /// One page, with a section for each command.

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use tracemill::internal::LiveInput;
 use tracemill::{Error, Options, Result, Selection, SpanOptions, Trace};
 
 use crate::args::{Baseline, Input, Spans};
@@ -9,7 +10,13 @@ use crate::console::Console;
 
 impl Input {
     pub fn open(&self, console: &Console) -> Result<Trace> {
-        self.options(console, false)?.open(&self.paths)?.select(&self.selection()?)
+        self.open_with(&self.options(console, false)?)
+    }
+
+    pub fn open_with(&self, options: &Options) -> Result<Trace> {
+        let selection = self.selection()?;
+        let received = LiveInput::open(options, &self.paths, self.baud)?.map(LiveInput::receive).transpose()?;
+        received.as_ref().unwrap_or(options).open(&self.paths)?.select(&selection)
     }
 
     pub fn options(&self, console: &Console, data_on_terminal: bool) -> Result<Options> {

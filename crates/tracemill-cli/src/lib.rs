@@ -8,6 +8,7 @@ mod commands;
 mod console;
 mod input;
 mod output;
+mod record;
 mod server;
 mod settings;
 mod signals;
@@ -38,12 +39,12 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
         return 0;
     }
     console.finish();
-    result.map(|status| status as u8).unwrap_or_else(|error| {
+    result.map(Status::code).unwrap_or_else(|error| {
         console.error(&error);
         match error.kind() {
-            ErrorKind::Usage => Status::Usage as u8,
+            ErrorKind::Usage => Status::Usage.code(),
             ErrorKind::Cancelled => signals::INTERRUPTED,
-            _ => Status::Refused as u8,
+            _ => Status::Refused.code(),
         }
     })
 }

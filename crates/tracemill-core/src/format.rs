@@ -36,6 +36,11 @@ pub trait Format: Sync {
         Ownership::Foreign
     }
 
+    /// Whether its files are written from start to end, so that the events of one can be shown as its bytes come.
+    fn is_sequential(&self) -> bool {
+        false
+    }
+
     /// Whether a file that starts with `head` is a trace.
     fn claims_file(&self, _head: &[u8]) -> bool {
         false

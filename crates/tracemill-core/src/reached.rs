@@ -31,6 +31,17 @@ pub struct Counters {
     pub sequence: Option<u64>,
 }
 
+/// What is known of a file that is filled from a pipe or a device. Its metadata is whole from the start, but its first
+/// bytes may be the rest of something that began earlier.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Arrival {
+    /// Bytes are coming, so its end may be anywhere.
+    Flowing,
+    /// None has come for a moment, so it most likely ends with a whole event.
+    Paused,
+    Ended,
+}
+
 #[derive(Default)]
 pub struct Reached(Mutex<State>);
 
@@ -44,6 +55,7 @@ struct State {
     counters: HashMap<u64, Counters>,
     rewritten: Vec<PathBuf>,
     is_waiting: bool,
+    arrival: Option<Arrival>,
 }
 
 #[derive(Clone, Default)]
@@ -85,11 +97,19 @@ impl Reached {
     /// Whether a reader should leave the event at `offset` for later, since its class may yet be declared.
     pub fn may_wait(&self, input: &Input, offset: u64) -> bool {
         let mut state = held(self.0.lock());
+        if state.arrival.is_some() {
+            return false;
+        }
         let wait = &mut state.progress(input).wait;
         wait.take_if(|(place, _)| *place != offset);
         let may_wait = wait.get_or_insert((offset, Instant::now())).1.elapsed() < PATIENCE;
         state.is_waiting |= may_wait;
         may_wait
+    }
+
+    /// `None` for files that some other program writes.
+    pub fn arrival(&self) -> Option<Arrival> {
+        held(self.0.lock()).arrival
     }
 
     /// `stream` is a number that the format derives from what identifies the stream.
@@ -109,6 +129,10 @@ impl Reached {
         let mut state = held(self.0.lock());
         state.round += 1;
         state.is_waiting = false;
+    }
+
+    pub fn set_arrival(&self, arrival: Arrival) {
+        held(self.0.lock()).arrival = Some(arrival);
     }
 
     /// Whether a reader has left something in this round that it will take even if no file changes.

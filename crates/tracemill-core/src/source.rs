@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Batch, ClassId, EventClass, Input, Note, Position, Reached, StreamInfo, TimeRange, TraceInfo};
+use crate::{Arrival, Batch, ClassId, EventClass, Input, Note, Position, Reached, StreamInfo, TimeRange, TraceInfo};
 
 /// An open trace.
 pub struct Source {
@@ -105,6 +105,15 @@ impl Scan {
 
     pub fn is_growing(&self) -> bool {
         self.reached.is_some()
+    }
+
+    /// Whether what the end of a file cuts is left for a later scan.
+    pub fn may_grow(&self) -> bool {
+        self.is_growing() && self.arrival() != Some(Arrival::Ended)
+    }
+
+    pub fn arrival(&self) -> Option<Arrival> {
+        self.reached.as_ref()?.arrival()
     }
 
     /// Where the last scan of a growing file stopped. `cursor` tells apart the readers of one file.

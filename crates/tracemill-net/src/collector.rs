@@ -5,10 +5,11 @@ use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
 use tracemill_core::{Error, Result, held};
+use tracemill_wire::Endpoint;
 
 use crate::collected::Collected;
 use crate::store::Store;
-use crate::{Endpoint, tcp, udp};
+use crate::{tcp, udp};
 
 /// Receives traces from many senders into one folder.
 pub struct Collector {

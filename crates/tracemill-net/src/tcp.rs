@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use tracemill_heph::packet;
+use tracemill_wire::frame::{Answer, Frame, HEADER, MAGIC, METADATA, PROBE};
+use tracemill_wire::{MAX_HEPH_BYTES, is_wait};
 
 use crate::store::{Store, TraceFormat};
-use crate::wire::{Answer, Frame, HEADER, MAGIC, METADATA, PROBE};
 
-pub const MAX_HEPH_BYTES: usize = 1 << 20;
 const MAX_CONNECTIONS: usize = 400;
 const MAX_TRACES: usize = 1024;
 const MAX_METADATA_BYTES: u64 = 128 << 20;
@@ -64,11 +64,6 @@ pub fn serve(listener: &TcpListener, store: &Store, stop: &AtomicBool) -> io::Re
             std::thread::sleep(Duration::from_millis(5));
         }
     })
-}
-
-/// Whether an error of a socket with a timeout means only that nothing has happened yet.
-pub fn is_wait(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted)
 }
 
 /// A sender need not wait for the answer, so it is no failure if that cannot be written.
@@ -204,7 +199,8 @@ mod tests {
     use tracemill_core::Result;
 
     use super::*;
-    use crate::{Collected, Collector, Endpoint, Packet, Sender};
+    use crate::{Collected, Collector};
+    use tracemill_wire::{Endpoint, Packet, Sender};
 
     const PATIENCE: Duration = Duration::from_secs(20);
 

@@ -18,6 +18,8 @@ pub enum Destination {
     Collector(String),
     /// A flight recorder, perhaps backed by files.
     Rings(Option<PathBuf>),
+    /// The folder of `tracemill record`, in which each process has its own.
+    Recorded(PathBuf),
 }
 
 /// The format of a recording.
@@ -85,7 +87,7 @@ impl Config {
         Self { panic_folder: Some(folder.into()), ..self }
     }
 
-    fn new(destination: Destination) -> Self {
+    pub(crate) fn new(destination: Destination) -> Self {
         Self { destination, format: Format::Ctf1, when_full: WhenFull::Drop, buffer_bytes: 4 << 20, panic_folder: None }
     }
 }

@@ -1,7 +1,5 @@
 //! The types and values of an event's fields, and how each is stored.
 
-use tracemill_core::Type;
-
 /// The type of a field.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -20,6 +18,8 @@ pub enum FieldType {
     Bool,
     /// Text, which ends at any NUL.
     Str,
+    /// 64 bits, shown in hexadecimal.
+    Address,
 }
 
 /// A field's value, for a [`Class`](crate::Class) that is registered at run time. A number is converted to its field's type.
@@ -49,20 +49,20 @@ mod sealed {
 }
 
 impl FieldType {
+    /// `None` for text.
     #[inline]
     pub(crate) fn size(self) -> Option<usize> {
-        [1, 2, 4, 8, 1, 2, 4, 8, 4, 8, 1].get(self as usize).copied()
+        match self {
+            Self::U8 | Self::I8 | Self::Bool => Some(1),
+            Self::U16 | Self::I16 => Some(2),
+            Self::U32 | Self::I32 | Self::F32 => Some(4),
+            Self::U64 | Self::I64 | Self::F64 | Self::Address => Some(8),
+            Self::Str => None,
+        }
     }
 
-    pub(crate) fn lowered(self) -> Type {
-        let bits = 8 * self.size().unwrap_or(0) as u32;
-        match self {
-            Self::U8 | Self::U16 | Self::U32 | Self::U64 => Type::unsigned(bits),
-            Self::I8 | Self::I16 | Self::I32 | Self::I64 => Type::signed(bits),
-            Self::F32 | Self::F64 => Type::Float(bits),
-            Self::Bool => Type::Bool,
-            Self::Str => Type::TEXT,
-        }
+    pub(crate) fn is_signed(self) -> bool {
+        matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
     }
 }
 
@@ -91,6 +91,7 @@ impl<'a> Value<'a> {
     }
 }
 
+/// Fills the start of `room`, and leaves the rest there.
 #[inline(always)]
 pub fn copy(bytes: &[u8], room: &mut &mut [u8]) {
     if let Some(place) = room.split_off_mut(..bytes.len()) {

@@ -1,9 +1,11 @@
 //! Records typed events and spans from a Rust program, as CTF or Heph, with no daemon.
 //!
-//! Declare events with [`event!`] and spans with [`span!`], or at run time with [`Class`]. They cost a load and a
-//! branch until a [`Config`] starts a [`Session`]. Each thread then writes to a ring of its own, with no lock and no
-//! allocation, and a background thread moves the rings to a folder or a collector. A flight recorder keeps only the
-//! newest events instead.
+//! Declare events with [`event!`], spans with [`span!`] and counters with [`counter!`], or any at run time with
+//! [`Class`]. They cost a load and a branch until a [`Config`] starts a [`Session`]. Each thread then writes to a ring of
+//! its own, and a background thread moves the rings to a folder or a collector. A flight recorder keeps only the newest
+//! events instead. For async code, use the `tracing` crate with `Layer`.
+//!
+//! Recording an event allocates nothing, and is safe in a signal handler. `docs/recording.md` tells of forks and exits.
 //!
 //! ```
 //! use tracemill_tracer::{Config, event, span};
@@ -25,16 +27,32 @@
 
 #![deny(missing_docs)]
 
+mod buffer;
+// Parts of this, the clock, the registry and the ring are reachable through `internal`.
+#[allow(missing_docs)]
 mod class;
+#[allow(missing_docs)]
 mod clock;
 mod config;
+mod deferred;
 mod drain;
+mod exclusive;
 mod field;
+mod folder;
 #[cfg(feature = "tracing")]
 mod layer;
 mod lock;
-mod output;
+mod mapped;
+mod memory;
+mod metadata;
+mod os;
+mod packet;
+mod pen;
+mod process;
+mod recording;
+#[allow(missing_docs)]
 mod registry;
+#[allow(missing_docs)]
 mod ring;
 mod ring_set;
 mod session;
@@ -48,10 +66,12 @@ pub use field::{Field, FieldType, Value};
 pub use layer::Layer;
 pub use session::Session;
 pub use summary::Summary;
-#[doc(hidden)]
-pub use thread::if_enabled as __if_enabled;
 pub use thread::is_enabled;
-pub use tracemill_core::{Error, Result};
+pub use tracemill_base::{Error, Result};
+
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod internal;
 
 /// Declares functions that each record an event with their name and arguments.
 ///
@@ -65,7 +85,7 @@ macro_rules! event {
         $(#[$meta])*
         #[inline]
         $vis fn $name($($field: $ty),*) {
-            $crate::__record!(event, $name, $($field: $ty),*);
+            $crate::__record!(Event, write, $name, $($field: $ty),*);
         }
     )+};
 }
@@ -82,7 +102,25 @@ macro_rules! span {
         $(#[$meta])*
         #[inline]
         $vis fn $name($($field: $ty),*) -> $crate::SpanGuard {
-            $crate::SpanGuard::of($crate::__record!(span, $name, $($field: $ty),*))
+            $crate::SpanGuard::of($crate::__record!(Begin, begin, $name, $($field: $ty),*))
+        }
+    )+};
+}
+
+/// Declares functions that each record the values of counters, which timelines plot. A series is named after its
+/// function, and if that has several numbers also after its argument.
+///
+/// ```
+/// tracemill_tracer::counter!(pub fn queue_depth(jobs: u32));
+/// queue_depth(3);
+/// ```
+#[macro_export]
+macro_rules! counter {
+    ($($(#[$meta:meta])* $vis:vis fn $name:ident($($field:ident: $ty:ty),+ $(,)?));+ $(;)?) => {$(
+        $(#[$meta])*
+        #[inline]
+        $vis fn $name($($field: $ty),+) {
+            $crate::__record!(Counter, write, $name, $($field: $ty),+);
         }
     )+};
 }
@@ -90,12 +128,19 @@ macro_rules! span {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __record {
-    ($kind:ident, $name:ident, $($field:ident: $ty:ty),*) => {
-        $crate::__if_enabled(move || {
-            static CLASS: ::std::sync::OnceLock<$crate::Class> = ::std::sync::OnceLock::new();
-            let class = *CLASS.get_or_init(|| $crate::Class::$kind(stringify!($name), &[$((stringify!($field), <$ty as $crate::Field>::TYPE)),*]));
-            class.write(0 $(+ $crate::Field::size(&$field))*, |_room| { $($crate::Field::put(&$field, _room);)* });
-            class
+    ($role:ident, $method:ident, $name:ident, $($field:ident: $ty:ty),*) => {
+        $crate::internal::if_enabled(move || {
+            const FIELDS: &[(&str, $crate::FieldType)] = &[$((stringify!($field), <$ty as $crate::Field>::TYPE)),*];
+            static FIRST: $crate::internal::Entry =
+                $crate::internal::Entry::new(stringify!($name), $crate::internal::Role::$role, FIELDS);
+            static END: $crate::internal::Entry =
+                $crate::internal::Entry::new(stringify!($name), $crate::internal::Role::End, &[]);
+            static CROSSING_END: $crate::internal::Entry =
+                $crate::internal::Entry::new(stringify!($name), $crate::internal::Role::CrossingEnd, &[]);
+            const ENTRIES: &$crate::internal::Entries =
+                &$crate::internal::Entries { first: &FIRST, end: &END, crossing_end: &CROSSING_END };
+            let class = $crate::Class::of(ENTRIES);
+            class.$method(0 $(+ $crate::Field::size(&$field))*, move |_room| { $($crate::Field::put(&$field, _room);)* })
         })
     };
 }

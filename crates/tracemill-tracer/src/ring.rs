@@ -1,170 +1,127 @@
-//! One thread's ring of slots. Each slot is a CTF packet that is valid at every moment: an event counts only once
-//! the packet's content size, which is stored last, takes it in.
+//! One thread's ring of slots, each of which is a packet.
 //!
-//! Safety argument. The one [`Producer`] alone writes to the slots. It writes events only past the content size of
-//! its current slot, and publishes them with a release store of that size; readers touch only bytes below a size
-//! that they loaded with acquire. Header words are only accessed atomically. Bytes below the size are written again
-//! only after the slot is reopened, which happens under the slot's lock, and a reader holds that lock while it has a
-//! reference to them. The mappings live as long as the ring.
+//! Safety argument. A [`Pen`] keeps readers and the writer of one packet apart. The bytes below a slot's content size
+//! are written again only after the slot is reopened. That happens under the slot's lock, and a reader holds that lock
+//! while it looks at them. `tests/ring_model.rs` tries the orders in which two threads can do all this.
 #![allow(unsafe_code)]
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use memmap2::{MmapMut, MmapRaw};
-
-use crate::lock::lock;
+use crate::lock::{AtomicBool, AtomicU64, Mutex, lock};
+use crate::memory::Memory;
+use crate::packet::{BEGIN, CONTENT_BITS, DISCARDED, END, HEAD, Owner, SEQUENCE, THREAD_NAME, ThreadName};
+use crate::pen::Pen;
 
 pub const SLOTS: u64 = 8;
-/// The bytes of a packet's header and context, and the places of their words.
-pub const HEAD: usize = 72;
-const BEGIN: usize = 16;
-const END: usize = 24;
-const CONTENT_BITS: usize = 32;
-const SEQUENCE: usize = 48;
-pub const DISCARDED: usize = 56;
 
 pub struct Ring {
-    slots: Vec<Slot>,
-    /// The number of the slot that is being filled, and of the first that a reader still needs.
-    pub current: AtomicU64,
-    pub needed: AtomicU64,
+    slots: [Slot; SLOTS as usize],
+    /// The number of the slot that is being filled, and of the first that the drain still needs.
+    current: AtomicU64,
+    needed: AtomicU64,
     pub dropped: AtomicU64,
-    /// Whether its thread has ended.
+    /// Whether its thread is done with it.
     pub is_orphan: AtomicBool,
-    pub tid: u32,
-    /// Its place among the session's rings.
-    pub number: u64,
-    pub files: Vec<PathBuf>,
+    /// With the name that the thread had at first.
+    pub owner: Owner,
 }
 
 struct Slot {
-    map: MmapRaw,
+    memory: Memory,
     /// Held while the slot is read or reopened.
     gate: Mutex<()>,
 }
 
-pub struct Producer {
-    pub ring: Arc<Ring>,
-    /// The current slot's bytes, and how many of them are used.
-    base: *mut u8,
-    size: usize,
-    used: usize,
+/// What a reader finds in a slot.
+pub struct Contents<'a> {
+    pub events: &'a [u8],
+    /// How many events the ring had dropped before them.
+    pub dropped: u64,
+    pub thread_name: ThreadName,
 }
 
 impl Ring {
-    /// `head` gives the header of an empty packet by its number. With `files`, each slot is mapped to one.
-    pub fn create(
-        size: usize,
-        tid: u32,
-        number: u64,
-        files: Vec<PathBuf>,
-        head: impl Fn(u64) -> Vec<u8>,
-    ) -> io::Result<Producer> {
-        let slot = |index: u64| {
-            let head = head(index);
-            assert_eq!(head.len(), HEAD);
-            let Some(path) = files.get(index as usize) else {
-                let mut map = MmapMut::map_anon(size)?;
-                map[..HEAD].copy_from_slice(&head);
-                return Ok(map.into());
-            };
-            // Writing every byte now means that a full disk fails here, and not later as a signal.
-            let draft = path.with_file_name(format!(".draft-{number}"));
-            let mut file = File::options().read(true).write(true).create(true).truncate(true).open(&draft)?;
-            let written =
-                file.write_all(&[head, vec![0; size - HEAD]].concat()).and_then(|()| std::fs::rename(&draft, path));
-            written.inspect_err(|_| _ = std::fs::remove_file(&draft)).and_then(|()| MmapRaw::map_raw(&file))
-        };
-        let slots = (0..SLOTS)
-            .map(|index| Ok(Slot { map: slot(index)?, gate: Mutex::new(()) }))
-            .collect::<io::Result<Vec<_>>>()?;
-        let base = slots[SLOTS as usize - 1].map.as_mut_ptr();
-        let ring = Self {
-            slots,
+    /// Of empty packets, which are numbered from 0. Its first events go to the slot after the last.
+    pub fn new(owner: Owner, packets: [Memory; SLOTS as usize]) -> Self {
+        Self {
+            slots: packets.map(|memory| Slot { memory, gate: Mutex::new(()) }),
             current: AtomicU64::new(SLOTS - 1),
-            needed: AtomicU64::new(SLOTS - 1),
+            needed: AtomicU64::new(SLOTS),
             dropped: AtomicU64::new(0),
             is_orphan: AtomicBool::new(false),
-            tid,
-            number,
-            files,
-        };
-        Ok(Producer { ring: Arc::new(ring), base, size, used: HEAD })
-    }
-
-    /// Calls `read` with a slot's events so far and the events dropped before them, unless it was overwritten.
-    pub fn read<T>(&self, number: u64, read: impl FnOnce(&[u8], u64) -> T) -> Option<T> {
-        let Slot { map, gate } = &self.slots[(number % SLOTS) as usize];
-        let _gate = lock(gate);
-        // SAFETY: see the module; `base` is this live mapping's.
-        let get = |at| u64::from_le(unsafe { word(map.as_mut_ptr(), at) }.load(Acquire));
-        let used = (get(CONTENT_BITS) as usize / 8).clamp(HEAD, map.len());
-        // SAFETY: these bytes are within the mapping and are published, and the lock keeps them from being reused.
-        let events = unsafe { std::slice::from_raw_parts(map.as_ptr().add(HEAD), used - HEAD) };
-        (get(SEQUENCE) == number).then(|| read(events, get(DISCARDED)))
-    }
-}
-
-impl Producer {
-    #[inline(always)]
-    pub fn has_room(&self, size: usize) -> bool {
-        size <= self.size - self.used
-    }
-
-    pub fn could_hold(&self, size: usize) -> bool {
-        size <= self.size - HEAD
-    }
-
-    /// Adds an event, if there is room for it.
-    #[inline(always)]
-    pub fn write(&mut self, time: u64, size: usize, fill: impl FnOnce(&mut [u8])) {
-        if self.has_room(size) {
-            // SAFETY: the bytes are within the slot, and past its content size, where nothing else looks.
-            fill(unsafe { std::slice::from_raw_parts_mut(self.base.add(self.used), size) });
-            self.used += size;
-            self.set(END, time);
-            self.set(CONTENT_BITS, 8 * self.used as u64);
+            owner,
         }
     }
 
+    /// The most bytes of events in a slot.
+    pub fn slot_room(&self) -> usize {
+        self.slots[0].memory.size() - HEAD
+    }
+
+    /// Whether the next slot has events that the drain has not taken.
+    pub fn is_full(&self) -> bool {
+        self.current.load(Relaxed) + 1 - self.needed.load(Acquire) >= SLOTS
+    }
+
     /// Moves to the next slot. Its old events go first, so the packet is valid after each store.
-    pub fn advance(&mut self, time: u64) {
-        let ring = self.ring.clone();
-        let number = ring.current.load(Relaxed) + 1;
-        let Slot { map, gate } = &ring.slots[(number % SLOTS) as usize];
+    ///
+    /// # Safety
+    ///
+    /// The ring must outlive the pen, and no earlier pen of the ring may be used again.
+    pub unsafe fn advance(&self, time: u64, thread_name: &ThreadName) -> Pen {
+        let number = self.current.load(Relaxed) + 1;
+        let Slot { memory, gate } = &self.slots[(number % SLOTS) as usize];
         let _gate = lock(gate);
-        self.base = map.as_mut_ptr();
-        self.used = HEAD;
-        self.set(CONTENT_BITS, 8 * HEAD as u64);
-        self.set(END, time);
-        self.set(BEGIN, time);
-        self.set(DISCARDED, ring.dropped.load(Relaxed));
-        self.set(SEQUENCE, number);
-        ring.current.store(number, Release);
+        // SAFETY: the caller's. The lock keeps readers away until the content size is that of the head.
+        let pen = unsafe { Pen::new(memory) };
+        pen.set(CONTENT_BITS, 8 * HEAD as u64);
+        pen.set(END, time);
+        pen.set(BEGIN, time);
+        pen.set(DISCARDED, self.dropped.load(Relaxed));
+        pen.set(SEQUENCE, number);
+        pen.set_thread_name(thread_name);
+        self.current.store(number, Release);
+        pen
     }
 
-    #[inline(always)]
-    fn set(&self, at: usize, value: u64) {
-        // SAFETY: `base` is a mapping of `self.ring`.
-        unsafe { word(self.base, at) }.store(value.to_le(), Release);
+    /// For the one drain: gives `take` the events that are new, slot by slot, and frees the slots that are finished.
+    ///
+    /// `taken` is how many bytes of the oldest needed slot it has had, from one call to the next.
+    pub fn take_new(&self, taken: &mut usize, mut take: impl FnMut(Contents<'_>)) {
+        let current = self.current.load(Acquire);
+        for number in self.needed.load(Relaxed)..=current {
+            let used = self.read(number, |all| {
+                take(Contents { events: &all.events[*taken..], ..all });
+                all.events.len()
+            });
+            *taken = if number == current { used.unwrap_or(0) } else { 0 };
+            self.needed.store(current.min(number + 1), Release);
+        }
     }
-}
 
-impl Drop for Producer {
-    fn drop(&mut self) {
-        self.ring.is_orphan.store(true, Release);
+    /// Gives `copy` the slots from the newest on, as far back as none has been overwritten meanwhile.
+    pub fn copy_newest(&self, mut copy: impl FnMut(Contents<'_>)) {
+        let current = self.current.load(Acquire);
+        for number in (current + 1 - SLOTS..=current).rev() {
+            if self.read(number, &mut copy).is_none() {
+                break;
+            }
+        }
     }
-}
 
-/// # Safety
-///
-/// `base` must be a slot that outlives `'a`, and `at` one of the header's words.
-#[inline(always)]
-unsafe fn word<'a>(base: *mut u8, at: usize) -> &'a AtomicU64 {
-    // SAFETY: a mapping is page-aligned, and each word is at a multiple of eight within it.
-    unsafe { AtomicU64::from_ptr(base.add(at).cast()) }
+    /// `None` if the slot has been overwritten.
+    fn read<T>(&self, number: u64, read: impl FnOnce(Contents<'_>) -> T) -> Option<T> {
+        let Slot { memory, gate } = &self.slots[(number % SLOTS) as usize];
+        let _gate = lock(gate);
+        // SAFETY: the memory is alive, and these are words of the head.
+        let get = |at| u64::from_le(unsafe { memory.view().word(at) }.load(Acquire));
+        if get(SEQUENCE) != number {
+            return None;
+        }
+        let used = (get(CONTENT_BITS) as usize / 8).clamp(HEAD, memory.size());
+        let thread_name = (u128::from(get(THREAD_NAME)) | u128::from(get(THREAD_NAME + 8)) << 64).to_le_bytes();
+        let dropped = get(DISCARDED);
+        // SAFETY: these bytes are within the memory and are published, and the lock keeps them from being reused.
+        Some(unsafe { memory.view().read(HEAD..used, |events| read(Contents { events, dropped, thread_name })) })
+    }
 }

@@ -1,6 +1,6 @@
 //! The outcome of a recording.
 
-use tracemill_core::Error;
+use tracemill_base::Error;
 
 /// What became of a recording's events.
 #[derive(Debug, Clone, Default)]

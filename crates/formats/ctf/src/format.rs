@@ -64,6 +64,10 @@ impl Format for Ctf {
         settings.path(&METADATA).is_some()
     }
 
+    fn is_sequential(&self) -> bool {
+        true
+    }
+
     fn claims_folder(&self, path: &Path, names: &[PathBuf]) -> bool {
         names.iter().any(|name| name == Path::new("metadata")) && path.join("metadata").is_file()
     }

@@ -26,7 +26,7 @@ pub struct Blocks {
     window: Window,
     pub offset: u64,
     stride: usize,
-    is_growing: bool,
+    may_grow: bool,
     /// The end of the last large packet that was searched for others. Those inside it are not searched again, which
     /// keeps the work linear.
     searched_until: u64,
@@ -79,7 +79,7 @@ impl Blocks {
             window,
             offset,
             stride: 2 * scan.window,
-            is_growing: scan.is_growing(),
+            may_grow: scan.may_grow(),
             searched_until: 0,
             pool: Pool::default(),
         }
@@ -185,7 +185,7 @@ impl Blocks {
         let head = self.window.at(start, 8)?;
         let is_cut = packet::size(head).is_some_and(|size| size as u64 > left)
             || (left < 8 && packet::MAGICS.iter().any(|magic| head.iter().zip(magic).all(|(a, b)| a == b)));
-        if is_cut && self.is_growing {
+        if is_cut && self.may_grow {
             return Ok(None);
         }
         while let Some(at) = self.window.search(from, 8, first_packet)? {
@@ -201,7 +201,7 @@ impl Blocks {
             }
             from = at + 1;
         }
-        if self.is_growing {
+        if self.may_grow {
             return Ok(None);
         }
         self.offset = input.size();

@@ -7,7 +7,6 @@ mod attributes;
 mod blocks;
 mod decode;
 mod loss;
-pub mod packet;
 mod sorted;
 #[cfg(test)]
 mod tests;
@@ -20,6 +19,7 @@ use tracemill_core::{
     Clock, Error, Format, Found, Input, Note, Opening, Result, Scan, Segment, Segments, Sink, Source, Stream,
     StreamInfo, TraceInfo, Writing,
 };
+pub use tracemill_wire::heph as packet;
 
 pub use self::attributes::is_sound;
 use self::blocks::Blocks;
@@ -52,6 +52,10 @@ struct File {
 impl Format for Heph {
     fn looks_like(&self) -> &'static str {
         "a Heph trace"
+    }
+
+    fn is_sequential(&self) -> bool {
+        true
     }
 
     fn claims_file(&self, head: &[u8]) -> bool {

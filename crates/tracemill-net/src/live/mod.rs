@@ -109,7 +109,7 @@ impl Viewer {
         let addresses =
             place.to_socket_addrs().or_else(|_| (place.trim_matches(['[', ']']), DEFAULT_PORT).to_socket_addrs());
         let link = addresses.and_then(|all| {
-            crate::sender::first_to_answer(all, |address| TcpStream::connect_timeout(&address, PATIENCE))
+            tracemill_wire::first_to_answer(all, |address| TcpStream::connect_timeout(&address, PATIENCE))
         });
         let link =
             link.and_then(|link| link.set_read_timeout(Some(PATIENCE)).and(link.set_nodelay(true)).map(|()| link));

@@ -11,11 +11,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use tracemill_wire::frame::{DATAGRAM_PAYLOAD, Frame, METADATA};
+use tracemill_wire::head::{Editable, Field, Position};
+use tracemill_wire::tally::{CtfCount, Tally};
+
 use super::patience::{MAX_STREAMS, PATIENCE, Urgency, is_over};
-use crate::head::{Editable, Field, Position};
 use crate::store::{Store, TraceFormat};
-use crate::tally::{CtfCount, Tally};
-use crate::wire::{DATAGRAM_PAYLOAD, Frame, METADATA};
 
 const MAX_UNIT_BYTES: u64 = 16 << 20;
 /// About what a piece takes in memory while it waits.

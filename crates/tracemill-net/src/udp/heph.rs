@@ -13,10 +13,10 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use tracemill_heph::packet::{self, Lost};
+use tracemill_wire::tally::{HephCount, Tally, heph_place, steps};
 
 use super::patience::{MAX_STREAMS, Urgency, is_over};
 use crate::store::{Store, TraceFormat};
-use crate::tally::{HephCount, Tally, heph_place, steps};
 
 /// A packet is known as a repeat for between one and two times this many packets.
 const REMEMBERED: usize = 1 << 18;

@@ -14,9 +14,10 @@ use std::net::{SocketAddr, UdpSocket};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use tracemill_wire::frame::{Frame, HEADER};
+
 use self::patience::{PATIENCE, Urgency};
 use crate::store::Store;
-use crate::wire::{Frame, HEADER};
 
 const TICK: Duration = Duration::from_millis(50);
 /// Past this many bytes that wait, nothing waits any longer.

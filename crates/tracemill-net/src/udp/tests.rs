@@ -4,11 +4,12 @@
 use std::sync::Arc;
 
 use tracemill_heph::packet::{self, Lost};
+use tracemill_wire::frame::METADATA;
+use tracemill_wire::tally::Tally;
+use tracemill_wire::{Endpoint, Packet, Sender};
 
 use super::*;
-use crate::tally::Tally;
-use crate::wire::METADATA;
-use crate::{Collected, Endpoint, Packet, Sender};
+use crate::Collected;
 
 /// A test packet is seven words: begin, end, content bits, total bits, sequence, discarded, and two events in one.
 const HEAD_WORDS: usize = 6;
@@ -153,7 +154,7 @@ fn a_whole_heph_trace_is_stored_as_it_was_sent() {
 fn a_heph_trace_is_told_the_loss_that_its_counters_cannot_show() {
     let datagrams = heph_datagrams();
     let is_event = |datagram: &[u8], counters: &[u32]| {
-        packet::is_event(datagram) && counters.contains(&crate::tally::heph_place(datagram).1)
+        packet::is_event(datagram) && counters.contains(&tracemill_wire::tally::heph_place(datagram).1)
     };
     let last_option = |file: &[u8]| Lost::parse(&file[file.len() - 40..]);
 

@@ -1,8 +1,9 @@
-//! The analysis that makes a series of any numeric field.
+//! The analysis that makes a series of any numeric field: those that the user names, and those of counters.
 
-use tracemill_core::{Error, Event, Result, Type, Value};
+use tracemill_core::{Error, Event, EventClass, Result, Scope, Type, Value};
 
 use super::names::NameId;
+use super::producers::is_counter;
 use super::results::Results;
 use super::run::Study;
 use super::scene::Scene;
@@ -13,7 +14,10 @@ use crate::engine::select::Pattern;
 use crate::engine::select::names::{self, Wanted};
 use crate::engine::trace::Trace;
 
-pub struct Counters(Vec<Rule>);
+pub struct Counters {
+    rules: Vec<Rule>,
+    are_declared: bool,
+}
 
 struct Rule {
     events: Pattern,
@@ -31,11 +35,16 @@ impl Counters {
     /// Refuses a rule that names no numeric field.
     pub fn new(study: &Study) -> Result<Self> {
         let rules = study.options().counters.iter().map(|text| Rule::new(text, study.trace()));
-        Ok(Self(rules.collect::<Result<_>>()?))
+        Ok(Self { rules: rules.collect::<Result<_>>()?, are_declared: Self::are_declared(study.trace()) })
+    }
+
+    /// Whether the trace itself has any.
+    pub fn are_declared(trace: &Trace) -> bool {
+        trace.opened.catalog.iter().any(is_counter)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.rules.is_empty() && !self.are_declared
     }
 }
 
@@ -81,7 +90,7 @@ impl Analysis for Counters {
     fn plan(&mut self, scene: &mut Scene, event: Event<'_>) -> Option<Vec<Series>> {
         let class = event.class();
         let is_of_host = scene.system.setup.is_kernel(event.batch().source_id);
-        let series = self.0.iter().filter(|rule| rule.events.matches(&class.name)).filter_map(|rule| {
+        let series = self.rules.iter().filter(|rule| rule.events.matches(&class.name)).filter_map(|rule| {
             let field = Access::new(&rule.field, class)?;
             Some(Series {
                 name: scene.tables.names.label(&format!("{}.{}", class.name, rule.field)),
@@ -89,7 +98,14 @@ impl Analysis for Counters {
                 is_of_host,
             })
         });
-        Some(series.collect::<Vec<_>>()).filter(|series| !series.is_empty())
+        let mut series: Vec<_> = series.collect();
+        for (name, field) in declared_series(class) {
+            let name = scene.tables.names.label(&name);
+            if series.iter().all(|other| other.name != name) {
+                series.push(Series { name, field, is_of_host });
+            }
+        }
+        Some(series).filter(|series| !series.is_empty())
     }
 
     fn event(&mut self, step: &mut Step<'_>, plan: &Vec<Series>, event: Event<'_>, results: &mut impl Results) -> bool {
@@ -103,7 +119,7 @@ impl Analysis for Counters {
                 step.counter(track, *name, value, results);
             }
         }
-        false
+        is_counter(event.class())
     }
 
     fn save(&self) -> Result<Vec<u8>> {
@@ -113,6 +129,17 @@ impl Analysis for Counters {
     fn restore(&mut self, _: &[u8], _: &mut Scene, _: &mut dyn Results) -> Result<()> {
         Ok(())
     }
+}
+
+/// Each with its name, which is the class's own if there is only one.
+fn declared_series(class: &EventClass) -> Vec<(String, Access)> {
+    let members = if is_counter(class) { class.layout.members(Scope::Payload) } else { &[] };
+    let numbers: Vec<_> = members.iter().filter(|member| !matches!(member.ty, Type::Text { .. })).collect();
+    let series = numbers.iter().filter_map(|member| {
+        let name = if numbers.len() == 1 { class.name.clone() } else { format!("{}.{}", class.name, member.name) };
+        Some((name, Access::Field { locator: class.layout.locate(Scope::Payload, &[&member.name])?, rest: Vec::new() }))
+    });
+    series.collect()
 }
 
 /// `None` for what no plot can show.

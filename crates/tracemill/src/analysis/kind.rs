@@ -17,7 +17,7 @@ pub enum SpanKind {
     Call,
     /// A ROS 2 callback.
     Callback,
-    /// A task of a runtime.
+    /// A task of a runtime, or an async span from its creation to its closing.
     Task,
     /// An ovni mark.
     Mark,
@@ -33,6 +33,8 @@ pub enum SpanKind {
     Idle,
     /// A request to a block device, from its issue to its completion.
     Disk,
+    /// A time for which a thread was within an async span.
+    Poll,
 }
 
 impl SpanKind {
@@ -42,6 +44,7 @@ impl SpanKind {
         Self::Call,
         Self::Callback,
         Self::Task,
+        Self::Poll,
         Self::Mark,
         Self::Syscall,
         Self::Interrupt,
@@ -63,6 +66,7 @@ impl SpanKind {
             Self::Call => "call",
             Self::Callback => "callback",
             Self::Task => "task",
+            Self::Poll => "poll",
             Self::Mark => "mark",
             Self::Syscall => "syscall",
             Self::Interrupt => "interrupt",

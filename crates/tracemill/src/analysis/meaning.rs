@@ -175,6 +175,43 @@ pub enum Action {
         half: Option<Locator>,
         half_name: Naming,
     },
+    Async(AsyncAction),
+}
+
+/// What an event does to spans that need not stay on one thread, nor end in order. `id` tells such a span from the
+/// others of its process.
+pub enum AsyncAction {
+    /// A span begins. If its kind is [`SpanKind::Task`] it gets a track of its own.
+    Create {
+        name: NameId,
+        id: Locator,
+        parent: Locator,
+    },
+    Close {
+        name: NameId,
+        id: Locator,
+    },
+    /// The thread works on the span until it exits it.
+    Enter {
+        id: Locator,
+    },
+    Exit {
+        id: Locator,
+    },
+    /// The span comes of another, which is not its parent.
+    Follow {
+        id: Locator,
+        from: Locator,
+    },
+    /// A span with no id begins, within the task that the thread works on.
+    Begin {
+        name: NameId,
+    },
+    /// The thread's innermost such span of this name ends, or else the one that has been open for so long.
+    End {
+        name: NameId,
+        open_for: Option<Locator>,
+    },
 }
 
 /// One end of a span.

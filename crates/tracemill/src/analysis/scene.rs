@@ -95,6 +95,7 @@ impl Scene {
         match self.track(track) {
             Track::Thread(_) => None,
             Track::Aside { title, .. } | Track::Cpu { title, .. } => Some(self.names().text(title)),
+            Track::Across { name, .. } if self.names().kind(name) == SpanKind::Task => Some("tasks"),
             Track::Across { .. } => Some("across threads"),
         }
     }

@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use tracemill_core::{Error, Note, Result};
 
 use super::options::Options;
+use super::paths::parent;
 use super::temporary;
 
 /// An archive may unpack to this many bytes, or to `MAX_RATIO` times its own size if that is more.
@@ -57,6 +58,11 @@ impl Unpacked {
     pub fn spool(&mut self, given: &Path, options: &Options) -> Result<PathBuf> {
         let is_stdin = given == Path::new("-");
         let copy = self.place(if is_stdin { Path::new("stdin") } else { given })?;
+        if let Some(spool) = &options.received {
+            let link = || std::fs::create_dir_all(parent(&copy)).and_then(|()| std::fs::hard_link(spool.path(), &copy));
+            temporary::undisturbed(link).map_err(|error| Error::file(given, error))?;
+            return Ok(copy);
+        }
         let mut from: Box<dyn Read> = if is_stdin {
             Box::new(io::stdin())
         } else {
@@ -119,6 +125,11 @@ impl Unpacked {
         self.copies.push((copy.clone(), given.to_owned()));
         Ok(copy)
     }
+}
+
+/// Whether a file is an archive or is compressed.
+pub fn is_packed(path: &Path) -> bool {
+    Content::open(path).is_ok_and(|content| content.is_some())
 }
 
 impl Content {

@@ -10,6 +10,7 @@ use tracemill_core::{Error, Format, Nanos, Note, Result, Settings};
 use super::control::JobControl;
 use super::paths::{absolute, parent};
 use super::registry::Registry;
+use super::spool::Spool;
 
 type Listener = Arc<dyn Fn(&Note) + Send + Sync>;
 type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
@@ -28,6 +29,8 @@ pub struct Options {
     pub(crate) shifts: Vec<(PathBuf, Nanos)>,
     pub(crate) correlate: bool,
     pub(crate) cache: Option<PathBuf>,
+    /// A copy of all that the only input, a pipe or a device, has given.
+    pub(crate) received: Option<Arc<Spool>>,
     pub(crate) listener: Option<Listener>,
     pub(crate) progress: Option<Progress>,
     pub(crate) cancel: Arc<AtomicBool>,
@@ -51,6 +54,7 @@ impl Options {
             shifts: Vec::new(),
             correlate: false,
             cache: None,
+            received: None,
             listener: None,
             progress: None,
             cancel: Arc::default(),

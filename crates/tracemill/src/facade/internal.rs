@@ -3,11 +3,12 @@
 
 use std::path::Path;
 
-use tracemill_core::Result;
+use tracemill_core::{Event, Result};
 pub use tracemill_core::{Setting, Takes};
 
 use super::convert::{self, ConvertOptions};
 use super::formats::registry;
+pub use super::live::LiveInput;
 pub use super::viewer::Export;
 pub use crate::analysis::checkpoint::{Checkpoint, decode, encode};
 pub use crate::analysis::names::NameId;
@@ -27,6 +28,11 @@ pub fn settings() -> Vec<&'static Setting> {
 /// What `convert --to` takes.
 pub fn targets() -> Vec<&'static str> {
     convert::targets(&registry()).collect()
+}
+
+/// An event's payload, as JSON Lines have it.
+pub fn fields_json(event: Event<'_>) -> String {
+    crate::output::print::json::fields_text(event)
 }
 
 /// The state of the spans, about every `events` events, for [`SpanOptions::start_from`].

@@ -5,6 +5,7 @@ mod follow;
 pub mod formats;
 pub mod instrumentation;
 pub mod internal;
+pub mod live;
 pub mod schema;
 mod select;
 mod send;

@@ -10,7 +10,7 @@ use tracemill_core::text::counted;
 use tracemill_core::{Error, Note, Result};
 use tracemill_ctf::Dialect;
 use tracemill_ctf::write::{FinishedPacket, Outlet, Settings, Writer};
-use tracemill_net::{DATAGRAM_PAYLOAD, Endpoint, Packet, Sender};
+use tracemill_wire::{DATAGRAM_PAYLOAD, Endpoint, Packet, Sender};
 
 use crate::engine::scan::{Job, Needs, lock};
 use crate::output::copy::copy;

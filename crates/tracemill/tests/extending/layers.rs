@@ -8,13 +8,17 @@ use std::path::Path;
 
 /// The library's, from the bottom.
 const LAYERS: [&str; 4] = ["engine", "analysis", "output", "facade"];
-const CRATES: [&str; 11] = [
+const CRATES: [&str; 15] = [
     "crates/tracemill",
+    "crates/tracemill-base",
+    "crates/tracemill-c-read",
+    "crates/tracemill-c-record",
     "crates/tracemill-cli",
     "crates/tracemill-core",
     "crates/tracemill-net",
     "crates/tracemill-symbols",
     "crates/tracemill-tracer",
+    "crates/tracemill-wire",
     "crates/formats/ctf",
     "crates/formats/heph",
     "crates/formats/ovni",

@@ -36,7 +36,6 @@ pub fn unwrap(path: &Path, bytes: &[u8], notes: &mut Vec<Note>) -> Result<Text> 
         (_, Some(order)) => (&unpack_early(bytes)[..], Some(order)),
         _ => (bytes, None),
     };
-    // The tracer, which is built without the codecs, reads only the UTF-8 that it wrote itself.
     #[cfg(not(feature = "codecs"))]
     let text = String::from_utf8_lossy(content).into_owned();
     #[cfg(feature = "codecs")]

@@ -14,7 +14,7 @@ use crate::read::cursors::{EVENT_CURSOR, PACKET_CURSOR, counters_key};
 use crate::read::open_packet::{Findings, Open};
 use crate::read::packed;
 use crate::read::packet::{Headless, Item, Packet, run_head};
-use crate::read::salvage::{self, Salvager, Verdict};
+use crate::read::salvage::{self, Joining, Salvager, Verdict};
 
 /// A batch ends early once it has this many notes.
 const BATCH_NOTES: usize = 1000;
@@ -235,6 +235,9 @@ impl Reader {
         let decoders = self.decoders.clone();
         let decoder = &decoders[open.packet.stream];
         let has_packets = decoder.plan().has_packets();
+        if let Some(pause) = self.join(decoder, open, batch)? {
+            return Ok(pause);
+        }
         let first = held.start as i64 - open.packet.offset as i64;
         let limit = ((first + held.count as i64) as u64 * 8).min(open.end());
         let resumed = self.state.position;
@@ -268,7 +271,7 @@ impl Reader {
                     }
                     return Ok(Pause::BatchEnded);
                 }
-                Stop::Fault(Fault::Short) if self.scan.is_growing() && !has_packets => return Ok(Pause::Waiting),
+                Stop::Fault(Fault::Short) if self.scan.may_grow() && !has_packets => return Ok(Pause::Waiting),
                 Stop::Fault(Fault::UnknownEvent) if self.waits_for_metadata(open) => return Ok(Pause::Waiting),
                 _ => {}
             }
@@ -302,6 +305,7 @@ impl Reader {
                     self.resume_at(clock, open);
                     return Ok(Pause::BatchEnded);
                 }
+                Verdict::Finished(_) if !has_packets && self.awaits_evidence(open) => return Ok(Pause::Waiting),
                 Verdict::Finished(note) => {
                     if let Some(note) = note {
                         batch.note(note);
@@ -310,6 +314,28 @@ impl Reader {
                 }
             }
         }
+    }
+
+    /// A stream with no packets that comes from a pipe or a device may begin anywhere. `None` if decoding can go on.
+    fn join(&mut self, decoder: &Decoder, open: &mut Open, batch: &mut Batch) -> io::Result<Option<Pause>> {
+        let is_at_start = self.state.position == 0 && !decoder.plan().has_packets();
+        let Some(arrival) = is_at_start.then(|| self.scan.arrival()).flatten() else { return Ok(None) };
+        Ok(match Salvager::new(decoder, open, &self.state).join(arrival)? {
+            Joining::AtStart => None,
+            Joining::NotYet => Some(Pause::Waiting),
+            Joining::At(first) => {
+                batch.note(Note::damage(open.path(), 0, first.position / 8, "the stream begins inside an event"));
+                self.state.position = first.position;
+                self.resume_at(first.clock, open);
+                Some(Pause::BatchEnded)
+            }
+        })
+    }
+
+    /// Whether too little has come after some damage to tell where events go on.
+    fn awaits_evidence(&self, open: &Open) -> bool {
+        let is_arriving = self.scan.arrival().is_some() && self.scan.may_grow();
+        is_arriving && open.bytes_from(self.state.position) < salvage::JOINING_BYTES
     }
 
     /// Goes on with an event that has been judged sound, and whose time follows on from `clock`.

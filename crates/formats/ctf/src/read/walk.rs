@@ -85,7 +85,7 @@ impl Walker {
         self.offset = packet.offset + packet.present;
         self.parser.window.stride = if packet.size < SMALL_PACKET { self.scan.window } else { 0 };
         self.ahead = (self.offset < size).then(|| self.parser.parse(self.offset));
-        if !self.scan.is_growing() {
+        if !self.scan.may_grow() {
             if let Some(next) = self.packet_within(&packet) {
                 let claimed = packet.size;
                 let present = next.offset - packet.offset;
@@ -321,8 +321,8 @@ impl Iterator for Walker {
             return None;
         }
         match self.ahead.take().unwrap_or_else(|| self.parser.parse(start)) {
-            Ok(packet) if self.scan.is_growing() && packet.present < packet.size => None,
-            Err(Refusal::Short) if self.scan.is_growing() => None,
+            Ok(packet) if self.scan.may_grow() && packet.present < packet.size => None,
+            Err(Refusal::Short) if self.scan.may_grow() => None,
             Ok(packet) => {
                 let packet = self.jump(packet);
                 Some(Item::Packet(self.settle(packet)))
@@ -333,7 +333,7 @@ impl Iterator for Walker {
                     Note::unreadable(self.input().path(), start, size - start, &error)
                 });
                 // In a growing file, blank space or a torn header may yet become a packet.
-                (!self.scan.is_growing() || self.offset < size).then(|| self.skipped(note, start))
+                (!self.scan.may_grow() || self.offset < size).then(|| self.skipped(note, start))
             }
         }
     }

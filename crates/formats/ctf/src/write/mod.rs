@@ -18,7 +18,6 @@ use std::sync::{Mutex, RwLock};
 use foldhash::HashSet;
 use tracemill_core::{Appender, Batch, Event, Material, Note, Omissions, Result, Sink, StreamId, StreamSink, held};
 
-pub use self::blueprint::{Blueprint, EventPlan, Head};
 use self::classes::{Classes, Planned, Trace};
 pub use self::settings::{FinishedPacket, Outlet, Settings};
 use self::stream::Stream;

@@ -7,15 +7,18 @@ mod ovni;
 mod ros2;
 mod rtos;
 mod suffixes;
+mod tracer;
 
 use tracemill_core::{EventClass, Source};
 
-pub use self::linux::{call_activity, call_chain, mapping_fact, scheduling_activity};
+pub use self::linux::{call_activity, call_chain, scheduling_activity};
 pub use self::rtos::is_idle_thread;
-use super::meaning::{Action, Class, Declared, Fact, Numbering, Producer};
+pub use self::tracer::{busy_time, has_tasks, is_counter};
+use super::meaning::{Action, Class, Declared, Fact, MappingFact, Numbering, Producer};
 
 /// The more particular come first.
 const PRODUCERS: &[&dyn Producer] = &[
+    &tracer::Tracer,
     &halves::Halves,
     &ovni::Ovni,
     &linux::Linux,
@@ -36,6 +39,10 @@ pub fn fact(class: &EventClass) -> Option<Fact> {
 pub fn action(class: &mut Class<'_>, with_conventions: bool) -> Option<Action> {
     let mut heard = PRODUCERS.iter().filter(|producer| with_conventions || producer.is_authority());
     heard.find_map(|producer| producer.action(class))
+}
+
+pub fn mapping_fact(class: &EventClass) -> Option<MappingFact> {
+    linux::mapping_fact(class).or_else(|| tracer::mapping_fact(class))
 }
 
 /// Whether spans of this name are a tracer's own work, and not the traced program's.

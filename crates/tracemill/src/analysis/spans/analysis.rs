@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use tracemill_core::{Event, Nanos, Result};
 
+use super::family::{Family, Related};
 use super::frame::{Frame, Traits};
 use super::rules::{PlainHalf, PlainWhole, Plan, Rules};
 use super::stacks::Now;
 use super::stretches::Follow;
+use super::tasks::{AsyncWork, Workers};
 use super::work::{Pairing, Work};
 use crate::analysis::checkpoint::{decode, encode};
+use crate::analysis::meaning::Action;
 use crate::analysis::results::{Begun, Ending, Results};
 use crate::analysis::scene::Scene;
 use crate::analysis::step::{Analysis, Boundary, Step};
@@ -19,13 +22,15 @@ use crate::analysis::tracks::TrackId;
 pub struct Spans {
     rules: Arc<Rules>,
     state: Pairing,
+    family: Family,
+    workers: Workers,
 }
 
 impl Spans {
     pub fn new(rules: Arc<Rules>) -> Self {
         let mut state = Pairing::default();
         state.stacks.horizon = Nanos::MIN;
-        Self { rules, state }
+        Self { rules, state, family: Family::default(), workers: Workers::default() }
     }
 
     /// Ends a job early, for a caller who knows from an earlier reading how the open spans end. No further span may
@@ -38,23 +43,24 @@ impl Spans {
         mut end_of: impl FnMut(&Scene, TrackId, &Begun) -> Option<(Nanos, Ending)>,
     ) -> bool {
         let stacks = &mut self.state.stacks;
-        for track in stacks.busy_tracks() {
-            // The innermost first, also among those that end together.
-            let mut ends = Vec::new();
+        // The innermost and the youngest first, also among those that end together.
+        let mut ends = Vec::new();
+        for track in stacks.tracks_by_age().into_iter().rev() {
             for frame in stacks.frames(track).iter().rev().filter(|frame| frame.known_end().is_none()) {
                 match end_of(scene, track, &frame.begun) {
-                    Some((end, ending)) => ends.push((end, ending, frame.begun.id)),
+                    Some((end, ending)) => ends.push((end, ending, track, frame.begun.id)),
                     None if frame.begun.is_picked => return false,
-                    None => ends.push((time, Ending::Ended, frame.begun.id)),
+                    None => ends.push((time, Ending::Ended, track, frame.begun.id)),
                 }
             }
-            ends.sort_by_key(|&(end, ..)| end);
-            for (end, ending, id) in ends {
-                let mut now = Now { scene, results, time: end };
-                stacks.expire(track, end + 1, &mut now);
-                if let Some(depth) = stacks.frames(track).iter().rposition(|frame| frame.begun.id == id) {
-                    stacks.close(track, depth, ending, None, &mut now);
-                }
+        }
+        ends.sort_by_key(|&(end, ..)| end);
+        let mut related = Related::new(&mut self.family, results);
+        for (end, ending, track, id) in ends {
+            let mut now = Now { scene, results: &mut related, time: end };
+            stacks.expire(track, end + 1, &mut now);
+            if let Some(depth) = stacks.frames(track).iter().rposition(|frame| frame.begun.id == id) {
+                stacks.close(track, depth, ending, None, &mut now);
             }
         }
         self.boundary(scene, Boundary::End, time, results);
@@ -90,6 +96,13 @@ impl Spans {
 
     #[inline(never)]
     fn act(&mut self, step: &mut Step<'_>, plan: &Plan, event: Event<'_>, results: &mut dyn Results) -> bool {
+        if let [Action::Async(action)] = &plan.actions[..] {
+            let Self { rules, state, family, workers } = self;
+            let results = Related::new(family, results);
+            return AsyncWork { rules, stacks: &mut state.stacks, workers, step, results, event }.act(action);
+        }
+        let mut related = None;
+        let results = relate(&mut self.family, results, &mut related);
         let track = step.scene.tables.tracks.of_thread(step.thread);
         if let Some(PlainWhole { name, duration, is_wanted }) = &plan.whole
             && track != TrackId::NONE
@@ -154,6 +167,8 @@ impl Analysis for Spans {
     }
 
     fn change(&mut self, step: &mut Step<'_>, change: Change, event: Event<'_>, results: &mut dyn Results) -> bool {
+        let mut related = None;
+        let results = relate(&mut self.family, results, &mut related);
         let mut work = Work { rules: &self.rules, state: &mut self.state, step, results, event, is_users: false };
         match change {
             Change::Switched { cpu, to, .. } => return work.switch(cpu, to),
@@ -172,7 +187,7 @@ impl Analysis for Spans {
             (Boundary::SourceEnds(source), Some(stretches)) => stretches.source_ends(source, time, &self.rules, scene),
             _ => {}
         }
-        let mut now = Now { scene, results, time };
+        let mut now = Now { scene, results: &mut Related::new(&mut self.family, results), time };
         match boundary {
             Boundary::GapBegins(stream) => gaps.begin(stream, stacks, &self.rules, now.scene),
             Boundary::GapEnds(stream) => gaps.end(stream, stacks, &self.rules, &mut now),
@@ -202,12 +217,23 @@ impl Analysis for Spans {
     }
 
     fn save(&self) -> Result<Vec<u8>> {
-        encode(&self.state)
+        encode(&(&self.state, &self.family, &self.workers))
     }
 
     fn restore(&mut self, saved: &[u8], scene: &mut Scene, results: &mut dyn Results) -> Result<()> {
-        self.state = decode(saved)?;
+        (self.state, self.family, self.workers) = decode(saved)?;
+        let results = &mut Related::restoring(&mut self.family, results, scene);
         self.state.stacks.reopen(|scene, begun| self.rules.wants(scene.names().kind(begun.name)), scene, results);
         Ok(())
     }
+}
+
+/// The output, through [`Related`] only if any span has an identity. `room` holds that.
+#[inline(always)]
+fn relate<'r, 'a>(
+    family: &'a mut Family,
+    results: &'a mut dyn Results,
+    room: &'r mut Option<Related<'a>>,
+) -> &'r mut dyn Results {
+    if family.is_empty() { results } else { room.insert(Related::new(family, results)) }
 }

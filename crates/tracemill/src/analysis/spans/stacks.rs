@@ -153,6 +153,13 @@ impl Stacks {
         self.busy.clone()
     }
 
+    /// The same, in the order in which their outermost spans began. So a task comes after its parent.
+    pub fn tracks_by_age(&mut self) -> Vec<TrackId> {
+        let mut tracks = self.busy_tracks();
+        tracks.sort_by_key(|&track| self.frames(track)[0].begun.id);
+        tracks
+    }
+
     /// Gives `file` each frame, with its track and depth, that it has not been given at that seat.
     pub fn file_new_frames(&mut self, mut file: impl FnMut(TrackId, usize, &Frame)) {
         for track in self.fresh.drain(..) {
@@ -276,7 +283,7 @@ impl Stacks {
 
     /// After a restore, tells the output of the open spans, and selects them by the job's time range and kinds.
     pub fn reopen(&mut self, is_wanted: impl Fn(&Scene, &Begun) -> bool, scene: &Scene, results: &mut dyn Results) {
-        for track in self.busy_tracks() {
+        for track in self.tracks_by_age() {
             let stack = &mut self.all[track.index()];
             for mut frame in std::mem::take(&mut stack.frames) {
                 let window = scene.window(frame.begun.source);

@@ -113,6 +113,8 @@ impl Work<'_, '_, '_> {
                     _ => self.whole(*name, duration),
                 }
             }
+            // Those have a worker of their own.
+            Action::Async(_) => false,
         }
     }
 

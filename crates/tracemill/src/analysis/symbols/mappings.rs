@@ -148,6 +148,10 @@ pub fn build_id(value: Value<'_>) -> Option<Vec<u8>> {
     match value {
         Value::Array(bytes) => bytes.take(MAX_BUILD_ID).map(|byte| byte.as_u64().map(|byte| byte as u8)).collect(),
         Value::Blob(bytes) => Some(bytes[..bytes.len().min(MAX_BUILD_ID)].into()),
+        Value::Text(hex) => {
+            let byte = |digits: &[u8]| u8::from_str_radix(std::str::from_utf8(digits).ok()?, 16).ok();
+            hex.chunks(2).take(MAX_BUILD_ID).map(byte).collect()
+        }
         _ => None,
     }
 }

@@ -11,6 +11,8 @@ pub struct Identity {
     pub cpu: Option<Locator>,
     /// The thread's name.
     pub name: Option<Locator>,
+    /// What the trace calls its one process.
+    pub process_name: Option<String>,
     pub is_of_kernel: bool,
 }
 
@@ -44,6 +46,7 @@ impl Identity {
             host: layout.keys.host.clone(),
             cpu: layout.keys.cpu.clone().or_else(|| integer(class, &["perf_cpu"])),
             name: layout.context(&["procname"]),
+            process_name: class.trace.env_text("process_name").filter(|name| !name.is_empty()).map(String::from),
         }
     }
 

@@ -271,7 +271,9 @@ impl System {
         stream.records_threads = recorded.is_some();
         stream.is_of_one_thread = is_shared || (recorded.is_none() && cpu.is_none());
         let has_stream_for_each = batch.stream.trace.stream_per_thread || batch.stream.trace.has_kinds;
-        if is_shared && has_stream_for_each && self.setup.thread_field.is_none() && self.setup.switches.is_empty() {
+        let may_be_renamed = plan.identity.name.is_some();
+        let has_rules = self.setup.thread_field.is_some() || !self.setup.switches.is_empty();
+        if is_shared && has_stream_for_each && !may_be_renamed && !has_rules {
             stream.sole_thread = Some(thread);
         }
         thread
@@ -300,6 +302,9 @@ fn recorded_thread(site: &mut Site<'_, '_>, identity: &Identity) -> Option<Threa
         Ids::Inner(fields) => site.program_thread(inner_ids(fields), identity.is_of_kernel),
         Ids::Private { id, pid } => site.private_thread(id, number(pid, event))?,
     };
+    if let Some(name) = &identity.process_name {
+        site.threads.name_nameless_process(thread, name);
+    }
     if let Some(name) = &identity.name {
         site.rename(thread, name, identity.is_of_kernel);
     }

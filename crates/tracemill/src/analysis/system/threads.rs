@@ -460,6 +460,13 @@ impl Threads {
         }
     }
 
+    pub(super) fn name_nameless_process(&mut self, thread: ThreadId, name: &str) {
+        let process = &mut self.processes[self.threads[thread.index()].process.0 as usize];
+        if process.pid.is_some() && process.name.is_none() {
+            process.name = Some(name.into());
+        }
+    }
+
     fn name_process(&mut self, id: ThreadId) {
         let thread = &self.threads[id.index()];
         let process = &mut self.processes[thread.process.0 as usize];

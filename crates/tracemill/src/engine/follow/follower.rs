@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use tracemill_core::text::counted;
-use tracemill_core::{Error, ErrorKind, Event, Note, NoteKind, Reached, Result};
+use tracemill_core::{Arrival, Error, ErrorKind, Event, FileId, Note, NoteKind, Reached, Result};
 
 use super::watch::{Changes, OpenFile};
 use crate::engine::options::Options;
@@ -84,6 +84,16 @@ impl<'a, A: Audience> Follower<'a, A> {
     /// Whether the last round left events that a further one may take though no file changes.
     pub fn is_waiting(&self) -> bool {
         self.reached.is_waiting()
+    }
+
+    /// For a file that a pipe or a device fills: says how it stands, for the next round.
+    pub fn set_arrival(&self, arrival: Arrival) {
+        self.reached.set_arrival(arrival);
+    }
+
+    /// How many bytes of a file have been read.
+    pub fn offset_in(&self, file: FileId) -> Option<u64> {
+        self.reached.offset_in(file)
     }
 
     /// Reads what is new, and gives the time that it took to open the traces.

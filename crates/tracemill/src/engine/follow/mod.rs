@@ -4,6 +4,7 @@
 //! the positions that the last round reached. No event is passed over without a word, whatever becomes of the files'
 //! names.
 
+mod arriving;
 mod follower;
 mod watch;
 
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use tracemill_core::{Note, Result};
 
+pub use self::arriving::{TICK, follow_spool, is_before_joining, joined, left_off};
 pub use self::follower::{Audience, Follower};
 pub use self::watch::Watch;
 

@@ -57,6 +57,12 @@ impl Events {
         &self.outcome
     }
 
+    /// The event that the last call of [`next`](Self::next) gave. It must have given one.
+    #[doc(hidden)]
+    pub fn last_given(&self) -> Event<'_> {
+        self.run.event(self.next_event - 1)
+    }
+
     /// Whether [`next`](Self::next) can answer without waiting for the decoder.
     #[doc(hidden)]
     pub fn is_ready(&self) -> bool {

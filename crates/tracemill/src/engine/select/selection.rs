@@ -59,6 +59,11 @@ impl Selection {
         Self { intersection, ..self }
     }
 
+    /// Whether it depends on where the streams end.
+    pub(crate) fn needs_all(&self) -> bool {
+        self.intersection
+    }
+
     /// The options that give it on the command line, a word each.
     pub(crate) fn words(&self) -> Vec<String> {
         let mut words = Vec::new();

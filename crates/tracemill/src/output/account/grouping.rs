@@ -1,13 +1,14 @@
-//! The text of a span's group, from the event that begins it.
+//! The text of a span's group, from the event that begins it and from fields that are recorded later.
 
 use std::fmt::Write;
 use std::sync::Arc;
 
-use tracemill_core::{Event, PerClass, Result};
+use tracemill_core::{Event, EventClass, PerClass, Result};
 
 use super::options::AccountOptions;
 use crate::analysis::checkpoint::unusable;
 use crate::analysis::kind::SpanKind;
+use crate::analysis::producers::busy_time;
 use crate::analysis::results::Begun;
 use crate::analysis::ros::Ros;
 use crate::analysis::run::Study;
@@ -15,7 +16,7 @@ use crate::analysis::scene::Scene;
 use crate::analysis::subjects::{Placement, RunsOn};
 use crate::analysis::system::Setup;
 use crate::analysis::tracks::TrackId;
-use crate::engine::field::{Access, FieldPath};
+use crate::engine::field::{Access, FieldPath, ThreadFacts};
 use crate::engine::select::names::{self, Wanted};
 
 /// Stands between the parts of a group's text.
@@ -53,6 +54,8 @@ pub enum Subject {
 pub struct Grouper {
     groupings: Arc<Groupings>,
     accesses: PerClass<Vec<Option<Access>>>,
+    /// The same for ends. It is empty for those whose fields are not the span's.
+    later_accesses: PerClass<Vec<Option<Access>>>,
 }
 
 impl Groupings {
@@ -153,7 +156,7 @@ impl Subject {
 
 impl Grouper {
     pub fn new(groupings: &Arc<Groupings>) -> Self {
-        Self { groupings: groupings.clone(), accesses: PerClass::default() }
+        Self { groupings: groupings.clone(), accesses: PerClass::default(), later_accesses: PerClass::default() }
     }
 
     /// Writes what the beginning of a span tells of its group, with an empty part for each track.
@@ -183,20 +186,37 @@ impl Grouper {
                 },
                 (_, None) => text.write_str("(none)"),
             };
-            if text[start..].contains(SEPARATOR) {
-                let spelled_out = text.split_off(start).replace(SEPARATOR, "\\x00");
-                text.push_str(&spelled_out);
-            }
+            spell_out_separators(text, start);
         }
     }
 
-    /// Completes that text with the track on which the span has ended.
-    pub fn write_group(&self, text: &mut String, fields: &str, track: TrackId) {
-        for (index, (known, part)) in fields.split(SEPARATOR).zip(&self.groupings.parts).enumerate() {
+    /// Completes that text with the track on which the span has ended, and the fields that it was given later.
+    pub fn write_group(&mut self, text: &mut String, fields: &str, track: TrackId, end: Option<Event<'_>>) {
+        let parts = &self.groupings.parts;
+        let compile = |class: &EventClass| {
+            let is_payload = |access: &Access| matches!(access, Access::Field { locator, .. } if !locator.shared);
+            let later = |part: &Part| Access::new(part.path()?, class).filter(is_payload);
+            if busy_time(class).is_some() { parts.iter().map(later).collect() } else { Vec::new() }
+        };
+        let later = end.map_or(&[][..], |end| self.later_accesses.get(end, compile));
+        for (index, (known, part)) in fields.split(SEPARATOR).zip(parts).enumerate() {
             if index > 0 {
                 text.push(SEPARATOR);
             }
-            let _ = if part.is_track() { write!(text, "{}", track.0) } else { text.write_str(known) };
+            let start = text.len();
+            let _ = match later.get(index).and_then(|access| access.as_ref()?.value(end?, &ThreadFacts::UNKNOWN)) {
+                Some(value) => write!(text, "{value}"),
+                None if part.is_track() => write!(text, "{}", track.0),
+                None => text.write_str(known),
+            };
+            spell_out_separators(text, start);
         }
+    }
+}
+
+fn spell_out_separators(text: &mut String, start: usize) {
+    if text[start..].contains(SEPARATOR) {
+        let spelled_out = text.split_off(start).replace(SEPARATOR, "\\x00");
+        text.push_str(&spelled_out);
     }
 }

@@ -51,11 +51,11 @@ impl Ledger {
     }
 
     #[inline(never)]
-    fn close_grouped(&mut self, span: &Closed<'_>) {
+    fn close_grouped(&mut self, span: &Closed<'_>, event: Option<Event<'_>>) {
         let Some(Grouping { grouper, open, text }) = &mut self.grouping else { return };
         if let Some(fields) = open.give_back(span.begun.token).filter(|_| span.counts()) {
             text.clear();
-            grouper.write_group(text, fields, span.seat.track);
+            grouper.write_group(text, fields, span.seat.track, event);
             let index = self.groups.intern(span.begun.name.0, text);
             self.add(index as usize, Sample::of(span));
         }
@@ -77,10 +77,10 @@ impl Results for Ledger {
     }
 
     #[inline(always)]
-    fn close(&mut self, _: &Scene, span: &Closed<'_>, _: Option<Event<'_>>) {
+    fn close(&mut self, _: &Scene, span: &Closed<'_>, event: Option<Event<'_>>) {
         if self.grouping.is_some() {
             // Copies, so that in the usual case the span can stay in registers.
-            return self.close_grouped(&Closed { ..*span });
+            return self.close_grouped(&Closed { ..*span }, event);
         }
         if !span.counts() {
             return;

@@ -117,6 +117,7 @@ fn heading(kind: SpanKind) -> &'static str {
         SpanKind::Call => "Calls",
         SpanKind::Callback => "Callbacks",
         SpanKind::Task => "Tasks",
+        SpanKind::Poll => "Polls of tasks",
         SpanKind::Mark => "Marks",
         SpanKind::Syscall => "System calls",
         SpanKind::Interrupt => "Interrupts",

@@ -1,6 +1,6 @@
 //! Why one span took as long as it did.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tracemill_core::{Event, Nanos, OwnedEvent};
 
 use crate::analysis::kind::SpanKind;
@@ -27,7 +27,7 @@ pub struct Explanation {
     pub host: Option<String>,
     /// The process of its thread.
     pub pid: Option<u64>,
-    /// Its thread; for a span across threads, the one that ends it.
+    /// Its thread; for a span across threads, the one that ends it, and for an async task the one that made it.
     pub tid: Option<u64>,
     /// That thread's last name.
     pub thread: Option<String>,
@@ -47,11 +47,15 @@ pub struct Explanation {
     pub self_time: Option<u64>,
     /// The median of that.
     pub typical_self: Option<u64>,
+    /// Of a span of the `tracing` crate, the time for which it was entered. For the rest it was idle.
+    pub busy: Option<u64>,
     /// The spans directly within it, by name. Those that exceed the typical most come first.
     pub children: Vec<Child>,
     /// What its thread did, longest first. They add up to `dur`. It is empty if no kernel's trace tells.
     pub causes: Vec<Cause>,
     pub(super) begin: Option<OwnedEvent>,
+    /// It has the fields that were recorded later.
+    pub(super) closing: Option<OwnedEvent>,
     /// What people call its thread or track.
     pub(super) place: String,
 }
@@ -111,8 +115,22 @@ impl Explanation {
         (!self.causes.is_empty()).then(|| times.fold(0, u64::saturating_add))
     }
 
+    pub(super) fn is_async(&self) -> bool {
+        self.kind == Some(SpanKind::Task) && self.busy.is_some()
+    }
+
+    pub(super) fn idle(&self) -> Option<u64> {
+        self.busy.map(|busy| self.dur.saturating_sub(busy))
+    }
+
+    /// The events that have its fields. Of two values, the later holds.
+    pub(super) fn events(&self) -> impl Iterator<Item = Event<'_>> {
+        self.begin.iter().chain(&self.closing).map(OwnedEvent::get)
+    }
+
     pub(super) fn json(&self) -> Value {
-        let fields = self.begin().and_then(|event| serde_json::from_str(&fields_text(event)).ok());
+        let of_event = |event| serde_json::from_str::<Map<_, _>>(&fields_text(event)).unwrap_or_default();
+        let fields: Map<_, _> = self.events().flat_map(of_event).collect();
         let child = |child: &Child| {
             without_nulls(json!({"name": child.name, "count": child.count, "sum": child.sum, "typical": child.typical}))
         };
@@ -129,12 +147,14 @@ impl Explanation {
             "node": self.node,
             "topic": self.topic,
             "service": self.service,
-            "fields": fields.unwrap_or(json!({})),
+            "fields": fields,
             "stack": self.stack,
             "count": self.kind.map(|_| self.count),
             "typical": self.typical,
             "self": self.self_time,
             "typical_self": self.typical_self,
+            "busy": self.busy,
+            "idle": self.idle(),
             "children": self.children.iter().map(child).collect::<Value>(),
             "running": self.time_in(ThreadState::Running),
             "runnable": self.time_in(ThreadState::Runnable),

@@ -17,7 +17,7 @@ use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
 
 use tracemill_core::text::counted;
-use tracemill_core::{Error, Nanos, Note, Result};
+use tracemill_core::{Error, Nanos, Note, OwnedEvent, Result};
 
 pub use self::explanation::{Cause, Child, Explanation};
 use self::path::Path;
@@ -30,6 +30,7 @@ use super::text_table::json_text;
 use crate::analysis::calls::Calls;
 use crate::analysis::checkpoint::unusable;
 use crate::analysis::kind::SpanKind;
+use crate::analysis::producers::busy_time;
 use crate::analysis::ros::Ros;
 use crate::analysis::run::{Analysed, Study};
 use crate::analysis::scene::Scene;
@@ -129,7 +130,7 @@ pub fn explain(study: &Study, slowest: usize, tids: &[u64]) -> Result<Explanatio
 
 /// The time of a span whose thread is in none of the scheduler's events is unknown. Gives a warning if there is one.
 fn mark_untold(explanations: &mut [Explanation]) -> Option<Note> {
-    let is_of_thread = |span: &Explanation| span.kind.is_some_and(SpanKind::is_of_programs);
+    let is_of_thread = |span: &Explanation| span.kind.is_some_and(SpanKind::is_of_programs) && !span.is_async();
     let mut place = None;
     for span in explanations.iter_mut().filter(|span| is_of_thread(span) && span.causes.is_empty() && span.dur > 0) {
         span.causes.push(Cause::unknown(span.dur));
@@ -196,7 +197,9 @@ fn explain_span(search: &mut Search, scene: &Scene, suspect: Suspect, steps: &mu
         typical_self,
         children,
         causes,
+        busy: suspect.closing.as_ref().map(OwnedEvent::get).and_then(|end| Some(busy_time(end.class())?.slot(end))),
         begin: suspect.event,
+        closing: suspect.closing,
         place: suspect.thread.map_or_else(|| scene.track_name(track), |thread| scene.thread_name(thread)),
         ..of_thread(suspect.thread.unwrap_or(begun.thread), scene)
     })

@@ -10,10 +10,11 @@ use super::typical::{Brood, Typical};
 use crate::analysis::dense::grown;
 use crate::analysis::kind::SpanKind;
 use crate::analysis::names::NameId;
-use crate::analysis::producers::is_tracers_span;
+use crate::analysis::producers::{busy_time, is_tracers_span};
 use crate::analysis::results::{Begun, Closed, Results, Seat};
 use crate::analysis::scene::Scene;
 use crate::analysis::schedule::{Schedule, ThreadState};
+use crate::analysis::spans::Cover;
 use crate::analysis::subjects::Callback;
 use crate::analysis::system::ThreadId;
 use crate::analysis::tracks::{Track, TrackId};
@@ -65,6 +66,8 @@ pub struct Suspect {
     pub brood: Brood,
     pub callback: Callback,
     pub event: Option<OwnedEvent>,
+    /// Of a span with an identity, the event that closes it.
+    pub closing: Option<OwnedEvent>,
 }
 
 /// What is known of a thread within the time range.
@@ -83,9 +86,14 @@ enum Origin {
 }
 
 struct OpenSpan {
+    id: u64,
     name: NameId,
     parent: u32,
     brood: Brood,
+    /// What its children cover, if it is a task.
+    cover: Option<Cover>,
+    /// The part of the brood that is tasks. Those are no part of a thread's time.
+    in_tasks: u64,
     callback: Callback,
     /// It may be an earlier span's, whose memory is used again.
     event: Option<OwnedEvent>,
@@ -127,17 +135,28 @@ impl Search {
         let origin = self.origin(begun, scene);
         let may_be_explained = self.slowest(origin).room > 0;
         let event = event.filter(|_| may_be_explained && begun.is_picked && self.open.len() < MAX_EVENTS);
+        if let Some(cover) = seat.parent.and_then(|parent| self.open.get_mut(parent.token)?.cover.as_mut()) {
+            cover.open(begun.start);
+        }
+        let is_async = matches!(scene.track(seat.track), Track::Across { name, .. } if name == begun.name)
+            && scene.names().kind(begun.name) == SpanKind::Task;
         let (token, span) = self.open.take(|| OpenSpan {
+            id: begun.id,
             name: begun.name,
             parent: NOTHING,
             brood: Brood::default(),
+            cover: None,
+            in_tasks: 0,
             callback: Callback::default(),
             event: None,
             has_event: false,
         });
+        span.id = begun.id;
         span.name = begun.name;
         span.parent = seat.parent.map_or(NOTHING, |parent| parent.token);
         span.brood.clear();
+        span.cover = is_async.then(Cover::default);
+        span.in_tasks = 0;
         span.callback = scene.tables.subjects.callbacks.get(&begun.thread).copied().unwrap_or_default();
         span.has_event = event.is_some();
         match (&mut span.event, event) {
@@ -149,37 +168,49 @@ impl Search {
     }
 
     #[inline(never)]
-    fn judge(&mut self, scene: &Scene, span: &Closed<'_>, is_ended_by_event: bool) {
+    fn judge(&mut self, scene: &Scene, span: &Closed<'_>, event: Option<Event<'_>>) {
         let Begun { id, name, token, .. } = *span.begun;
+        let is_task = self.open.get(token).is_some_and(|own| own.cover.is_some());
+        if let Some(parent) = span.seat.parent.and_then(|parent| self.open.get_mut(parent.token)) {
+            if let Some(cover) = &mut parent.cover {
+                cover.close(span.end(), length);
+            } else if is_task && span.ending.is_measured() {
+                parent.in_tasks = parent.in_tasks.saturating_add(span.duration);
+            }
+        }
         if let Some(own) = self.open.get(token).filter(|_| span.ending.is_measured()) {
             if id >= self.first_whole {
-                self.typical.add(name, span.duration, span.duration.saturating_sub(own.brood.total()), &own.brood);
+                self.typical.add(name, span.duration, own.self_time(span), &own.brood);
             }
             let origin = self.origin(span.begun, scene);
             if let Track::Thread(thread) = scene.track(span.seat.track)
                 && origin == Origin::Program
-                && is_ended_by_event
+                && event.is_some()
             {
                 self.ended_off_cpu += u64::from(self.history.is_off_cpu(thread));
             }
             let is_sought = self.sought.is_none_or(|sought| sought == id);
             if span.is_selected && is_sought && self.slowest(origin).would_take(span.duration) {
-                self.suspect(scene, span, origin, is_ended_by_event);
+                self.suspect(scene, span, origin, event);
             }
         }
         self.open.give_back(token);
     }
 
     #[cold]
-    fn suspect(&mut self, scene: &Scene, span: &Closed<'_>, origin: Origin, is_ended_by_event: bool) {
+    fn suspect(&mut self, scene: &Scene, span: &Closed<'_>, origin: Origin, event: Option<Event<'_>>) {
         let Some(own) = self.open.get(span.begun.token) else { return };
-        let outward = std::iter::successors(Some(own), |inner| self.open.get(inner.parent));
+        // A task's parent may have ended, and left its place to another span.
+        let outer = |inner: &&OpenSpan| {
+            self.open.get(inner.parent).filter(|outer| inner.cover.is_none() || outer.id < inner.id)
+        };
+        let outward = std::iter::successors(Some(own), outer);
         let mut stack: Vec<_> = outward.take(MAX_STACK).map(|outer| outer.name).collect();
         stack.reverse();
         let mut suspect = Suspect {
             begun: *span.begun,
             duration: span.duration,
-            self_time: span.duration.saturating_sub(own.brood.total()),
+            self_time: own.self_time(span),
             track: span.seat.track,
             thread: None,
             last: None,
@@ -187,6 +218,7 @@ impl Search {
             brood: own.brood.clone(),
             callback: own.callback,
             event: own.event.as_ref().filter(|_| own.has_event).map(|event| OwnedEvent::new(event.get())),
+            closing: event.filter(|event| busy_time(event.class()).is_some()).map(OwnedEvent::new),
         };
         let kind = scene.names().kind(span.begun.name);
         match scene.track(span.seat.track) {
@@ -194,7 +226,7 @@ impl Search {
                 suspect.thread = Some(thread);
                 suspect.last = self.history.reach(thread, span.end());
             }
-            Track::Across { .. } if is_ended_by_event && kind == SpanKind::Region => return self.closing.push(suspect),
+            Track::Across { .. } if event.is_some() && kind == SpanKind::Region => return self.closing.push(suspect),
             _ => {}
         }
         self.slowest(origin).add(suspect);
@@ -208,6 +240,16 @@ impl Search {
             let origin = self.origin(&suspect.begun, scene);
             self.slowest(origin).add(suspect);
         }
+    }
+}
+
+impl OpenSpan {
+    fn self_time(&self, span: &Closed<'_>) -> u64 {
+        let covered = match &self.cover {
+            Some(cover) => cover.until(span.end(), length),
+            None => self.brood.total().saturating_sub(self.in_tasks),
+        };
+        span.duration.saturating_sub(covered)
     }
 }
 
@@ -265,7 +307,7 @@ impl Results for Search {
             parent.brood.add(span.begun.name, span.duration);
         }
         if span.begun.token != NOTHING {
-            self.judge(scene, &Closed { ..*span }, event.is_some());
+            self.judge(scene, &Closed { ..*span }, event);
         }
     }
 
@@ -306,4 +348,8 @@ impl Results for Search {
     fn flush(&mut self) -> Result<()> {
         self.history.flush()
     }
+}
+
+fn length(start: Nanos, end: Nanos) -> u64 {
+    (end - start).max(0) as u64
 }

@@ -29,6 +29,9 @@ impl Display for Explanation {
 
 impl Explanation {
     fn headline(&self) -> String {
+        if let Some((busy, idle)) = self.busy.zip(self.idle()).filter(|_| self.is_async()) {
+            return format!("{}, {} as a task: busy {}, idle {}", self.title(), time(self.dur), time(busy), time(idle));
+        }
         let mut line = match self.kind {
             Some(_) => format!("{}, {} in {}", self.title(), time(self.dur), self.place),
             None => format!("{}, over {}", self.place, time(self.dur)),
@@ -56,7 +59,7 @@ impl Explanation {
             let trigger = topic.or_else(|| self.service.as_ref().map(|service| format!(" serving {service}")));
             return short_name(&self.name) + &node.unwrap_or_default() + &trigger.unwrap_or_default();
         }
-        let fields = self.begin().into_iter().flat_map(|event| event.fields());
+        let fields = self.events().flat_map(|event| event.fields());
         let fields = fields.map(|(name, value)| format!(" {name}={:.60}", value.to_string()));
         // A call's name already tells its function.
         let is_telling = |field: &String| {

@@ -56,14 +56,13 @@ pub struct GraphEdge {
 type Key = (String, SpanKind);
 
 impl Trace {
-    /// Sums up the selected spans by caller and callee. Unless kinds are given, it leaves out those that never nest:
-    /// the time of CPUs, requests to disks, and states.
+    /// Sums up the selected spans by caller and callee. Unless kinds are given, it leaves out those that never nest
+    /// (the time of CPUs, requests to disks, and states), and polls, which repeat their tasks.
     pub fn graph(&self, options: &SpanOptions) -> Result<Graph> {
         let mut options = options.clone();
         if options.kinds.is_empty() {
-            let is_flat =
-                |kind: &SpanKind| matches!(kind, SpanKind::Cpu | SpanKind::Idle | SpanKind::Disk | SpanKind::State);
-            options.kinds.extend(SpanKind::ALL.iter().copied().filter(|kind| !is_flat(kind)));
+            let left_out = [SpanKind::Cpu, SpanKind::Idle, SpanKind::Disk, SpanKind::State, SpanKind::Poll];
+            options.kinds.extend(SpanKind::ALL.iter().copied().filter(|kind| !left_out.contains(kind)));
         }
         let study = Study::new(self, &options)?;
         let (analysed, mut verdict) = super::index::run_apart(&study, Edges::default)?;

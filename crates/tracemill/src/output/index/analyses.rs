@@ -7,6 +7,7 @@ use tracemill_core::{Event, Result};
 
 use crate::analysis::calls::Calls;
 use crate::analysis::counters::Counters;
+use crate::analysis::producers::has_tasks;
 use crate::analysis::results::Results;
 use crate::analysis::ros::Ros;
 use crate::analysis::run::Study;
@@ -51,7 +52,8 @@ pub fn analyses_for_items(study: &Study) -> Result<Analyses> {
 /// Whether a trace can have arrows.
 pub fn has_arrows(study: &Study) -> bool {
     let setup = study.setup();
-    setup.source_ids().any(|source| setup.has_switches(source)) || Ros::new(setup).is_some()
+    setup.source_ids().any(|source| setup.has_switches(source) || has_tasks(setup.declared(source)))
+        || Ros::new(setup).is_some()
 }
 
 impl Analysis for Numbering {

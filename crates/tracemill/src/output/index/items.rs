@@ -146,6 +146,13 @@ impl Results for Recorder {
         self.add_point(RowId::of_track(at.track, scene), Lane::COUNTER, at.time, What::Value(value.to_bits()));
     }
 
+    fn flow(&mut self, scene: &Scene, from: Point, to: Point, _: NameId) {
+        if let Some(arrows) = &mut self.arrows {
+            let [from_row, to_row] = [from, to].map(|point| RowId::of_track(point.track, scene));
+            arrows.push(Arrow { from_row, from: time(from.time), to_row, to: time(to.time) });
+        }
+    }
+
     #[inline(always)]
     fn schedule(&mut self, scene: &Scene, what: Schedule<'_>) {
         let Schedule::Ended(stint) = what else { return };

@@ -21,6 +21,7 @@ use super::analysed::Analysed;
 use super::catalog::{EVENTS, SPANS, Table, Tables, by_table, survey, too_many_classes};
 use super::column::Namer;
 use super::reader::Reader;
+use crate::analysis::counters::Counters;
 use crate::analysis::ovni::Topology;
 use crate::{Outcome, SpanOptions, Trace};
 
@@ -58,7 +59,8 @@ pub(super) fn write_in_passes(
     }
     let tables = all.tables(&own_names().chain(names).collect::<Vec<_>>())?;
 
-    if !spans.counters.is_empty() || !Topology::new(&trace.opened).counters.is_empty() {
+    if !spans.counters.is_empty() || Counters::are_declared(trace) || !Topology::new(&trace.opened).counters.is_empty()
+    {
         let table = all.tables(&[counters])?;
         write_pass(all.reader_of(&table, spans, None, trace.options().quiet())?, &table, &paths)?;
     }

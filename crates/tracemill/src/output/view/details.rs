@@ -9,6 +9,7 @@ use super::finder::{Found, Located, find, locate};
 use super::query::Query;
 use super::rows::row_name;
 use super::session::Session;
+use crate::analysis::producers::busy_time;
 use crate::analysis::results::Ending;
 use crate::analysis::run::Study;
 use crate::analysis::scene::Scene;
@@ -51,6 +52,12 @@ fn facts_of_span(item: &Item, found: &Found, scene: &Scene) -> Lines {
         facts.push(("Thread", scene.thread_name(thread)));
     } else if item.ending.is_measured() {
         facts.push(("Self time", duration(found.self_time.into())));
+    }
+    if let Some(end) = found.end_event.as_ref().map(|end| end.event.get())
+        && let Some(busy) = busy_time(end.class()).map(|field| field.slot(end))
+    {
+        facts.push(("Busy", duration(busy.into())));
+        facts.push(("Idle", duration(item.end.abs_diff(item.start).saturating_sub(busy).into())));
     }
     let callback = found.callback;
     for (title, name) in [("Node", callback.node), ("Topic", callback.topic), ("Service", callback.service)] {

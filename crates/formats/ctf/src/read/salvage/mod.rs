@@ -11,6 +11,7 @@
 //!   reads for itself ([`trial`]), and takes back nothing that was delivered.
 //! - **The work is linear** in the size of the packet, whatever it holds.
 
+mod join;
 mod remarks;
 mod resume;
 mod slip;
@@ -24,8 +25,9 @@ mod wraps;
 
 use std::io;
 
-use tracemill_core::Note;
+use tracemill_core::{Arrival, Note};
 
+pub use self::join::{JOINING_BYTES, Joining};
 use self::remarks::{Remark, Wording};
 use self::resume::{Resumption, Search};
 use self::thresholds::{BLANK_BYTES, LONG_PAUSE, PAUSE, SECTOR_BYTES, TELLING_BITS};
@@ -115,6 +117,11 @@ impl<'a> Salvager<'a> {
             Stop::Fault(fault) => self.judge_fault(open, state.position, fault, detail),
             Stop::Limit => Ok(cut(open, state.position, "a packet")),
         }
+    }
+
+    /// Where the events begin, in a stream with no packets that may have been joined at any byte.
+    pub fn join(&mut self, arrival: Arrival) -> io::Result<Joining> {
+        join::join(&mut self.trials, arrival)
     }
 
     /// The first sound event in a packet whose header is lost. Brings its note up to date.

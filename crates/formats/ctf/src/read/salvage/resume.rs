@@ -327,14 +327,14 @@ pub fn pace(trial: &Trial, width: Width) -> u64 {
 }
 
 /// The size of a step of time, forwards or back.
-fn size_of_step(step: u64, width: Width) -> u64 {
+pub fn size_of_step(step: u64, width: Width) -> u64 {
     if width.allows(step) && width.bits < 64 { step } else { step.min(step.wrapping_neg()) }
 }
 
 /// The bits by which a step of this size is smaller than noise's, less one so that noise sums to nothing.
 ///
 /// Equal times count for nothing, since constant bytes that are read as times give those too.
-fn time_evidence(size: u64, width: Width) -> i64 {
+pub fn time_evidence(size: u64, width: Width) -> i64 {
     match size.checked_ilog2() {
         Some(log) => (i64::from(width.bits.min(64)) - i64::from(log) - 2).max(-1),
         None => 0,
@@ -342,7 +342,7 @@ fn time_evidence(size: u64, width: Width) -> i64 {
 }
 
 /// The bits by which a known event id is less likely than any.
-fn id_evidence(trials: &Trials<'_>) -> i64 {
+pub fn id_evidence(trials: &Trials<'_>) -> i64 {
     let plan = trials.decoder.plan();
     let bits = plan.header_widths.bits(Register::EventId).min(8);
     bits.saturating_sub(plan.classes.len().next_power_of_two().ilog2()).into()

@@ -217,6 +217,10 @@ impl<T: Results> Results for Figures<T> {
         self.timeline.moment(scene, track, name, event);
     }
 
+    fn flow(&mut self, scene: &Scene, from: Point, to: Point, name: NameId) {
+        self.timeline.flow(scene, from, to, name);
+    }
+
     fn counter(&mut self, scene: &Scene, at: Point, name: NameId, value: f64) {
         self.timeline.counter(scene, at, name, value);
     }

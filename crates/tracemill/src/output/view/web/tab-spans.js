@@ -19,6 +19,7 @@ const KIND_TITLES = new Map([
   ["call", "Calls"],
   ["callback", "Callbacks"],
   ["task", "Tasks"],
+  ["poll", "Polls of tasks"],
   ["mark", "Marks"],
   ["syscall", "System calls"],
   ["interrupt", "Interrupts"],

@@ -1,0 +1,8 @@
+//! The shared library has a name that programs can find it by.
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {
+        println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libtracemill_read.so");
+    }
+}
