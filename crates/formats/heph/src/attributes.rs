@@ -3,7 +3,7 @@
 use tracemill_core::Batch;
 use tracemill_core::ByteOrder::Big;
 
-use crate::packet::{self, ARRAY, DESCRIPTION, STRING, UNSIGNED};
+use tracemill_wire::heph::{self as packet, ARRAY, DESCRIPTION, STRING, UNSIGNED};
 
 /// Whether a packet of the right size decodes.
 pub fn is_sound(packet: &[u8]) -> bool {

@@ -11,7 +11,7 @@ use tracemill_core::cpu::prefetch_after;
 use tracemill_core::{Input, Note, Scan, Window};
 
 use crate::attributes::is_sound;
-use crate::packet;
+use tracemill_wire::heph as packet;
 
 /// While searching, a packet may take at most this many bytes, which keeps the search linear.
 const SEARCHED_BYTES: usize = 256 << 10;

@@ -10,7 +10,7 @@ use tracemill_core::{
 
 use crate::attributes::{parse, value};
 use crate::blocks::{Block, packets};
-use crate::packet::{self, ARRAY, DESCRIPTION, FLOAT, SIGNED, UNSIGNED};
+use tracemill_wire::heph::{self as packet, ARRAY, DESCRIPTION, FLOAT, SIGNED, UNSIGNED};
 
 /// Descriptions may all differ, so only this many classes are kept.
 const MAX_CLASSES: usize = 8192;

@@ -6,7 +6,7 @@ use std::path::Path;
 use tracemill_core::ByteOrder::Big;
 use tracemill_core::Note;
 
-use crate::packet::{self, Lost};
+use tracemill_wire::heph::{self as packet, Lost};
 
 /// The most streams that are followed, and the most gaps in all that a late packet can still fill.
 const MAX_STREAMS: usize = 1 << 18;

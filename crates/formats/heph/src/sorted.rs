@@ -13,7 +13,7 @@ use crate::attributes::flaw;
 use crate::blocks::Blocks;
 use crate::decode::Classes;
 use crate::loss::Counters;
-use crate::packet;
+use tracemill_wire::heph as packet;
 
 pub struct Reader {
     input: Arc<Input>,

@@ -10,7 +10,7 @@ use tracemill_core::{
     Value,
 };
 
-use crate::packet::{self, ARRAY, FLOAT, SIGNED, STRING, UNSIGNED};
+use tracemill_wire::heph::{self as packet, ARRAY, FLOAT, SIGNED, STRING, UNSIGNED};
 
 pub struct Writer {
     file: Appender,

@@ -38,13 +38,12 @@ pub enum SpanKind {
 }
 
 impl SpanKind {
-    /// Every kind, in the order in which tables list them.
+    /// Every kind, in the order of their declaration, which is that in which tables list them.
     pub const ALL: &[Self] = &[
         Self::Region,
         Self::Call,
         Self::Callback,
         Self::Task,
-        Self::Poll,
         Self::Mark,
         Self::Syscall,
         Self::Interrupt,
@@ -52,6 +51,7 @@ impl SpanKind {
         Self::Cpu,
         Self::Idle,
         Self::Disk,
+        Self::Poll,
     ];
 
     /// Whether programs mark such spans, and not the system that they run on.
