@@ -71,9 +71,11 @@ def test_the_examples_with_cmake(prefix, tmp_path):
 
 def test_wrong_calls_are_refused_and_every_type_is_kept(hazards, tmp_path):
     call(hazards, "wrong", tmp_path)
-    first, second = events("--strict", tmp_path)
+    first, second, *packed, _ = events("--strict", tmp_path)
     assert first["fields"] == {"n": 7}
     assert list(second["fields"].values()) == [255, 65535, 2**64 - 1, -1, -2, -3, -(2**63), 0.5, -0.25, True, "", 16]
+    want = [[-1, 258], [-2, 0.5, False], [-3, 5 - 2**63, 9], [32, -4, 1]]
+    assert [list(event["fields"].values()) for event in packed] == want
 
 
 @pytest.mark.parametrize("is_recorded", [False, True])

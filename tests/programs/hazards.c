@@ -18,6 +18,11 @@ TRACEMILL_EVENT(bare)
 TRACEMILL_SPAN(handling)
 TRACEMILL_EVENT(all, (u8, a), (u16, b), (u64, c), (i8, d), (i16, e), (i32, f), (i64, g), (f32, h), (f64, i),
 		(boolean, j), (str, k), (address, l))
+/* These are passed in registers: 3, 7, 11 and 16 bytes. */
+TRACEMILL_EVENT(three, (i8, a), (i16, b))
+TRACEMILL_EVENT(seven, (i16, a), (f32, b), (boolean, c))
+TRACEMILL_SPAN(eleven, (i8, a), (i64, b), (u16, c))
+TRACEMILL_EVENT(sixteen, (address, a), (i32, b), (u32, c))
 
 static volatile sig_atomic_t handled;
 static int is_over;
@@ -113,6 +118,10 @@ static void wrong_calls(const char *folder)
 	tracemill_end(NULL);
 	assert(tracemill_record(event, &right, 1) == TRACEMILL_OK);
 	trace_all(255, 65535, UINT64_MAX, -1, -2, -3, INT64_MIN, 0.5f, -0.25, true, NULL, (void *) 16);
+	trace_three(-1, 258);
+	trace_seven(-2, 0.5f, false);
+	TRACEMILL_SCOPE(trace_eleven(-3, INT64_MIN + 5, 9));
+	trace_sixteen((void *) 32, -4, 1);
 }
 
 int main(int argc, char **argv)

@@ -151,6 +151,38 @@ pub unsafe extern "C" fn tracemill_begin(
     })
 }
 
+/// For the macros, whose types are right by their making: an event whose fields fit two words.
+#[unsafe(no_mangle)]
+pub extern "C" fn tracemill_record_packed_(class: Option<&'static CClass>, low: u64, high: u64) {
+    if let Some(&CClass { class, fixed_bytes, .. }) = class {
+        without_panic(
+            #[inline(always)]
+            || {
+                _ = class.write(
+                    fixed_bytes,
+                    #[inline(always)]
+                    move |room| unpack(low, high, room),
+                )
+            },
+        );
+    }
+}
+
+/// The same for a span's beginning.
+#[unsafe(no_mangle)]
+pub extern "C" fn tracemill_begin_packed_(span: &mut CSpan, class: Option<&'static CClass>, low: u64, high: u64) {
+    if let Some(of) = class {
+        without_panic(|| {
+            let OpenSpan { began, outer, .. } = of.class.begin(
+                of.fixed_bytes,
+                #[inline(always)]
+                move |room| unpack(low, high, room),
+            );
+            *span = CSpan { class, began, outer };
+        });
+    }
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn tracemill_end(span: Option<&mut CSpan>) {
     if let Some(CSpan { class, began, outer }) = span
@@ -193,6 +225,23 @@ impl CValue {
         let start = std::ptr::with_exposed_provenance::<c_char>(self.bits as usize);
         // SAFETY: it is a string.
         if start.is_null() { b"\0" } else { unsafe { CStr::from_ptr(start) }.to_bytes_with_nul() }
+    }
+}
+
+/// Fills the room from the low bytes on. Its first and its last word may overlap, and copying those needs no call.
+#[inline(always)]
+fn unpack(low: u64, high: u64, room: &mut &mut [u8]) {
+    match room.len() {
+        size @ 8..=16 => {
+            let last = ((u128::from(high) << 64 | u128::from(low)) >> (8 * (size - 8))) as u64;
+            room[..8].copy_from_slice(&low.to_le_bytes());
+            room[size - 8..].copy_from_slice(&last.to_le_bytes());
+        }
+        size @ 4..8 => {
+            room[..4].copy_from_slice(&(low as u32).to_le_bytes());
+            room[size - 4..].copy_from_slice(&((low >> (8 * (size - 4))) as u32).to_le_bytes());
+        }
+        size => copy(&low.to_le_bytes()[..size.min(4)], room),
     }
 }
 

@@ -118,7 +118,12 @@ impl Class {
     /// `fill` writes the `size` bytes of the fields.
     #[inline(always)]
     pub fn write(self, size: usize, fill: impl Fn(&mut &mut [u8])) -> u64 {
-        thread::record(self.0.first, size, move |_, room| fill(room))
+        thread::record(
+            self.0.first,
+            size,
+            #[inline(always)]
+            move |_, room| fill(room),
+        )
     }
 
     #[inline(always)]

@@ -8,6 +8,7 @@
 use std::cell::UnsafeCell;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering, compiler_fence};
+use std::thread::LocalKey;
 
 /// It has no destructor, so as a thread-local value it needs no check at each use, and no allocation at the first.
 pub struct Exclusive<T> {
@@ -35,4 +36,12 @@ impl<T> Exclusive<T> {
         compiler_fence(Ordering::SeqCst);
         Some(result)
     }
+}
+
+/// [`LocalKey::with`], which the compiler leaves out of line when its work is as large as an event's.
+#[inline(always)]
+pub fn with_local<T, R>(key: &'static LocalKey<T>, work: impl FnOnce(&T) -> R) -> R {
+    const { assert!(!std::mem::needs_drop::<T>()) };
+    // SAFETY: a value with no destructor lasts as long as its thread, and the reference ends with this call.
+    work(unsafe { &*key.with(std::ptr::from_ref) })
 }

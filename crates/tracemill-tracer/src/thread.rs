@@ -12,7 +12,7 @@ use tracemill_base::ByteOrder::Little;
 use crate::buffer::Buffer;
 use crate::clock::{self, Line};
 use crate::deferred::{Deferred, MAX_EVENT};
-use crate::exclusive::Exclusive;
+use crate::exclusive::{Exclusive, with_local};
 use crate::field::copy;
 use crate::os::{self, ThreadExitHook};
 use crate::packet::EVENT_HEAD;
@@ -84,7 +84,8 @@ pub fn record(class: &'static Entry, size: usize, fill: impl Fn(u64, &mut &mut [
     // Read first, so that the events of a handler that interrupts the writing have later times.
     let ticks = clock::ticks();
     let size = size.saturating_add(EVENT_HEAD);
-    let written = LOCAL.with(
+    let written = with_local(
+        &LOCAL,
         #[inline(always)]
         |local| {
             let tag = class.tag().filter(|_| local.deferred.is_empty())?;
@@ -98,7 +99,7 @@ pub fn record(class: &'static Entry, size: usize, fill: impl Fn(u64, &mut &mut [
             time
         },
     );
-    written.unwrap_or_else(|| record_slowly(class, None, size, &fill))
+    written.unwrap_or_else(move || record_slowly(class, None, size, &fill))
 }
 
 /// The same for an event of an earlier time, unless the thread has a later one in this recording already.
@@ -132,13 +133,18 @@ impl Writer {
     const NONE: Self = Self { generation: 0, buffer: Buffer::NONE, line: Line::NONE, last: 0, named_at: 0, packets: 0 };
 
     #[inline(always)]
-    fn write_quickly(&mut self, tag: Tag, ticks: u64, size: usize, fill: impl Fn(u64, &mut &mut [u8])) -> Option<u64> {
+    fn write_quickly(&mut self, tag: Tag, ticks: u64, size: usize, fill: &impl Fn(u64, &mut &mut [u8])) -> Option<u64> {
         let time = self.line.nanos(ticks)?.max(self.last + 1);
         if !self.is_ready_for(size) {
             return None;
         }
         self.last = time;
-        self.buffer.write(time, size, |room| put_event(room, tag, time, fill));
+        self.buffer.write(
+            time,
+            size,
+            #[inline(always)]
+            |room| put_event(room, tag, time, fill),
+        );
         Some(time)
     }
 
@@ -227,7 +233,7 @@ impl Writer {
 }
 
 #[inline(always)]
-fn put_event(mut room: &mut [u8], tag: Tag, time: u64, fill: impl Fn(u64, &mut &mut [u8])) {
+fn put_event(mut room: &mut [u8], tag: Tag, time: u64, fill: &(impl Fn(u64, &mut &mut [u8]) + ?Sized)) {
     copy(&tag.id().to_le_bytes(), &mut room);
     copy(&time.to_le_bytes(), &mut room);
     copy(&[tag.kind()], &mut room);

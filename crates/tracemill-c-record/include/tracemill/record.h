@@ -116,6 +116,8 @@ int tracemill_begin(tracemill_span *span, const tracemill_class *of, const trace
 void tracemill_end(tracemill_span *span);
 
 extern const uint64_t *const tracemill_generation_;
+void tracemill_record_packed_(const tracemill_class *of, uint64_t low, uint64_t high);
+void tracemill_begin_packed_(tracemill_span *span, const tracemill_class *of, uint64_t low, uint64_t high);
 
 #define TRACEMILL_INLINE_ static inline __attribute__((no_instrument_function, unused))
 

@@ -31,6 +31,31 @@
 #define TRACEMILL_FIELD_NONE {"", 0}
 #define TRACEMILL_VALUE_(type, field) tracemill_##type(field)
 #define TRACEMILL_VALUE_NONE {0, 0}
+#define TRACEMILL_PACK_(type, field) tracemill_pack_(&packed_, tracemill_##type(field), sizeof(field))
+#define TRACEMILL_PACK_NONE (void) 0
+
+/* Numbers of 16 bytes or fewer in all are passed in two registers. The compiler works out where each goes. */
+typedef struct {
+	uint64_t low, high;
+	size_t size;
+	bool fits;
+} tracemill_packed_;
+
+TRACEMILL_INLINE_ __attribute__((always_inline)) void tracemill_pack_(tracemill_packed_ *to, tracemill_value value, size_t size)
+{
+	uint64_t bits = value.bits & ~UINT64_C(0) >> (64 - 8 * size);
+	size_t start = to->size;
+
+	to->size += value.type == TRACEMILL_ADDRESS ? 8 : size;
+	to->fits = to->fits && value.type != TRACEMILL_STR && to->size <= 16;
+	if (start >= 8) {
+		to->high |= bits << 8 * (start % 8);
+		return;
+	}
+	to->low |= bits << 8 * start;
+	if (start > 0)
+		to->high |= bits >> (64 - 8 * start);
+}
 
 /* The class is declared when its binary is loaded, before ordinary constructors run. */
 #define TRACEMILL_CLASS_(kind, name, ...) \
@@ -48,7 +73,12 @@
 	{ \
 		if (tracemill_is_enabled()) { \
 			const tracemill_value values_[] = {TRACEMILL_EACH_(TRACEMILL_VALUE_, __VA_ARGS__)}; \
-			tracemill_record(TRACEMILL_JOIN_(tracemill_class_of_, name), values_, TRACEMILL_COUNT_(__VA_ARGS__)); \
+			tracemill_packed_ packed_ = {0, 0, 0, true}; \
+			TRACEMILL_EACH_(TRACEMILL_PACK_, __VA_ARGS__); \
+			if (packed_.fits) \
+				tracemill_record_packed_(TRACEMILL_JOIN_(tracemill_class_of_, name), packed_.low, packed_.high); \
+			else \
+				tracemill_record(TRACEMILL_JOIN_(tracemill_class_of_, name), values_, TRACEMILL_COUNT_(__VA_ARGS__)); \
 		} \
 	}
 
@@ -60,7 +90,12 @@
 		tracemill_span span_ = {NULL, 0, 0}; \
 		if (tracemill_is_enabled()) { \
 			const tracemill_value values_[] = {TRACEMILL_EACH_(TRACEMILL_VALUE_, __VA_ARGS__)}; \
-			tracemill_begin(&span_, TRACEMILL_JOIN_(tracemill_class_of_, name), values_, TRACEMILL_COUNT_(__VA_ARGS__)); \
+			tracemill_packed_ packed_ = {0, 0, 0, true}; \
+			TRACEMILL_EACH_(TRACEMILL_PACK_, __VA_ARGS__); \
+			if (packed_.fits) \
+				tracemill_begin_packed_(&span_, TRACEMILL_JOIN_(tracemill_class_of_, name), packed_.low, packed_.high); \
+			else \
+				tracemill_begin(&span_, TRACEMILL_JOIN_(tracemill_class_of_, name), values_, TRACEMILL_COUNT_(__VA_ARGS__)); \
 		} \
 		return span_; \
 	}
