@@ -25,7 +25,7 @@ def call(*command, **more):
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("prefix")
-    call(ROOT / "install", folder)
+    call(ROOT / "install", "--no-build", folder)
     shutil.copytree(ROOT / "examples/c", folder / "src")
     return folder
 

@@ -184,6 +184,9 @@ fn tasks() {
         if format != Format::Heph {
             a_task_has_its_children_and_its_polls(&trace);
             a_time_range_needs_no_earlier_event(&folder);
+            let copy = folder.with_extension("copy");
+            trace.convert(&copy, &ConvertOptions::new(Target::Ctf16)).unwrap();
+            account_has_each_requests_lifetime(&Trace::open(copy).unwrap(), &measures);
         }
     }
     guards_held_across_an_await_stay_with_their_tasks(&scratch.path().join("guards"));

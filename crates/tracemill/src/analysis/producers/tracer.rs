@@ -14,7 +14,9 @@ pub struct Tracer;
 impl Producer for Tracer {
     fn action(&self, about: &mut Class<'_>) -> Option<Action> {
         let class = about.class;
-        let action = match context(&class.layout, "span_id") {
+        // A program's own field may have this name too.
+        let is_ours = class.layout.scope(Scope::Specific).is_some() || about.declared.has(EXIT);
+        let action = match context(&class.layout, "span_id").filter(|_| is_ours) {
             Some(id) => with_identity(about, id)?,
             None => {
                 // Other halves take the quick path, unless they may be within a task.
@@ -89,7 +91,11 @@ fn is_step(layout: &Layout) -> bool {
     context(layout, "span_id").is_some()
 }
 
-/// Other tracers have no context of a class's own, so a program's `span_id` there is not taken for ours.
+/// Other tracers have no context of a class's own, so a program's `span_id` there is not taken for ours. Nor
+/// has CTF 1.6: in a copy, such a context follows the `kind` in the payload.
 fn context(layout: &Layout, name: &str) -> Option<Locator> {
-    layout.locate(Scope::Specific, &[name]).filter(Locator::is_integer)
+    let is_copy = matches!(layout.members(Scope::Payload), [kind, first, ..]
+        if kind.name == "kind" && ["span_id", "open_for"].contains(&&*first.name));
+    let copied = || layout.locate(Scope::Payload, &[name]).filter(|_| is_copy);
+    layout.locate(Scope::Specific, &[name]).or_else(copied).filter(Locator::is_integer)
 }
