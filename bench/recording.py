@@ -83,7 +83,9 @@ def costs(table: Table, scratch: Path, program: Path) -> None:
 def clock_error(scratch: Path, program: Path) -> Cost:
     """How far an event's time is outside those that CLOCK_MONOTONIC gave before and after it; at least 1 ns."""
     output([program, "drift", "1", str(COMPARED_TIMES), scratch / "drift"])
-    events = [json.loads(line) for line in output([BUILT / "tracemill", scratch / "drift", "--format=jsonl"]).splitlines()]
+    events = [
+        json.loads(line) for line in output([BUILT / "tracemill", scratch / "drift", "--format=jsonl"]).splitlines()
+    ]
     agree("the compared times", len(events), 2 * COMPARED_TIMES)
     worst = 1
     for tick, around in zip(events[::2], events[1::2], strict=True):

@@ -88,6 +88,19 @@ def test_a_signal_handlers_events_are_all_there(hazards, is_recorded, tmp_path):
     assert counts(tmp_path) == {"handling": handled}
 
 
+@pytest.mark.parametrize("case, ticks", [("cancel", 100_000), ("small-files", 100_000), ("jumps", 1000)])
+def test_a_recorded_program_survives_and_its_loss_is_counted(hazards, case, ticks, tmp_path):
+    run("record", "-o", tmp_path, hazards, case)
+    kept, lost = len(events(tmp_path, "--event=tick")), summary("check", tmp_path)["lost_events"]
+    assert kept + lost >= ticks if case == "jumps" else kept + lost == ticks
+    assert (lost == 0) == (case == "cancel")
+
+
+def test_a_program_ends_with_its_last_thread_and_its_exit_handlers_are_traced(hazards, tmp_path):
+    call("timeout", "--signal=KILL", "20", hazards, "thread-exit", tmp_path)
+    assert [event["name"] for event in events("--strict", tmp_path)] == ["tick"]
+
+
 @pytest.mark.parametrize("way", ["folder", "ring", "collector", "record"])
 def test_each_forked_child_has_a_whole_trace_of_its_own(hazards, way, tmp_path):
     if way == "collector":
@@ -101,6 +114,7 @@ def test_each_forked_child_has_a_whole_trace_of_its_own(hazards, way, tmp_path):
     for event in events("--strict", tmp_path, "--event=in_child"):
         children.setdefault(event["pid"], []).append(event["fields"]["seq"])
     assert list(children.values()) == [list(range(2000))] * 20
+    assert not {event["pid"] for event in events(tmp_path, "--event=handling")} & set(children)
     parents = events(tmp_path, "--event=tick", "--event=bare")
     assert len({event["pid"] for event in parents} - set(children)) == 1
     assert Counter(event["name"] for event in parents)["bare"] == 2
@@ -110,13 +124,25 @@ def test_each_forked_child_has_a_whole_trace_of_its_own(hazards, way, tmp_path):
 def test_record_names_the_functions_of_a_program_that_loads_forks_and_crashes(prefix, tmp_path):
     source = PROGRAMS / "instrumented.c"
     for name in ("first", "second"):
-        call("cc", "-g", "-finstrument-functions", "-shared", "-fPIC", f"-DLIBRARY={name}", source, "-o", tmp_path / name)
+        call(
+            "cc", "-g", "-finstrument-functions", "-shared", "-fPIC", f"-DLIBRARY={name}", source, "-o", tmp_path / name
+        )
     call("cc", "-g", "-finstrument-functions", source, "-ldl", "-o", tmp_path / "app")
     command = [prefix / "bin/tracemill", "record", "-o", "trace", "--", "sh", "-c", "exec ./app ./first ./second"]
     assert subprocess.run(command, cwd=tmp_path).returncode == 128 + signal.SIGABRT
     trace = tmp_path / "trace"
-    assert counts(trace) == {"fib": 21891, "enter": 2, "first": 1, "second": 1, "in_child": 1}
-    assert [span["name"] for span in json.loads(run("account", "--open", "--format=json", trace).out)] == ["main", "crash"]
+    assert counts(trace) == {
+        "fib": 21891,
+        "enter [first]": 1,
+        "enter [second]": 1,
+        "first": 1,
+        "second": 1,
+        "in_child": 1,
+    }
+    assert [span["name"] for span in json.loads(run("account", "--open", "--format=json", trace).out)] == [
+        "main",
+        "crash",
+    ]
     assert_babeltrace_agrees(trace)
     call("cc", "-O2", source, "-ldl", "-o", tmp_path / "app")
     assert "build" in run("account", trace).err

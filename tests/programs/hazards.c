@@ -3,9 +3,11 @@
 #include <assert.h>
 #include <errno.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <tracemill/record.h>
@@ -75,8 +77,11 @@ static void forks(int finishes)
 	pthread_create(&busy, NULL, keep_busy, &count);
 	for (int child = 0; child < 20; child++) {
 		int status;
+		tracemill_span forking = trace_handling();
+		pid_t pid = fork();
 
-		if (fork() == 0) {
+		tracemill_end(&forking);
+		if (pid == 0) {
 			alarm(15);
 			for (uint32_t seq = 0; seq < 2000; seq++)
 				trace_in_child(seq);
@@ -89,6 +94,61 @@ static void forks(int finishes)
 	pthread_join(busy, NULL);
 	trace_bare();
 	printf("%u\n", count);
+}
+
+static sigjmp_buf timeout;
+
+static void jump(int signal)
+{
+	siglongjmp(timeout, signal);
+}
+
+/* Sooner or later a jump leaves an event. Then come 1,000 more. */
+static void jumps(void)
+{
+	signal(SIGALRM, jump);
+	for (volatile int round = 0; round < 30; round++) {
+		if (!sigsetjmp(timeout, 1)) {
+			ualarm(200, 0);
+			for (;;)
+				trace_bare();
+		}
+	}
+	for (uint32_t seq = 0; seq < 1000; seq++)
+		trace_tick(seq);
+}
+
+static void *outrun_cancellation(void *unused)
+{
+	pthread_cancel(pthread_self());
+	for (uint32_t seq = 0; seq < 100000; seq++)
+		trace_tick(seq);
+	pthread_testcancel();
+	return unused;
+}
+
+static void cancel(void)
+{
+	pthread_t thread;
+	void *result;
+
+	pthread_create(&thread, NULL, outrun_cancellation, NULL);
+	pthread_join(thread, &result);
+	assert(result == PTHREAD_CANCELED);
+}
+
+static void small_files(void)
+{
+	const struct rlimit limit = {1 << 20, 1 << 20};
+
+	setrlimit(RLIMIT_FSIZE, &limit);
+	for (uint32_t seq = 0; seq < 100000; seq++)
+		trace_tick(seq);
+}
+
+static void last_words(void)
+{
+	trace_tick(1);
 }
 
 static void wrong_calls(const char *folder)
@@ -133,12 +193,22 @@ int main(int argc, char **argv)
 		wrong_calls(place);
 		return 0;
 	}
+	if (strcmp(what, "thread-exit") == 0)
+		atexit(last_words);
 	if (place) {
 		int destination = is_ring ? TRACEMILL_FLIGHT_RECORDER : strstr(place, "://") ? TRACEMILL_TO_COLLECTOR : TRACEMILL_TO_FOLDER;
 		assert(tracemill_start(destination, place, TRACEMILL_BLOCK, is_ring ? 1 << 20 : 32 << 10) == TRACEMILL_OK);
 	}
 	if (strcmp(what, "signals") == 0)
 		signals();
+	else if (strcmp(what, "jumps") == 0)
+		jumps();
+	else if (strcmp(what, "cancel") == 0)
+		cancel();
+	else if (strcmp(what, "small-files") == 0)
+		small_files();
+	else if (strcmp(what, "thread-exit") == 0)
+		pthread_exit(NULL);
 	else
 		forks(place && strstr(place, "://"));
 	/* It does not finish. */

@@ -14,8 +14,13 @@ pub unsafe extern "C" fn tracemill_open(
     settings: *const *const c_char,
     trace: *mut *mut Trace,
 ) -> c_int {
-    // SAFETY: a list has the items that are asked for here, and each is null or a string.
-    let item = |list: *const *const c_char, index: usize| unsafe { text(*list.as_ref().map(|_| list.add(index))?) };
+    let item = |list: *const *const c_char, index: usize| {
+        if list.is_null() {
+            return None;
+        }
+        // SAFETY: a list has the items that are asked for here, and each is null or a string.
+        unsafe { text(*list.add(index)) }
+    };
     let open = || {
         let paths = (0..count).map(|index| required(item(paths, index), "a path").map(os_text));
         let paths = paths.collect::<Result<Vec<_>, _>>()?;

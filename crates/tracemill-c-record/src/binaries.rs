@@ -11,8 +11,8 @@ use libc::{PT_LOAD, PT_NOTE, dl_phdr_info};
 use tracemill_tracer::Field;
 use tracemill_tracer::FieldType::{Address, Str, U8, U64};
 use tracemill_tracer::internal::{
-    Entry, GENERATION, Role, SLOTS, SignalsBlocked, copy, is_flight_recorder, keeping_errno, monotonic, packets_begun,
-    record,
+    Entry, GENERATION, Role, SLOTS, SignalsBlocked, copy, is_flight_recorder, monotonic, packets_begun, record,
+    unless_forking, unnoticed,
 };
 
 /// No library is loaded in fewer nanoseconds, so the loader need not be asked again within them.
@@ -76,7 +76,11 @@ fn ask_loader(known: Known, is_due: bool) {
     // A handler's call must not find the loader's lock half taken.
     let _signals = SignalsBlocked::new();
     // SAFETY: the callback takes its data for a `Visit`.
-    keeping_errno(|| unsafe { libc::dl_iterate_phdr(Some(visit_binary), (&raw mut visit).cast()) });
+    let ask = || unsafe { libc::dl_iterate_phdr(Some(visit_binary), (&raw mut visit).cast()) };
+    if unless_forking(|| unnoticed(ask)).is_none() {
+        // The next call asks again.
+        return;
+    }
     if is_new || visit.is_listing {
         visit.known.due_at = laps.then(|| packets_begun().unwrap_or(0) + SLOTS / 2);
     }

@@ -5,6 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use tracemill_tracer::Error;
+use tracemill_tracer::internal::unnoticed;
 
 pub const OK: c_int = 0;
 pub const INVALID: c_int = -1;
@@ -28,7 +29,7 @@ pub extern "C" fn tracemill_record_error() -> *const c_char {
 /// Gives the code of a failure, and keeps its message.
 pub fn attempt<T>(call: impl FnOnce() -> Result<T, Failure>) -> Result<T, c_int> {
     let panicked = |_| Err(Failure { code: FAILED, message: "an internal error of the tracer".into() });
-    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(panicked).map_err(|failure| {
+    unnoticed(|| catch_unwind(AssertUnwindSafe(call))).unwrap_or_else(panicked).map_err(|failure| {
         let _ = MESSAGE.try_with(|message| message.replace(CString::new(failure.message).unwrap_or_default()));
         failure.code
     })

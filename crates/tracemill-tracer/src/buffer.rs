@@ -22,6 +22,8 @@ use crate::ring_set::SharedRing;
 const FIRST_PACKET: usize = 4 << 10;
 /// A tape that cannot grow tries again after so many events.
 const RETRY_EVENTS: u64 = 1024;
+/// About a second's.
+const NAPS_WITHOUT_SIGNALS: u64 = 10_000;
 
 pub struct Buffer {
     pen: Pen,
@@ -137,8 +139,12 @@ impl Tape {
         let head = Head { discarded: self.dropped, ..Head::empty(owner, time, total_bytes, self.sequence) };
         // A handler that ends the program must not leave half a packet.
         let _signals = SignalsBlocked::new();
-        let Some(packet) = recording.note(folder.open().and_then(|directory| directory.add_packet(self.length, &head)))
-        else {
+        let added = if self.length + total_bytes as u64 > os::longest_file() {
+            Err(io::ErrorKind::FileTooLarge.into())
+        } else {
+            folder.open().and_then(|directory| directory.add_packet(self.length, &head))
+        };
+        let Some(packet) = recording.note(added) else {
             self.retry_at = self.dropped + RETRY_EVENTS;
             return None;
         };
@@ -171,11 +177,20 @@ fn await_slot(ring: &Ring, recording: &Recording) -> bool {
             && recording.has_writer()
             && !IS_DRAINING.get()
     };
+    // A handler's events have little room until this one is written, so signals wait too, though not for long.
+    let mut signals = None;
+    let mut naps = 0;
     while ring.is_full() {
         recording.wake_writer();
         if !may_wait() {
             return false;
         }
+        match naps {
+            0 => signals = Some(SignalsBlocked::new()),
+            NAPS_WITHOUT_SIGNALS => drop(signals.take()),
+            _ => {}
+        }
+        naps += 1;
         std::thread::sleep(Duration::from_micros(50));
     }
     true

@@ -148,9 +148,12 @@ impl OpenSpan {
             }
             is_innermost
         });
-        if thread::is_enabled() && is_innermost {
+        if !thread::is_enabled() || crate::forks::is_parents(self.began) {
+            return;
+        }
+        if is_innermost {
             thread::record(self.class.0.end, 0, |_, _| {});
-        } else if thread::is_enabled() {
+        } else {
             thread::record(self.class.0.crossing_end, 8, |time, room| time.saturating_sub(self.began).put(room));
         }
     }

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::lock::lock;
-use crate::os::cycle_counter;
+use crate::os::{SignalsBlocked, cycle_counter};
 
 /// In ticks: the longest line, and about how far back the rate is measured.
 const LINE_TICKS: u64 = 1 << 21;
@@ -94,6 +94,8 @@ pub fn now() -> (u64, Line) {
         let nanos = monotonic();
         return (nanos, Line { start: Sample { ticks: nanos, nanos }, length: LINE_TICKS, rate: 1 << RATE_BITS });
     }
+    // A handler that forks would wait for the calibration.
+    let _signals = SignalsBlocked::new();
     for _ in 0..ATTEMPTS {
         let Ok(mut calibration) = CALIBRATION.try_lock() else {
             std::hint::spin_loop();
@@ -149,6 +151,11 @@ impl Calibration {
 
     /// Draws the line that begins at a sample, and gives its first time.
     fn extend(&mut self, sample: Sample) -> u64 {
+        // Another thread may just have drawn one, on a core whose counter is a little ahead.
+        let is_just_before = self.line.start.ticks.wrapping_sub(sample.ticks) < self.line.length;
+        if let Some(nanos) = self.line.nanos(sample.ticks).or(is_just_before.then_some(self.line.start.nanos)) {
+            return nanos;
+        }
         let anew = History { reference: sample, successor: sample, last: sample };
         let mut history = self.history.filter(|history| history.leads_to(sample)).unwrap_or(anew);
         if sample.ticks - history.successor.ticks >= BASELINE_TICKS {
@@ -243,6 +250,17 @@ mod tests {
             };
             assert!(worst_error(minute(), truth) < 1_000);
         }
+    }
+
+    #[test]
+    fn a_core_that_is_a_little_behind_draws_no_further_line() {
+        let mut calibration = Calibration::NEW;
+        let sample = |ticks: u64| Sample { ticks, nanos: ticks / 3 };
+        for ticks in [3_000_000, 30_000_000, 60_000_000] {
+            calibration.extend(sample(ticks));
+        }
+        assert_eq!(calibration.extend(sample(59_999_970)), 20_000_000);
+        assert_eq!(calibration.extend(sample(60_300_001)), 20_100_000);
     }
 
     #[test]

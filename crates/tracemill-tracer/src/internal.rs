@@ -3,7 +3,8 @@
 pub use crate::class::{Entries, OpenSpan};
 pub use crate::clock::monotonic;
 pub use crate::field::copy;
-pub use crate::os::{SignalsBlocked, keeping_errno};
+pub use crate::forks::unless_forking;
+pub use crate::os::{SignalsBlocked, unnoticed};
 #[cfg(target_os = "linux")]
 pub use crate::process::START_IF_RECORDED;
 pub use crate::recording::GENERATION;

@@ -39,6 +39,7 @@ mod drain;
 mod exclusive;
 mod field;
 mod folder;
+mod forks;
 #[cfg(feature = "tracing")]
 mod layer;
 mod lock;

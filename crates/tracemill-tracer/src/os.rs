@@ -5,7 +5,7 @@
 //! as the process: the shared library is linked so that it is never unloaded.
 #![allow(unsafe_code)]
 
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
@@ -60,6 +60,7 @@ impl ThreadExitHook {
     }
 }
 
+#[cfg(not(target_os = "linux"))]
 pub fn on_exit(hook: extern "C" fn()) {
     // SAFETY: see the module.
     unsafe { libc::atexit(hook) };
@@ -70,18 +71,37 @@ pub fn on_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: ex
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
-/// Leaves `errno` as it was, for the code that the event interrupts.
-pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+/// Leaves `errno` as it was, for the code that the event interrupts, and lets no cancellation unwind the tracer.
+pub fn unnoticed<T>(work: impl FnOnce() -> T) -> T {
+    const CANCEL_DISABLE: c_int = if cfg!(target_vendor = "apple") { 0 } else { 1 };
+    unsafe extern "C" {
+        fn pthread_setcancelstate(state: c_int, before: *mut c_int) -> c_int;
+    }
     #[cfg(not(any(target_vendor = "apple", target_os = "freebsd")))]
     use libc::__errno_location as errno;
     #[cfg(any(target_vendor = "apple", target_os = "freebsd"))]
     use libc::__error as errno;
-    // SAFETY: the place is this thread's own.
-    let before = unsafe { *errno() };
+    let mut cancel_state = 0;
+    // SAFETY: see the module. `errno` is this thread's own.
+    let before = unsafe {
+        pthread_setcancelstate(CANCEL_DISABLE, &mut cancel_state);
+        *errno()
+    };
     let result = work();
     // SAFETY: the same.
-    unsafe { *errno() = before };
+    unsafe {
+        *errno() = before;
+        pthread_setcancelstate(cancel_state, &mut cancel_state);
+    }
     result
+}
+
+/// Writing a file past this length would kill the program.
+pub fn longest_file() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: see the module.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur as _
 }
 
 /// The kernel's, where it has one.

@@ -15,7 +15,7 @@ use crate::lock::lock;
 use crate::os::{self, SignalsBlocked};
 use crate::recording::{ACTIVE, GENERATION, Medium, Recording, active};
 use crate::summary::Summary;
-use crate::{clock, registry, thread};
+use crate::{clock, forks, registry, thread};
 
 thread_local! {
     static HELD: ManuallyDrop<Cell<Option<Held>>> = const { ManuallyDrop::new(Cell::new(None)) };
@@ -33,6 +33,9 @@ pub fn start(config: Config) -> Result<u64> {
     PREPARED.call_once(|| {
         clock::choose();
         thread::watch_exits();
+        #[cfg(target_os = "linux")]
+        std::hint::black_box(&FINISH_AT_EXIT);
+        #[cfg(not(target_os = "linux"))]
         os::on_exit(exits);
         os::on_fork(before_fork, after_fork_in_parent, after_fork_in_child);
     });
@@ -77,6 +80,7 @@ pub fn finish(session: u64) -> Summary {
     let Some(recording) = active.take_if(|recording| recording.session == session) else { return Summary::default() };
     GENERATION.store(0, SeqCst);
     drop(active);
+    thread::show_stranded(&recording);
     recording.finish()
 }
 
@@ -96,11 +100,20 @@ pub static START_IF_RECORDED: extern "C" fn() = {
     start_if_recorded
 };
 
+/// Unlike a hook of `atexit`, this runs after all of the program's own, and after C++'s destructors.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+#[used]
+// SAFETY: as above.
+#[unsafe(link_section = ".fini_array")]
+static FINISH_AT_EXIT: extern "C" fn() = exits;
+
 extern "C" fn exits() {
     let Some(recording) = active() else { return };
     // Tapes have every event already, and go on taking those of later destructors.
     let summary = if matches!(recording.medium, Medium::Tapes(_)) {
         thread::refresh_name();
+        thread::show_stranded(&recording);
         recording.finish()
     } else {
         finish(recording.session)
@@ -114,6 +127,7 @@ extern "C" fn exits() {
 /// A lock that another thread has at a fork stays locked in the child, so the forking thread takes them all.
 extern "C" fn before_fork() {
     let signals = SignalsBlocked::new();
+    forks::begin();
     // The room is made before any lock is taken.
     let mut locks = Box::new(None);
     *locks = Some((
@@ -127,10 +141,12 @@ extern "C" fn before_fork() {
 }
 
 extern "C" fn after_fork_in_parent() {
+    forks::end_in_parent();
     drop(HELD.with(|held| held.take()));
 }
 
 extern "C" fn after_fork_in_child() {
+    forks::end_in_child();
     let Some(Held { locks, signals }) = HELD.with(|held| held.take()) else { return };
     drop(locks);
     // Its locks, threads, files and connection are the parent's, so it is neither used nor dropped.

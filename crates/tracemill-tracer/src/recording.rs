@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::Thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tracemill_base::{Error, Result};
 use tracemill_wire::Endpoint;
@@ -25,6 +25,8 @@ use crate::summary::Summary;
 
 /// How often the rings are emptied when none has filled a slot.
 const FLUSH: Duration = Duration::from_millis(50);
+/// How often the writer looks whether the program has any thread left.
+const LOOK_AROUND: Duration = Duration::from_millis(500);
 /// How many ended threads a flight recorder remembers.
 const KEPT_ORPHANS: usize = 64;
 
@@ -146,8 +148,15 @@ impl Recording {
         *lock(&self.drain) = Some(Drain::new(output, self.config.format, &self.origin));
         let recording = Arc::downgrade(self);
         let write = move || {
+            let mut looked = Instant::now();
             std::thread::park_timeout(FLUSH);
             while recording.upgrade().is_some_and(|recording| recording.flush()) {
+                if looked.elapsed() > LOOK_AROUND {
+                    if is_last_thread() {
+                        return;
+                    }
+                    looked = Instant::now();
+                }
                 std::thread::park_timeout(FLUSH);
             }
         };
@@ -278,6 +287,12 @@ impl Recording {
             _ => Error::new(format_args!("a thread's buffer cannot be made: {error}")),
         }
     }
+}
+
+/// After `pthread_exit` in `main`, the process exits when its last thread ends. The first is counted until then.
+fn is_last_thread() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    status.contains("\nState:\tZ") && status.contains("\nThreads:\t2\n")
 }
 
 /// The name of a process's folder, beside those of others.

@@ -16,7 +16,7 @@ use crate::exclusive::{Exclusive, with_local};
 use crate::field::copy;
 use crate::os::{self, ThreadExitHook};
 use crate::packet::EVENT_HEAD;
-use crate::recording::{GENERATION, Recording, active};
+use crate::recording::{GENERATION, Medium, Recording, active};
 use crate::registry::{Entry, Tag};
 
 /// A thread that records looks this often whether it has been renamed, in nanoseconds.
@@ -127,6 +127,21 @@ pub fn refresh_name() {
 #[inline]
 pub fn packets_begun() -> Option<u64> {
     LOCAL.with(|local| local.writer.try_with(|writer| writer.packets))
+}
+
+/// A handler that leaves an event by `siglongjmp` or `exit` strands its thread's later ones. With no drain to count
+/// them, they get a stream of their own that shows the loss.
+pub fn show_stranded(recording: &Recording) {
+    if matches!(recording.medium, Medium::Drained) || recording.deferred.load(Relaxed) == 0 {
+        return;
+    }
+    let mut buffer = Buffer::new(recording, clock::monotonic());
+    // Loss is the rise of a count from one packet to the next.
+    for _ in 0..2 {
+        buffer.advance(recording, clock::monotonic(), EVENT_HEAD);
+    }
+    buffer.count_dropped(recording, recording.deferred.swap(0, Relaxed));
+    buffer.advance(recording, clock::monotonic(), EVENT_HEAD);
 }
 
 impl Writer {
@@ -244,7 +259,7 @@ fn put_event(mut room: &mut [u8], tag: Tag, time: u64, fill: &(impl Fn(u64, &mut
 #[cold]
 #[inline(never)]
 fn record_slowly(class: &'static Entry, time: Option<u64>, size: usize, fill: &dyn Fn(u64, &mut &mut [u8])) -> u64 {
-    os::keeping_errno(|| {
+    os::unnoticed(|| {
         let request = Request { tag: register(class), size, fill };
         write_deferred();
         let write = |writer: &mut Writer| {
@@ -278,7 +293,7 @@ fn defer(deferred: &Deferred, request: Request<'_>) -> u64 {
 #[inline(never)]
 fn write_deferred() {
     LOCAL.with(|Local { writer, deferred }| {
-        let write = |writer: &mut Writer| os::keeping_errno(|| writer.write_deferred(deferred));
+        let write = |writer: &mut Writer| os::unnoticed(|| writer.write_deferred(deferred));
         while !deferred.is_empty() && writer.try_with(write).is_some() {}
     });
 }

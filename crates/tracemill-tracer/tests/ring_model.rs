@@ -117,7 +117,10 @@ impl Writer {
 }
 
 fn numbers(events: &[u8]) -> Vec<u8> {
-    assert!(events.len() % EVENT == 0 && events.chunks(EVENT).all(|event| event[0] == event[1]), "{events:?} is torn");
+    assert!(
+        events.len().is_multiple_of(EVENT) && events.chunks(EVENT).all(|event| event[0] == event[1]),
+        "{events:?} is torn"
+    );
     events.iter().copied().step_by(EVENT).collect()
 }
 

@@ -35,7 +35,7 @@ async fn request(id: u64) -> Measure {
         info_span!("parse").in_scope(|| std::thread::sleep(Duration::from_micros(300)));
         tokio::join!(query(20 + 3 * id), query(10));
         sleep(Duration::from_millis(30)).await;
-        tracing::Span::current().record("status", if id % 4 == 0 { 500 } else { 200 });
+        tracing::Span::current().record("status", if id.is_multiple_of(4) { 500 } else { 200 });
         within.elapsed()
     };
     let least = work.instrument(span).await;

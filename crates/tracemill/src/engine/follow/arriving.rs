@@ -13,29 +13,41 @@ use crate::engine::spool::Spool;
 /// The time between two looks. An input that gives nothing for so long has paused.
 pub const TICK: Duration = Duration::from_millis(15);
 
-/// Makes rounds until the input has ended, which `ending` tells with whether it was stopped from outside.
+/// Whether a pipe or a device may give more.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flow {
+    Open,
+    /// It has ended by itself.
+    Closed,
+    /// It was stopped from outside.
+    Stopped,
+}
+
+/// Makes rounds until `flow` says that the input has ended.
 pub fn follow_spool(
     mut follower: Follower<'_, impl Audience>,
     spool: &Spool,
     given: &Path,
-    ending: impl Fn() -> Option<bool>,
+    flow: impl Fn() -> Flow,
 ) -> Result<Outcome> {
-    let mut last = (0, Arrival::Paused);
-    while follower.goes_on() && last.1 != Arrival::Ended {
-        let ended = ending();
+    let mut last_size = 0;
+    let mut last_arrival = Arrival::Paused;
+    while follower.goes_on() && last_arrival != Arrival::Ended {
+        let flow = flow();
         let size = spool.size();
-        let arrival = match ended {
-            Some(_) => Arrival::Ended,
-            None if size == last.0 => Arrival::Paused,
-            None => Arrival::Flowing,
+        let arrival = match flow {
+            Flow::Open if size == last_size => Arrival::Paused,
+            Flow::Open => Arrival::Flowing,
+            Flow::Closed | Flow::Stopped => Arrival::Ended,
         };
-        if (size, arrival) != last {
+        if size != last_size || arrival != last_arrival {
             follower.set_arrival(arrival);
-            follower.round(&[spool.path().into()], |note| explain(note, spool, given, ended == Some(true)))?;
+            follower.round(&[spool.path().into()], |note| explain(note, spool, given, flow == Flow::Stopped))?;
             follower.audience.release(Duration::ZERO, 0)?;
         }
-        last = (size, arrival);
-        if ended.is_none() {
+        last_size = size;
+        last_arrival = arrival;
+        if flow == Flow::Open {
             std::thread::sleep(TICK);
         }
     }

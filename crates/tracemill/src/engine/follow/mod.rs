@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use tracemill_core::{Note, Result};
 
-pub use self::arriving::{TICK, follow_spool, is_before_joining, joined, left_off};
+pub use self::arriving::{Flow, TICK, follow_spool, is_before_joining, joined, left_off};
 pub use self::follower::{Audience, Follower};
 pub use self::watch::Watch;
 

@@ -19,7 +19,7 @@ use tracemill_net::store::{Store, TraceFormat};
 
 use self::pace::Pace;
 use crate::engine::archive::is_packed;
-use crate::engine::follow::{Follower, TICK, follow_spool};
+use crate::engine::follow::{Flow, Follower, TICK, follow_spool};
 use crate::engine::inlet::Inlet;
 use crate::engine::select::check_syntax;
 use crate::engine::spool::Spool;
@@ -124,36 +124,39 @@ impl LiveInput {
                 was_stopped.store(self.inlet.pour(stops, |bytes| self.spool.append(bytes))?, Relaxed);
                 Ok::<_, Error>(())
             });
-            let state = || pump.is_finished().then(|| was_stopped.load(Relaxed));
-            let printed = self.print_if_slow(selection, print, output, is_eager, state);
+            let flow = || match pump.is_finished() {
+                false => Flow::Open,
+                true if was_stopped.load(Relaxed) => Flow::Stopped,
+                true => Flow::Closed,
+            };
+            let printed = self.print_if_slow(selection, print, output, is_eager, flow);
             has_enough.store(true, Relaxed);
             pump.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(printed)
         })
     }
 
-    /// `ending` tells, once the input has ended, whether it was stopped.
     fn print_if_slow(
         &self,
         selection: &Selection,
         print: &PrintOptions,
         output: &mut dyn Write,
         is_eager: bool,
-        ending: impl Fn() -> Option<bool>,
+        flow: impl Fn() -> Flow,
     ) -> Result<Option<Outcome>> {
         let mut pace = Pace::default();
         let mut is_unknown = false;
         loop {
-            let ended = ending();
+            let now = flow();
             let size = self.spool.size();
-            let is_slow = pace.is_slow(size) && ended.is_none();
-            let wants_rounds = is_eager || self.inlet.is_serial() || is_slow || ended == Some(true);
-            if wants_rounds && (size > 0 || ended == Some(true)) && self.is_sequential() {
+            let is_slow = pace.is_slow(size) && now == Flow::Open;
+            let wants_rounds = is_eager || self.inlet.is_serial() || is_slow || now == Flow::Stopped;
+            if wants_rounds && (size > 0 || now == Flow::Stopped) && self.is_sequential() {
                 break;
             }
-            match ended {
-                Some(true) => return Err(Error::cancelled()),
-                Some(false) => return Ok(None),
-                None => std::thread::sleep(TICK),
+            match now {
+                Flow::Stopped => return Err(Error::cancelled()),
+                Flow::Closed => return Ok(None),
+                Flow::Open => std::thread::sleep(TICK),
             }
             if self.inlet.is_serial() && size >= TELLING_BYTES && !std::mem::replace(&mut is_unknown, true) {
                 let note = Note::warning(&self.given, "what arrives cannot be printed before it ends");
@@ -163,8 +166,14 @@ impl LiveInput {
         }
         let options = self.options_for_copy();
         let follower = Follower::new(&options, selection, |limit| LinePrinter::new(print, output, limit))?;
-        let ending = || ending().inspect(|_| self.take_interrupt());
-        follow_spool(follower, &self.spool, &self.given, ending).map(Some)
+        let flow = || {
+            let now = flow();
+            if now != Flow::Open {
+                self.take_interrupt();
+            }
+            now
+        };
+        follow_spool(follower, &self.spool, &self.given, flow).map(Some)
     }
 
     fn has_metadata(&self) -> bool {

@@ -123,6 +123,19 @@ fn the_end_gives_all_that_is_whole_and_names_the_rest() {
 }
 
 #[test]
+fn early_damage_is_not_taken_for_joining() {
+    for_devices(|device, _| {
+        let file = device.scratch.path().join("stream");
+        let mut bursts = device.bursts.clone();
+        let torn = bursts.len() * 2 / 5;
+        bursts[torn].remove(2);
+        std::fs::write(&file, bursts.concat()).unwrap();
+        keep_whole_events(&file, Path::new("port"), &device.options, &device.options).unwrap();
+        assert_eq!(std::fs::read(&file).unwrap(), bursts.concat());
+    });
+}
+
+#[test]
 fn a_stored_stream_is_cut_to_its_whole_events() {
     for_devices(|device, _| {
         let file = device.scratch.path().join("stream");

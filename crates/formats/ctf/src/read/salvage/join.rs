@@ -44,14 +44,19 @@ pub fn join(trials: &mut Trials<'_>, arrival: Arrival) -> io::Result<Joining> {
 
     let chosen = match (own, best) {
         (Some(own), _) if own.lands => Some(own),
+        // A long reading from the first byte has met damage, and the best one only goes on after that.
+        (Some(own), Some(best)) if own.is_sound_before(best) => Some(own),
+        // Noise lands by chance too, so a landing alone does not beat more evidence.
         (Some(own), Some(best)) if best.lands && best.evidence <= own.evidence => Some(own),
         (_, Some(best)) if best.lands => Some(best),
+        // None lands. Nothing further will tell them apart.
         _ if is_last_chance => own.or(best),
         _ if arrival == Arrival::Paused => {
             // One event that a part of another follows is no better than any other byte from which one is whole.
             let has_rival = readings.iter().any(|reading| reading.lands);
             own.or(best).filter(|reading| reading.trial.events.len() > 1 || !has_rival)
         }
+        // Bytes are coming, so it can wait until one long reading is left.
         _ => {
             let mut long = credible().filter(|reading| reading.trial.events.len() >= RUN);
             long.next().filter(|_| long.next().is_none())
@@ -105,6 +110,11 @@ fn starts_falsely(trial: &Trial, width: Width) -> bool {
 }
 
 impl Reading {
+    fn is_sound_before(&self, later: &Self) -> bool {
+        let events = &self.trial.events;
+        events.len() >= RUN && self.evidence >= EVIDENCE && events[events.len() - 1].start < later.trial.events[0].start
+    }
+
     /// Whether it starts at the stream's first byte.
     fn is_own(&self) -> bool {
         self.trial.events[0].start == 0
