@@ -25,6 +25,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import linux
 import lttng
 import make_crowd
 import make_flat
@@ -255,6 +256,9 @@ class Bench:
     def record(self) -> None:
         recording.run(self.table, self.scratch)
 
+    def linux(self) -> None:
+        linux.run(self.table, self.data / "linux", self.scale)
+
     def tcp(self) -> None:
         trace, folder = self.data / "ust-mixed", self.scratch / "collected"
         command: Command = [OURS, "collect", "--listen", "tcp://:0", "-o", folder]
@@ -381,7 +385,7 @@ def make_crowds(data: Path, scale: float) -> None:
 
 def main() -> int:
     parts = ["ctf", "seek", "shapes", "write", "xray", "symbols", "waits", "flat", "paraver", "record", "tcp"]
-    parts += ["python", "view"]
+    parts += ["linux", "python", "view"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} and memory; by default all but the last")
     parser.add_argument("--scale", type=float, default=1)
@@ -398,7 +402,7 @@ def main() -> int:
     data = (options.data or HERE / "data" / f"{options.scale:g}").resolve()
     data.mkdir(parents=True, exist_ok=True)
     chosen = options.parts or parts
-    if set(chosen) - {"xray", "symbols", "waits", "paraver", "record", "view"}:
+    if set(chosen) - {"xray", "symbols", "waits", "paraver", "record", "view", "linux"}:
         make_inputs(data, options.scale)
     if {"xray", "symbols", "view"} & set(chosen):
         make_xray(data, options.scale)

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use crate::{Layout, TraceInfo};
 
+const SIDE_BAND_URI: &str = "tracemill:side-band";
+
 /// What an event says about time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -74,6 +76,15 @@ impl EventClass {
             span: None,
             source: None,
         }
+    }
+
+    /// Makes it a class of a [side band](crate::Stream::is_side_band), also in a copy.
+    pub fn of_side_band(self) -> Self {
+        Self { model_uri: Some(SIDE_BAND_URI.into()), ..self }
+    }
+
+    pub fn is_of_side_band(&self) -> bool {
+        self.model_uri.as_deref() == Some(SIDE_BAND_URI)
     }
 
     /// For a [`Kind::Begin`] or [`Kind::End`], the name of its span.

@@ -33,6 +33,16 @@ pub struct Identity {
     pub uid: String,
 }
 
+/// The times of a trace at which its machine's own clocks were zero, where its [`Clock`] does not tell. Traces of one
+/// machine are aligned by them.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Landmarks {
+    pub monotonic_zero: Option<Nanos>,
+    pub unix_zero: Option<Nanos>,
+    /// Whether this trace is moved to the times of another.
+    pub gives_way: bool,
+}
+
 /// How cycles become nanoseconds when the frequency is not 1 GHz.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Rounding {
@@ -43,6 +53,9 @@ pub enum Rounding {
 }
 
 impl Clock {
+    /// The name of one whose cycles are those of `CLOCK_MONOTONIC`, as LTTng has it.
+    pub const MONOTONIC: &str = "monotonic";
+
     /// A 1 GHz clock with no offset and an unknown origin.
     pub fn nanoseconds(name: &str) -> Self {
         Self {

@@ -56,6 +56,12 @@ impl Input {
         Arc::new(Self { path: path.to_owned(), id, size, file: OnceLock::new(), memory: Some(bytes) })
     }
 
+    /// For a file that has no name, and that messages call `path`.
+    pub fn of_open_file(path: &Path, file: File, size: u64) -> Arc<Self> {
+        OPEN.fetch_add(1, Ordering::Relaxed);
+        Arc::new(Self { path: path.to_owned(), id: FileId::default(), size, file: file.into(), memory: None })
+    }
+
     pub fn id(&self) -> FileId {
         self.id
     }

@@ -30,7 +30,7 @@ mod value;
 
 pub use batch::{Batch, Extra, Peak, Record};
 pub use class::{Catalog, ClassId, EventClass, Kind, SourceLookup};
-pub use clock::{Clock, Identity, Nanos, Rounding, Scale, TimeRange};
+pub use clock::{Clock, Identity, Landmarks, Nanos, Rounding, Scale, TimeRange};
 pub use event::Event;
 pub use format::{Format, Found, Opening, Ownership, Writing};
 pub use input::{FileId, Input, Window, head_of};

@@ -31,6 +31,11 @@ pub trait Stream: Send + Sync {
     fn extent(&self) -> Option<TimeRange> {
         None
     }
+
+    /// Whether its records are no events, and only tell of threads and mappings. Analyses alone read them.
+    fn is_side_band(&self) -> bool {
+        false
+    }
 }
 
 pub type Segments = Box<dyn Iterator<Item = Box<dyn Segment>> + Send>;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Clock;
+use crate::{Clock, Landmarks};
 
 /// A source's place among those that were opened together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -60,6 +60,7 @@ pub struct TraceInfo {
     pub stream_per_thread: bool,
     /// Whether its process and thread ids are numbers of its own, which say nothing of a system's threads.
     pub has_private_ids: bool,
+    pub landmarks: Landmarks,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -87,6 +88,11 @@ impl TraceInfo {
             EnvValue::Text(text) => Some(text),
             EnvValue::Int(_) => None,
         }
+    }
+
+    /// The name of the traced machine. The second entry is perf's.
+    pub fn host(&self) -> Option<&str> {
+        self.env_text("hostname").or_else(|| self.env_text("host"))
     }
 
     pub fn env_int(&self, key: &str) -> Option<i128> {

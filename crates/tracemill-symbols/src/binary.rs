@@ -90,6 +90,14 @@ impl Binary {
         (address.checked_sub(code.address)? < code.size).then_some(address)
     }
 
+    /// The address of the byte of code at this offset of its file.
+    pub fn address_of_offset(&self, offset: u64) -> Option<u64> {
+        let mut code = self.file.segments.iter().filter(|segment| segment.is_code);
+        code.find_map(|code| {
+            code.address.checked_add(offset.checked_sub(code.offset).filter(|&into| into < code.size)?)
+        })
+    }
+
     /// Whether it has no symbols but those that other objects link to.
     pub fn is_stripped(&self) -> bool {
         !self.files().any(|file| file.has_symbols)

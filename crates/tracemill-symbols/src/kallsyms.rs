@@ -33,15 +33,25 @@ impl Kallsyms {
             return Err(Error::file(path, "this is too large for a kernel's symbols"));
         }
 
-        let listed: Vec<_> = String::from_utf8_lossy(&bytes).lines().filter_map(function).collect();
+        Self::parse(&bytes).map_err(|cause| Error::file(path, cause).advise("Copy /proc/kallsyms as root."))
+    }
+
+    /// The error says why the text is of no use.
+    pub fn parse(text: &[u8]) -> Result<Self, &'static str> {
+        let listed: Vec<_> = String::from_utf8_lossy(text).lines().filter_map(function).collect();
         if listed.is_empty() {
-            return Err(Error::file(path, "this is neither an ELF file nor a copy of /proc/kallsyms"));
+            return Err("this is neither an ELF file nor a copy of /proc/kallsyms");
         }
         if listed.iter().all(|function| function.address == 0) {
-            return Err(Error::file(path, "all its addresses are zero").advise("Copy /proc/kallsyms as root."));
+            return Err("all its addresses are zero");
         }
         let start = listed.iter().find(|function| function.symbol == "_text").map(|function| function.address);
         Ok(Self { functions: Functions::new(listed, MAX_FUNCTION_BYTES), start })
+    }
+
+    /// As the list has it, so that namesakes are not told apart.
+    pub fn symbol(&self, address: u64) -> Option<&str> {
+        self.functions.symbols.mangled(self.functions.at(address)?.0)
     }
 
     pub fn function(&self, address: u64) -> Option<String> {

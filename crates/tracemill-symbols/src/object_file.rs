@@ -33,6 +33,8 @@ pub struct DebugLink {
 pub(crate) struct Segment {
     pub address: u64,
     pub size: u64,
+    /// Where it is in the file.
+    pub offset: u64,
     pub is_code: bool,
 }
 
@@ -57,6 +59,7 @@ impl ObjectFile {
             let segments = file.segments().map(|segment| Segment {
                 address: segment.address(),
                 size: segment.size(),
+                offset: segment.file_range().0,
                 is_code: segment.permissions().executable(),
             });
             let link = file.gnu_debuglink().ok().flatten();

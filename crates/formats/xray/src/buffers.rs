@@ -138,6 +138,8 @@ fn parse(window: &mut Window, header: Header, offset: u64) -> io::Result<Option<
         return Ok(None);
     };
     buffer.wall_time = WallTime { seconds: order.read::<8>(wall, 1), micros: order.read::<4>(wall, 9) };
+    let WallTime { seconds, micros } = buffer.wall_time;
+    buffer.stretch.monotonic = seconds.saturating_mul(1_000_000).saturating_add(micros).saturating_mul(1000);
     let process = take(kind::PID);
     buffer.tid = if header.version == 1 { order.read::<2>(thread, 1) } else { order.read::<4>(thread, 1) };
     buffer.pid = process.map_or(0, |(record, _)| order.read::<4>(record, 1));

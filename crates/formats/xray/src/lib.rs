@@ -10,6 +10,7 @@ mod classes;
 mod fdr;
 mod header;
 mod map;
+mod monotonic;
 mod objects;
 mod record;
 mod runs;
@@ -25,8 +26,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tracemill_core::{
-    Clock, Error, Format, Found, Input, Note, Opening, Result, Setting, Sink, Source, Stream, StreamInfo, TraceInfo,
-    Writing,
+    Clock, Error, Format, Found, Input, Landmarks, Note, Opening, Result, Setting, Sink, Source, Stream, StreamInfo,
+    TraceInfo, Writing,
 };
 use tracemill_symbols::SYMBOLS;
 
@@ -101,17 +102,18 @@ fn open_input(input: Arc<Input>, maps: &Maps, opening: &mut Opening) -> Result<S
 
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let version = format!("{} ({mode})", header.version);
+    let mut clock = Clock::nanoseconds("tsc");
+    clock.frequency = if header.frequency == 0 { clock.frequency } else { header.frequency };
     let trace = TraceInfo {
         path: path.into(),
         format: "xray",
         version,
         has_kinds: true,
         stream_per_thread: true,
+        landmarks: Landmarks { monotonic_zero: monotonic::zero(&threads, &clock), ..Landmarks::default() },
         ..TraceInfo::default()
     };
     let trace = Arc::new(trace);
-    let mut clock = Clock::nanoseconds("tsc");
-    clock.frequency = if header.frequency == 0 { clock.frequency } else { header.frequency };
     clock.unix_epoch =
         clock.scale().is_identity() && threads.values().flatten().any(|stretch| stretch.first > UNIX_NANOS);
     let streams_named_by = |objects: Objects| {

@@ -21,6 +21,8 @@ pub struct Stretch {
     /// The cycles at the start of the thread's next buffer.
     pub following: Option<u64>,
     pub ending: Ending,
+    /// The time of `CLOCK_MONOTONIC` just after its start, in nanoseconds, or zero.
+    pub monotonic: u64,
 }
 
 /// What is known of the place where a stretch ends.
@@ -35,7 +37,7 @@ pub enum Ending {
 
 impl Stretch {
     pub fn new(start: u64, end: u64, first: u64) -> Self {
-        Self { start, end, first, following: None, ending: Ending::Sound }
+        Self { start, end, first, following: None, ending: Ending::Sound, monotonic: 0 }
     }
 }
 

@@ -8,9 +8,10 @@ use crate::engine::field::Access;
 
 /// What an event tells of scheduling. Thread ids are the kernel's.
 pub enum Scheduling {
-    /// The system model tells the threads. `state` is Linux's, of the one that leaves.
+    /// The system model tells the threads. `state` is Linux's, of the one that leaves; perf's own records have less.
     Switch {
         state: Option<Locator>,
+        is_preempted: Option<Locator>,
     },
     Wake(Wake),
     /// A thread is made.

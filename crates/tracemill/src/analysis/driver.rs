@@ -184,6 +184,7 @@ impl<A: Analysis, R: Results> Driver<A, R> {
         let thread = self.scene.system.observe(event);
         let is_shown = !self.scene.system.changes.is_empty() && self.follow_changes(event, thread);
         let pick = match &mut self.picker {
+            Some(_) if event.class().is_of_side_band() => Pick::No,
             Some(picker) => picker.take(event, &self.scene.threads().facts(thread)),
             None => Pick::Yes,
         };
@@ -226,7 +227,7 @@ impl<A: Analysis, R: Results> Driver<A, R> {
         scene.tables.extents[event.batch().source_id.index()].get_or_insert(TimeRange { begin: time, end: Nanos::MAX });
         plans.get(event, |class| Planned {
             plan: analysis.plan(scene, event),
-            name: results.wants_moments().then(|| scene.tables.names.label(&class.name)),
+            name: (results.wants_moments() && !class.is_of_side_band()).then(|| scene.tables.names.label(&class.name)),
         })
     }
 

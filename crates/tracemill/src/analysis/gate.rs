@@ -75,19 +75,21 @@ fn with_gate(trace: &Trace, keeps_context: bool, tells_threads: bool) -> Result<
             told: tells_threads.then(Told::default),
         })
     });
-    Ok(trace.with_criteria(Criteria { gate: Some(make), ..Criteria::clone(&trace.criteria) }))
+    Ok(trace.with_criteria(Criteria { gate: Some(make), with_side_band: true, ..Criteria::clone(&trace.criteria) }))
 }
 
 fn last_switches(trace: &Trace, setup: &Setup) -> Result<LastSwitches> {
     if trace.criteria.ranges.iter().all(|range| range.begin == TimeRange::ALL.begin) {
         return Ok(LastSwitches::default());
     }
-    let is_switch = |class: &&EventClass| matches!(setup.fact(class), Some(Fact::Switch { .. } | Fact::SwitchOut(_)));
+    let is_switch =
+        |class: &&EventClass| matches!(setup.fact(class), Some(Fact::Switch { .. } | Fact::SwitchOut { .. }));
     let declared = trace.opened.sources.iter().flat_map(|source| trace.opened.declared(source));
     let before = |range: &TimeRange| TimeRange { end: range.begin.saturating_sub(1), ..TimeRange::ALL };
     let earlier_switches = Criteria {
         ranges: trace.criteria.ranges.iter().map(before).collect(),
         only: Some(declared.filter(is_switch).map(|class| class.name.clone()).collect()),
+        with_side_band: true,
         ..Criteria::default()
     };
     let job = Job::new(&trace.with_criteria(earlier_switches).with_options(trace.options().quiet()), Needs::ORDERED);
@@ -143,7 +145,8 @@ impl ThreadGate {
         self.system.changes.clear();
         let was_shut = self.picker.is_exhausted();
         let facts = self.system.threads().facts(thread);
-        if self.picker.take(event, &facts) == Pick::Yes {
+        let is_event = !self.system.setup.opened.stream(event.batch().stream_id).reader.is_side_band();
+        if is_event && self.picker.take(event, &facts) == Pick::Yes {
             if let Some(told) = &mut self.told {
                 told.add(thread, facts);
             }
@@ -179,7 +182,7 @@ impl Context {
         let mut about =
             Class { class, declared: setup.declared(event.batch().source_id), names: &mut Names::default() };
         match (setup.fact(class), producers::action(&mut about, true)) {
-            (Some(Fact::Switch { .. } | Fact::SwitchOut(_)), _) => Self::UntilNextSwitch,
+            (Some(Fact::Switch { .. } | Fact::SwitchOut { .. }), _) => Self::UntilNextSwitch,
             (Some(_), _) | (_, Some(Action::Define { .. })) => Self::Lasting,
             _ if producers::mapping_fact(class).is_some() => Self::Lasting,
             _ => Self::None,

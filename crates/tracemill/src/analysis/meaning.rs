@@ -67,10 +67,10 @@ pub enum Fact {
         /// [`Numbering::Kernel`] or [`Numbering::Private`].
         numbering: Numbering,
     },
-    /// A thread of private numbering leaves its CPU.
-    SwitchOut(ThreadFields),
-    /// A new thread, whose id may be that of an earlier one.
-    Fork { child: ThreadFields, inner: Option<InnerFields> },
+    /// A thread leaves its CPU.
+    SwitchOut { from: ThreadFields, numbering: Numbering },
+    /// A new thread, whose id may be that of an earlier one. It has the name of `parent`, unless it is given one.
+    Fork { child: ThreadFields, inner: Option<InnerFields>, parent: Option<Locator> },
     /// A thread runs a new program, and in a threaded process takes over the leader's id.
     Exec { tid: Locator, old_tid: Option<Locator>, file: Option<Locator> },
     /// A thread begins to end. It may still run.
@@ -106,7 +106,7 @@ pub enum MappingFact {
     Loads {
         start: Locator,
         path: Locator,
-        mapped: Mapped,
+        mapped: Box<Mapped>,
         is_dumped: bool,
     },
     HasBuildId {
@@ -138,6 +138,8 @@ pub enum Mapped {
     Whole { size: Locator, is_relocated: Option<Locator> },
     /// Its code, in the process that this field names.
     Code { pid: Locator },
+    /// The same, where the bytes of its file are known. An empty build id is none.
+    Part { pid: Locator, size: Locator, offset: Locator, build_id: Locator },
 }
 
 /// The fields of an event that is a sample of a call stack.
@@ -156,6 +158,8 @@ pub enum Action {
     Open(Half),
     /// Closes the innermost open span that matches.
     Close(Half),
+    /// A span of which only the beginning is recorded, and which so takes no time.
+    Touch(Half),
     /// Closes whatever is open on the track, then opens the named span, if any.
     Replace {
         place: Place,

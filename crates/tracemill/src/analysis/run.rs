@@ -180,8 +180,8 @@ impl Study {
     /// Reads the whole trace, and saves the analysis about every `events` events.
     pub fn checkpoints<A: Analysis>(&self, analysis: A, events: u64) -> Result<Vec<Checkpoint>> {
         let mut driver = Driver::new(&self.setup, &Arc::default(), analysis, Nothing);
-        let mut runs =
-            Events::new(Job::new(&self.trace.whole(), Needs { bookmark_every: Some(events), ..Needs::ORDERED }));
+        let whole = self.trace.with_criteria(Criteria { with_side_band: true, ..Criteria::default() });
+        let mut runs = Events::new(Job::new(&whole, Needs { bookmark_every: Some(events), ..Needs::ORDERED }));
         let fingerprint = self.fingerprint();
         let mut checkpoints = Vec::new();
         while let Some(run) = runs.next_run()? {
@@ -201,7 +201,7 @@ impl Study {
     }
 
     fn events_to_read(&self) -> Trace {
-        let whole = Criteria { notes: self.trace.criteria.notes.clone(), ..Criteria::default() };
+        let whole = Criteria { notes: self.trace.criteria.notes.clone(), with_side_band: true, ..Criteria::default() };
         if self.picks_results { self.trace.with_criteria(whole) } else { self.trace.clone() }
     }
 
@@ -234,8 +234,9 @@ impl Study {
         if !self.picks_results {
             return Ok(Verdict { census, outcome });
         }
-        outcome.events =
-            drivers.iter().map(|driver| driver.selected_events()).sum::<Option<_>>().unwrap_or(outcome.events);
+        let side_band: u64 = drivers.iter().map(|driver| driver.scene.system.side_band_records).sum();
+        let selected: Option<u64> = drivers.iter().map(|driver| driver.selected_events()).sum();
+        outcome.events = selected.unwrap_or(outcome.events.saturating_sub(side_band));
         let mut breaches = self.topology().breaches.clone();
         breaches
             .extend(drivers.iter().flat_map(|driver| driver.scene.tables.findings.breaches.notes(&self.trace.opened)));

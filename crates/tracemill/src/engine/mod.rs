@@ -3,6 +3,7 @@
 //! [`open`] turns paths into a [`Trace`](trace::Trace), and [`select`] narrows it. Each reading of it is a job of
 //! [`scan`], or of [`follow`] while it grows.
 
+mod align;
 pub mod archive;
 pub mod control;
 pub mod discover;

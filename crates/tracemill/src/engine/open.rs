@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tracemill_core::{Error, Note, Opening, Result, Source};
 
+use super::align::align;
 use super::discover::Discovery;
 use super::options::Options;
 use super::trace::{Opened, Trace};
@@ -48,8 +49,13 @@ fn open(options: &Options, paths: &[PathBuf], mut opening: Opening) -> Result<Tr
         let note = Note::damage(&path, 0, 0, error.to_string().replace("\n ", ""));
         notes.push(note.advise("This trace is left out; the others are read."));
     }
+    let alignments = align(&sources);
+    for (shift, alignment) in shifts.iter_mut().zip(&alignments) {
+        *shift += alignment.unwrap_or(0);
+    }
     if !options.correlate && options.shifts.is_empty() {
-        notes.extend(incomparable_times(&sources));
+        let unaligned = sources.iter().zip(&alignments).filter(|(_, alignment)| alignment.is_none());
+        notes.extend(incomparable_times(unaligned.map(|(source, _)| source)));
     }
     for note in &mut notes {
         note.path = unpacked.shown(&note.path);
@@ -61,21 +67,25 @@ fn open(options: &Options, paths: &[PathBuf], mut opening: Opening) -> Result<Tr
     Ok(Trace { opened: Arc::new(opened), criteria: Arc::default(), options: Arc::new(options.clone()) })
 }
 
-fn incomparable_times(sources: &[Source]) -> Option<Note> {
-    let mut clocks =
-        sources.iter().filter_map(|source| Some((&source.info.path, source.streams.first()?.info().clock.as_ref())));
-    let (first_path, first) = clocks.next()?;
-    clocks.find_map(|(path, clock)| {
+fn incomparable_times<'a>(sources: impl Iterator<Item = &'a Source>) -> Option<Note> {
+    let mut clocks = sources.filter_map(|source| Some((&source.info, source.streams.first()?.info().clock.as_ref())));
+    let (first_trace, first) = clocks.next()?;
+    clocks.find_map(|(trace, clock)| {
         let (cause, advice) = match (first, clock) {
             (None, None) => return None,
             (Some(a), Some(b)) if a.shares_origin(b) => return None,
+            (Some(a), Some(b)) if trace.path == first_trace.path && a == b && trace.landmarks.gives_way => return None,
+            (Some(_), Some(_)) if trace.landmarks.gives_way || first_trace.landmarks.gives_way => (
+                "their clocks have no known common origin",
+                "They are merged as they are. Record with `perf record -k mono` or `trace-cmd record -C mono`, or use --shift PATH=TIME.",
+            ),
             (Some(_), Some(_)) => (
                 "their clocks have no known common origin",
                 "They are merged as they are. Align them with --shift PATH=TIME, or say they agree with --clock-force-correlate.",
             ),
             _ => ("only one of them has a clock", "Events with no time come first."),
         };
-        let reason = format!("its times cannot be compared with those of {}: {cause}", first_path.display());
-        Some(Note::warning(path, reason).advise(advice))
+        let reason = format!("its times cannot be compared with those of {}: {cause}", first_trace.path.display());
+        Some(Note::warning(&trace.path, reason).advise(advice))
     })
 }

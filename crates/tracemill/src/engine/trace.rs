@@ -111,6 +111,10 @@ impl Opened {
         source.classes.iter().flatten().map(|&id| self.catalog.get(id))
     }
 
+    pub fn has_side_band(&self) -> bool {
+        self.streams.iter().any(|stream| stream.reader.is_side_band())
+    }
+
     pub fn material(&self) -> Material<'_> {
         Material { catalog: &self.catalog, sources: self.sources.iter().zip(self.shifts.iter().copied()).collect() }
     }

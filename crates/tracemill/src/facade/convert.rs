@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use tracemill_core::{ByteOrder, Error, Result, Settings, Writing};
+use tracemill_core::{ByteOrder, Error, Note, Result, Settings, Writing};
 use tracemill_ctf::{Checksum, Compression};
 
 use crate::analysis::gate::gated;
@@ -199,10 +199,18 @@ impl Trace {
             // Wrong names are refused, even where the target has no use for the rules.
             Study::new(self, &options.spans)?;
         }
-        let trace = if options.keep_context && !self.criteria.is_whole() { gated(self, true)? } else { self.clone() };
+        let has_side_band = self.opened.has_side_band();
+        let keeps_more = options.keep_context && (has_side_band || !self.criteria.is_whole());
+        let trace = if keeps_more { gated(self, true)? } else { self.clone() };
         destination.publish(self.options(), |draft| {
             let writing = Writing { target, path: draft, settings: &settings, material: &self.opened.material() };
-            copy(&trace, format.writer(&writing)?, &options.spans, shown)
+            let mut outcome = copy(&trace, format.writer(&writing)?, &options.spans, shown)?;
+            if has_side_band && !options.keep_context {
+                let note =
+                    Note::warning(shown, "the records that name threads and functions are no events, and are left out");
+                outcome.record(&note.advise("To have them as events, add --keep-context."), self.options())?;
+            }
+            Ok(outcome)
         })
     }
 }

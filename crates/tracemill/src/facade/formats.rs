@@ -8,8 +8,14 @@ use crate::engine::options::Options;
 use crate::engine::registry::Registry;
 use crate::engine::trace::Trace;
 
-const FORMATS: &[&dyn Format] =
-    &[&tracemill_ctf::Ctf, &tracemill_xray::XRay, &tracemill_ovni::Ovni, &tracemill_heph::Heph];
+const FORMATS: &[&dyn Format] = &[
+    &tracemill_ctf::Ctf,
+    &tracemill_xray::XRay,
+    &tracemill_ovni::Ovni,
+    &tracemill_heph::Heph,
+    &tracemill_perf::Perf,
+    &tracemill_ftrace::Ftrace,
+];
 
 pub fn registry() -> Registry {
     Registry::new(FORMATS)

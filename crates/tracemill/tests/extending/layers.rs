@@ -8,7 +8,7 @@ use std::path::Path;
 
 /// The library's, from the bottom.
 const LAYERS: [&str; 4] = ["engine", "analysis", "output", "facade"];
-const CRATES: [&str; 15] = [
+const CRATES: [&str; 18] = [
     "crates/tracemill",
     "crates/tracemill-base",
     "crates/tracemill-c-read",
@@ -17,11 +17,14 @@ const CRATES: [&str; 15] = [
     "crates/tracemill-core",
     "crates/tracemill-net",
     "crates/tracemill-symbols",
+    "crates/tracemill-tracefs",
     "crates/tracemill-tracer",
     "crates/tracemill-wire",
     "crates/formats/ctf",
+    "crates/formats/ftrace",
     "crates/formats/heph",
     "crates/formats/ovni",
+    "crates/formats/perf",
     "crates/formats/xray",
     "python",
 ];
@@ -41,7 +44,7 @@ fn the_librarys_layers_import_only_downward() {
     assert!(imports[&name("output::stats")].contains(&name("engine::trace")), "re-exports are not followed");
     for (module, imported) in imports.iter().filter(|(module, _)| level(module).is_some()) {
         assert!(imported.iter().all(|other| level(other) <= level(module)), "{module:?} imports {imported:?}");
-        let names_a_format = ["ctf", "xray", "ovni", "heph"]
+        let names_a_format = ["ctf", "xray", "ovni", "heph", "perf", "ftrace"]
             .iter()
             .any(|format| files.0[module].contains(&format!("tracemill_{format}")));
         assert!(module[0] == "facade" || !names_a_format, "{module:?} uses a format's crate");

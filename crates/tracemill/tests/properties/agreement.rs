@@ -82,6 +82,7 @@ fn every_writer_keeps_the_generated_events() {
             Format::XRayFdr | Format::XRayBasic => target == XRay,
             Format::Ovni => target == Ovni,
             Format::Heph => matches!(target, Ctf1 | Ctf2 | Ctf2Prop | Heph),
+            Format::Perf | Format::Ftrace => matches!(target, Ctf1 | Ctf2 | Ctf2Prop),
         };
         let keeps_names = keeps_fields || !matches!(target, XRay | Ovni | Parquet);
         for facts in [&mut want, &mut got] {

@@ -87,6 +87,9 @@ impl Damage {
         let noise = |rng: &mut Rng, count| std::iter::repeat_with(|| rng.u8(..)).take(count).collect::<Vec<_>>();
         use Harm::*;
         let harm = pick(rng, &[Zeroed, Zeroed, Overwritten, FlippedBit, LostBytes, InsertedNoise, Cut]);
+        // Pages have no mark by which they could be found once they have moved.
+        let moves_pages = generated.format == Format::Ftrace && matches!(harm, LostBytes | InsertedNoise);
+        let harm = if moves_pages { Overwritten } else { harm };
         let count = pick(rng, &[1, 3, 8, 50, 700]);
         let (range, replacement) = match harm {
             Zeroed => {
@@ -116,8 +119,8 @@ impl Damage {
         let mut near = Vec::new();
         near.push(places[first].bytes.start..places[last].bytes.end);
         for packet in generated.files[self.file].packets.iter().filter(|packet| overlap(&packet.whole, &struck)) {
-            // A packet's events need its header. Each time in an FDR buffer needs the one before it.
-            if overlap(&packet.header, &struck) || generated.format == Format::XRayFdr {
+            // A packet's events need its header. Each time in an FDR buffer or a page needs the one before it.
+            if overlap(&packet.header, &struck) || matches!(generated.format, Format::XRayFdr | Format::Ftrace) {
                 near.push(packet.whole.clone());
             }
             // Added bytes push the last events past the size that the packet gives.

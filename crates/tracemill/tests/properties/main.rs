@@ -8,6 +8,7 @@ mod damage;
 mod emulation;
 mod failure;
 mod generate;
+mod kernel;
 mod observe;
 #[path = "../../src/analysis/ovni/script.rs"]
 mod ovni_script;

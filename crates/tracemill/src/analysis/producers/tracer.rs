@@ -61,7 +61,10 @@ pub fn mapping_fact(class: &EventClass) -> Option<MappingFact> {
         "tracemill:binary" => MappingFact::Loads {
             start: start()?,
             path: payload(class, "path")?,
-            mapped: Mapped::Whole { size: integer(class, &["memsz"])?, is_relocated: integer(class, &["is_pic"]) },
+            mapped: Box::new(Mapped::Whole {
+                size: integer(class, &["memsz"])?,
+                is_relocated: integer(class, &["is_pic"]),
+            }),
             is_dumped: true,
         },
         "tracemill:build_id" => MappingFact::HasBuildId { start: start()?, id: payload(class, "build_id")? },

@@ -95,6 +95,7 @@ impl Work<'_, '_, '_> {
         match action {
             Action::Open(half) => self.open_half(half),
             Action::Close(half) => self.close_half(half),
+            Action::Touch(half) => self.open_half(half) | self.close_half(half),
             Action::Replace { place, name } => {
                 let name = name.as_ref().map(|name| self.name(name));
                 self.track(place).is_some_and(|track| self.replace(track, name))

@@ -98,10 +98,16 @@ impl States {
         let cpu = step.scene.system.cpu_of(event.batch().stream_id);
         let names = &mut step.scene.tables.names;
         match activity {
-            Scheduling::Switch { state } => {
+            Scheduling::Switch { state, is_preempted } => {
                 let Some(Switch { cpu, from, to }) = self.switch.take() else { return };
                 let is_exiting = from.is_some_and(|from| step.scene.threads().get(from).is_exiting());
-                let left = state.as_ref().map_or(Leaving::Unknown, |state| leaving(state.slot(event), is_exiting));
+                let left = match (state, is_preempted) {
+                    (Some(state), _) => leaving(state.slot(event), is_exiting),
+                    (None, Some(flag)) if flag.slot(event) != 0 => Leaving::Runnable,
+                    (None, Some(_)) if is_exiting => Leaving::Dead,
+                    (None, Some(_)) => Leaving::Blocked { is_uninterruptible: false },
+                    (None, None) => Leaving::Unknown,
+                };
                 interrupts.clear(cpu);
                 lives.switch(cpu, from, to, left, &mut Moment::of(step, results));
             }
@@ -184,8 +190,9 @@ impl Analysis for States {
         let setup = &scene.system.setup;
         let class = event.class();
         let activity = match setup.fact(class) {
-            Some(Fact::Switch { .. } | Fact::SwitchOut(_)) => {
-                Some(Scheduling::Switch { state: integer(class, &["prev_state"]) })
+            Some(Fact::Switch { .. } | Fact::SwitchOut { .. }) => {
+                let is_preempted = integer(class, &["is_preempted"]).filter(|_| class.is_of_side_band());
+                Some(Scheduling::Switch { state: integer(class, &["prev_state"]), is_preempted })
             }
             _ if setup.is_kernel(source) && setup.has_switches(source) => scheduling_activity(&mut Class {
                 class,

@@ -10,10 +10,11 @@ use crate::analysis::producers::{call_activity, scheduling_activity};
 use crate::analysis::system::Setup;
 
 const SCHEDULER_ADVICE: &str = "Record them with `lttng enable-event -k 'sched_switch,sched_wak*,sched_migrate_task,\
-    sched_process_*'`, or with `perf sched record -k mono` and then `perf data convert --all --to-ctf DIR`.";
-const INTERRUPT_ADVICE: &str = "Add `lttng enable-event -k 'irq_*,x86_irq_vectors_*,timer_*,block_rq_*'`.";
+    sched_process_*'`, with `perf sched record -k mono`, or with `trace-cmd record -C mono -e sched`.";
+const INTERRUPT_ADVICE: &str = "Add `lttng enable-event -k 'irq_*,x86_irq_vectors_*,timer_*,block_rq_*'`, or give perf or trace-cmd \
+    `-e 'irq:*' -e 'timer:*' -e 'block:*'`.";
 const CALL_ADVICE: &str = "Add `lttng enable-event -k --syscall --all` and `lttng enable-event -k 'lttng_statedump_*'`, \
-    or give perf `-e 'raw_syscalls:*'`.";
+    or give perf or trace-cmd `-e 'raw_syscalls:*'`.";
 
 #[derive(Default)]
 pub struct Recorded {

@@ -48,7 +48,8 @@ impl Mappings {
             return Ok(mappings);
         }
         let mut facts = PerClass::default();
-        let mut events = trace.quiet().with_criteria(Criteria { only: Some(names), ..Criteria::default() }).events();
+        let criteria = Criteria { only: Some(names), with_side_band: true, ..Criteria::default() };
+        let mut events = trace.quiet().with_criteria(criteria).events();
         while let Some(event) = events.next()? {
             if let Some(fact) = facts.get(event, mapping_fact).as_ref().filter(|_| mappings.count < MAX_MAPPINGS) {
                 mappings.apply(fact, event);
@@ -95,9 +96,11 @@ impl Mappings {
         let source = event.batch().source_id;
         let time = event.time();
         let pid = match fact {
-            MappingFact::Loads { mapped: Mapped::Code { pid }, .. }
-            | MappingFact::Forks { child: pid, .. }
-            | MappingFact::Renames { pid, .. } => Some(pid.slot(event)),
+            MappingFact::Loads { mapped, .. } => match &**mapped {
+                Mapped::Code { pid } | Mapped::Part { pid, .. } => Some(pid.slot(event)),
+                Mapped::Whole { .. } => Address::pid_of(event),
+            },
+            MappingFact::Forks { child: pid, .. } | MappingFact::Renames { pid, .. } => Some(pid.slot(event)),
             _ => Address::pid_of(event),
         };
         let process = self.processes.entry((source, pid)).or_default();
@@ -111,14 +114,20 @@ impl Mappings {
                 if pid == Some(KERNEL_PID) && path.starts_with(KERNEL_PATH) {
                     self.kernel_starts.insert(source, start);
                 }
-                let extent = match mapped {
+                let extent = match &**mapped {
                     Mapped::Whole { size, is_relocated } => Extent::Whole {
                         size: size.slot(event),
                         is_relocated: is_relocated.as_ref().is_none_or(|flag| flag.slot(event) != 0),
                     },
                     Mapped::Code { .. } => Extent::Code,
+                    Mapped::Part { size, offset, .. } => {
+                        Extent::Part { size: size.slot(event), offset: offset.slot(event) }
+                    }
                 };
-                let mapping = Mapping::new(start, extent, path, time);
+                let mut mapping = Mapping::new(start, extent, path, time);
+                if let Mapped::Part { build_id: id, .. } = &**mapped {
+                    mapping.build_id = build_id(id.value(event)).filter(|id| !id.is_empty());
+                }
                 if *is_dumped { process.add_dumped(mapping) } else { process.load(mapping, pid.is_some()) }
             }
             MappingFact::HasBuildId { start, id } => {

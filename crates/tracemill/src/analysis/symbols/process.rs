@@ -23,12 +23,14 @@ pub struct Mapping {
     closed_at: Option<Nanos>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Extent {
     /// All of the binary. Unless it is relocated, its addresses are the process's.
     Whole { size: u64, is_relocated: bool },
     /// Its code alone, of a size that is not recorded.
     Code,
+    /// So many bytes of its file, from this offset on.
+    Part { size: u64, offset: u64 },
 }
 
 #[derive(Default)]
@@ -57,7 +59,7 @@ impl Mapping {
     /// No address from here on is in it.
     pub fn end(&self) -> u64 {
         self.start.saturating_add(match self.extent {
-            Extent::Whole { size, .. } => size,
+            Extent::Whole { size, .. } | Extent::Part { size, .. } => size,
             Extent::Code if &*self.path == VDSO => MAX_VDSO_BYTES,
             Extent::Code => MAX_CODE_BYTES,
         })
@@ -156,7 +158,9 @@ impl Process {
     /// Two events may tell of one loading. Whether this is such a second one.
     fn renew(&mut self, mapping: &Mapping) -> bool {
         let open = self.last_at(mapping.start).filter(|last| last.times.end == Nanos::MAX);
-        let Some(known) = open.filter(|last| last.path == mapping.path) else { return false };
+        let is_other_part =
+            |last: &Mapping| matches!(last.extent, Extent::Part { .. }) && last.extent != mapping.extent;
+        let Some(known) = open.filter(|last| last.path == mapping.path && !is_other_part(last)) else { return false };
         known.closed_at = None;
         true
     }

@@ -157,7 +157,7 @@ impl Symbolizer {
             build_id: mapping.build_id.clone(),
             size: match mapping.extent {
                 Extent::Whole { size, .. } => Some(size),
-                Extent::Code => None,
+                Extent::Code | Extent::Part { .. } => None,
             },
             is_foreign: self.hosts[source.index()].as_ref().is_some_and(|host| *host != *OWN_HOST),
         };
@@ -184,15 +184,17 @@ impl Symbolizer {
     }
 
     fn in_kernel(&self, address: Address, mappings: &Mappings) -> Option<String> {
-        let places = || self.finder.kallsyms_places();
-        let kernel = self
-            .kernel
-            .get_or_init(|| places().into_iter().find(|path| path.exists()).map(|path| Kallsyms::read(&path)));
+        // The running kernel is the traced one if its code is still at the same place.
+        let is_of_this_host = self.hosts[address.source.index()].as_ref() == Some(&*OWN_HOST);
+        let running =
+            (is_of_this_host && mappings.kernel_starts.contains_key(&address.source)).then(|| "/proc/kallsyms".into());
+        let places = || self.finder.kallsyms_places().into_iter().chain(running);
+        let kernel = self.kernel.get_or_init(|| places().find(|path| path.exists()).map(|path| Kallsyms::read(&path)));
         let cause = match kernel {
             Some(Ok(kernel)) if !is_of_another_boot(kernel, address.source, mappings) => {
                 return kernel.function(address.value);
             }
-            Some(Ok(_)) => "the given `kallsyms` is of another boot".into(),
+            Some(Ok(_)) => "the `kallsyms` is of another boot".into(),
             Some(Err(error)) => error.to_string().replace("\n ", ""),
             None => "no `kallsyms` is given".into(),
         };
@@ -215,6 +217,7 @@ fn address_in(binary: &Binary, mapping: &Mapping, address: u64) -> Option<u64> {
         Extent::Whole { is_relocated: true, .. } => Some(address - mapping.start),
         Extent::Whole { is_relocated: false, .. } => Some(address),
         Extent::Code => binary.address_in_code(address - mapping.start),
+        Extent::Part { offset, .. } => binary.address_of_offset(offset.checked_add(address - mapping.start)?),
     }
 }
 

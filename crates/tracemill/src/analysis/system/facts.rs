@@ -128,12 +128,17 @@ impl Site<'_, '_> {
                 self.switch(from, Some(to));
                 return leaving.or(Some(to));
             }
-            Fact::SwitchOut(from) => {
-                let from = self.named_thread(from, Numbering::Private);
+            Fact::SwitchOut { from, numbering } => {
+                let from = self.named_thread(from, *numbering);
                 self.switch(from, None);
                 return from;
             }
-            Fact::Fork { child, inner } => self.fork(child, inner.as_ref(), recorded),
+            Fact::Fork { child, inner, parent } => {
+                let thread = self.fork(child, inner.as_ref(), recorded)?;
+                let parent = self.threads.find(&Key::Kernel(self.host, number(parent, event)?))?;
+                let name = self.threads.get(parent).name.clone().filter(|_| self.threads.get(thread).name.is_none())?;
+                self.threads.rename(thread, name.as_bytes(), true);
+            }
             Fact::Exec { tid, old_tid, file } => {
                 self.exec(kernel_id(tid, event)?, number(old_tid, event), file.as_ref())
             }
@@ -180,16 +185,22 @@ impl Site<'_, '_> {
         self.changes.push(Change::Switched { cpu, from, to });
     }
 
-    fn fork(&mut self, child: &ThreadFields, inner: Option<&InnerFields>, recorded: Option<ThreadId>) {
-        let Some(tid) = child.id.value(self.event, &ThreadFacts::UNKNOWN).and_then(|id| id.as_u64()) else { return };
+    /// Gives the child.
+    fn fork(
+        &mut self,
+        child: &ThreadFields,
+        inner: Option<&InnerFields>,
+        recorded: Option<ThreadId>,
+    ) -> Option<ThreadId> {
+        let tid = child.id.value(self.event, &ThreadFacts::UNKNOWN)?.as_u64()?;
         let pid = number(&child.pid, self.event);
         // Two events may tell of one fork, so a thread that has not run yet is the new one already.
         let earlier = self.threads.find(&Key::Kernel(self.host, tid));
         if let Some(earlier) = earlier.filter(|&earlier| self.threads.get(earlier).stage != Stage::Mentioned) {
             self.threads.end(earlier);
         }
-        let Some(thread) = self.named_thread(child, Numbering::Kernel) else { return };
-        let Some(mut ids) = inner.and_then(|inner| self.inner_ids(inner)) else { return };
+        let thread = self.named_thread(child, Numbering::Kernel)?;
+        let Some(mut ids) = inner.and_then(|inner| self.inner_ids(inner)) else { return Some(thread) };
         ids.pid = if pid == Some(tid) {
             Some(ids.tid)
         } else {
@@ -197,6 +208,7 @@ impl Site<'_, '_> {
             self.threads.get(parent).inner.as_ref().and_then(|parent| parent.pid)
         };
         self.threads.set_inner_ids(thread, ids);
+        Some(thread)
     }
 
     fn exec(&mut self, tid: u64, old_tid: Option<u64>, file: Option<&Locator>) {

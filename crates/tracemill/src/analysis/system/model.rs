@@ -20,6 +20,8 @@ pub struct System {
     state: State,
     /// What the last event changed, for the analyses. Whoever drives them empties it.
     pub changes: Vec<Change>,
+    /// How many of the events that it was given were none.
+    pub side_band_records: u64,
 }
 
 /// All that events have taught it.
@@ -52,6 +54,7 @@ struct Plan {
     fact: Option<Fact>,
     /// Whether switches would be in the same stream.
     is_beside_switches: bool,
+    is_of_side_band: bool,
     /// If [`Recent`] can tell the thread of its events.
     sighting: Option<SightingFields>,
     /// If its events record no thread and tell nothing, where their packet has the CPU's number.
@@ -71,7 +74,14 @@ impl System {
         let streams = vec![StreamState::default(); opened.streams.len()];
         let living = opened.sources.iter().map(|source| source.streams.len()).collect();
         let state = State { threads, cpus: Cpus::default(), hosts, living, streams };
-        Self { setup, plans: PerClass::default(), recent: Recent::default(), state, changes: Vec::new() }
+        Self {
+            setup,
+            plans: PerClass::default(),
+            recent: Recent::default(),
+            state,
+            changes: Vec::new(),
+            side_band_records: 0,
+        }
     }
 
     pub fn threads(&self) -> &Threads {
@@ -228,6 +238,7 @@ impl System {
                 bare_cpu: identity.cpu.as_ref().filter(|cpu| is_bare && cpu.shared).and_then(Locator::fixed_offset),
                 sighting: SightingFields::of(&identity).filter(|_| self.setup.are_ids_fixed && fact.is_none()),
                 is_beside_switches: source.switch_groups.contains(&class.group),
+                is_of_side_band: class.is_of_side_band(),
                 identity,
                 fact,
             }
@@ -237,6 +248,7 @@ impl System {
 
         let cpu_key = match number(&plan.identity.cpu, event) {
             Some(cpu) => Some(CpuKey::Numbered(source.scheduler, cpu)),
+            None if plan.is_of_side_band => None,
             None if plan.is_beside_switches || plan.fact.is_some() => {
                 Some(CpuKey::OfStream(batch.source_id, batch.stream_id))
             }
@@ -257,7 +269,9 @@ impl System {
         let mut site = Site { threads, cpus, changes: &mut self.changes, event, host, cpu };
         let recorded = recorded_thread(&mut site, &plan.identity);
         let told = plan.fact.as_ref().and_then(|fact| site.apply(fact, recorded));
-        let thread = recorded.or(told).unwrap_or_else(|| site.running_thread());
+        self.side_band_records += u64::from(plan.is_of_side_band);
+        let unknown = || if plan.is_of_side_band { ThreadId::UNTRACKED } else { site.running_thread() };
+        let thread = recorded.or(told).unwrap_or_else(unknown);
         threads.advance(thread, Stage::Running);
         if !threads.ended.is_empty() {
             self.changes.extend(threads.ended.drain(..).map(Change::Ended));

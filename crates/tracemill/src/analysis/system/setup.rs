@@ -115,9 +115,7 @@ impl Setup {
     }
 
     pub fn host_name(&self, source: SourceId) -> Option<&str> {
-        let info = &self.opened.source(source).info;
-        // The second is perf's.
-        info.env_text("hostname").or_else(|| info.env_text("host"))
+        self.opened.source(source).info.host()
     }
 
     fn from_words(trace: &Trace) -> Result<Self> {

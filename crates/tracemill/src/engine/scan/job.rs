@@ -138,7 +138,8 @@ impl Job {
             (None, None) => Position::WHOLE,
         };
         let groups = self.wanted_groups[stream.source.index()].as_ref();
-        let may_match = groups.is_none_or(|groups| groups.contains(&stream.info().group));
+        let is_read = self.trace.criteria.with_side_band || !stream.reader.is_side_band();
+        let may_match = is_read && groups.is_none_or(|groups| groups.contains(&stream.info().group));
         let has_times = stream.info().clock.is_some() && scan.range.begin <= scan.range.end;
         if !may_match || !(scan.range == TimeRange::ALL || has_times) || part.start == part.end {
             return Box::new(std::iter::empty());

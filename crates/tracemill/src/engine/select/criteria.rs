@@ -30,6 +30,8 @@ pub struct Criteria {
     pub only: Option<HashSet<String>>,
     /// If it takes an analysis to tell which events are selected, what does so. All else here is then left to it.
     pub gate: Option<GateMaker>,
+    /// Whether the job is for an analysis, which also reads the records that are no events. A gate then gives none.
+    pub with_side_band: bool,
 }
 
 /// An event's name, perhaps with wildcards.

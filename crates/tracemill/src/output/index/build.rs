@@ -206,6 +206,7 @@ impl Cutter<'_> {
         census.add(&self.driver.scene.tables.findings, self.driver.scene.names());
         let ends = self.driver.scene.tables.extents.iter().flatten().map(|extent| time(extent.end));
         Facts {
+            events: read.events.saturating_sub(self.driver.scene.system.side_band_records),
             first_end: ends.fold(Time::MAX, Time::min),
             rate: self.rate.clone(),
             marks: self.driver.results.marks(&self.driver.scene),

@@ -181,7 +181,7 @@ impl Results for Lister {
         self.next_number += 1;
         let is_full = self.matches.len() == self.room;
         let is_wanted = self.wish.numbers.contains(&number) && self.wish.times.contains(&time(event.time()));
-        if !is_wanted || (is_full && self.wish.is_forward) {
+        if !is_wanted || event.class().is_of_side_band() || (is_full && self.wish.is_forward) {
             return;
         }
         if self.picker.judge(event, &scene.threads().facts(thread)) != Pick::Yes {

@@ -5,12 +5,15 @@
 
 mod ctf;
 mod ctf_metadata;
+pub mod ftrace;
 mod heph;
 mod machine;
 mod ovni;
+pub mod perf;
 mod runtime;
 mod scheduler;
 mod script;
+pub mod tracefs;
 mod xray;
 
 use std::ops::Range;
@@ -34,6 +37,8 @@ pub enum Format {
     XRayBasic,
     Ovni,
     Heph,
+    Perf,
+    Ftrace,
 }
 
 pub struct Generated {
@@ -66,7 +71,7 @@ pub struct File {
     pub packets: Vec<Packet>,
 }
 
-/// Events that depend on a header: a CTF packet or an XRay buffer.
+/// Events that depend on a header: a CTF packet, an XRay buffer or a page of ftrace.
 pub struct Packet {
     pub header: Range<usize>,
     pub whole: Range<usize>,
@@ -84,11 +89,14 @@ pub struct Output {
 
 impl Generated {
     pub fn new(rng: &mut Rng, demands: Demands) -> Self {
-        let format = match rng.u8(..10) {
+        let format = match rng.u8(..12) {
             0 => Format::XRayFdr,
             1 => Format::XRayBasic,
             2 => Format::Ovni,
             3 => Format::Heph,
+            // Their records have under 64 KiB.
+            4 if demands != Demands::LargeEvents => Format::Perf,
+            5 if demands != Demands::LargeEvents => Format::Ftrace,
             _ => Format::Ctf(Ctf::any(rng)),
         };
         let choices: Vec<_> = Times::ALL.into_iter().filter(|&times| format.can_hold(times, demands)).collect();
@@ -101,6 +109,8 @@ impl Generated {
             Format::XRayBasic => xray::encode_basic(rng, &script, &mut output),
             Format::Ovni => ovni::encode(&script, &mut output),
             Format::Heph => heph::encode(rng, &script, &mut output),
+            Format::Perf => perf::encode(rng, &script, demands, &mut output),
+            Format::Ftrace => ftrace::encode(rng, &script, demands, &mut output),
         }
         let scratch = tempfile::tempdir().unwrap();
         let generated = Self { format, times, events: merged(output.events), files: output.files, scratch };

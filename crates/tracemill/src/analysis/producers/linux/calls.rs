@@ -2,6 +2,7 @@
 
 use tracemill_core::{EventClass, Locator};
 
+use super::call_names::call_name;
 use super::spans::{CallHalf, CallName, call_half};
 use crate::analysis::activity::{Call, Calling, DumpedOwner, Effect, Entry};
 use crate::analysis::meaning::{Class, integer, payload, short_name};
@@ -76,19 +77,6 @@ fn numbered_entry(class: &EventClass) -> Option<Entry> {
         Call { name: names.label(name), descriptor, path: None, flags: None, effect: effect(name, argument(1), names) }
     };
     Some(Entry::Numbered { number: integer(class, &["id"])?, describe: Box::new(describe) })
-}
-
-/// `machine` is as `uname` gives it.
-fn call_name(machine: &str, number: u64) -> Option<&'static str> {
-    let number = usize::try_from(number).ok()?;
-    Some(match machine {
-        "x86_64" => syscalls::x86_64::Sysno::new(number)?.name(),
-        "aarch64" => syscalls::aarch64::Sysno::new(number)?.name(),
-        "riscv64" => syscalls::riscv64::Sysno::new(number)?.name(),
-        "i386" | "i586" | "i686" => syscalls::x86::Sysno::new(number)?.name(),
-        _ if machine.starts_with("armv") => syscalls::arm::Sysno::new(number)?.name(),
-        _ => return None,
-    })
 }
 
 fn effect(call: &str, second_argument: Option<Access>, names: &mut Names) -> Effect {

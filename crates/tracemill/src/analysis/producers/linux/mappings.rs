@@ -16,7 +16,7 @@ pub fn mapping_fact(class: &EventClass) -> Option<MappingFact> {
         | "lttng_ust_dl:dlmopen" => MappingFact::Loads {
             start: base()?,
             path: payload(class, "path").or_else(|| payload(class, "sopath"))?,
-            mapped: Mapped::Whole { size: field("memsz")?, is_relocated: field("is_pic") },
+            mapped: Box::new(Mapped::Whole { size: field("memsz")?, is_relocated: field("is_pic") }),
             is_dumped: class.name.contains("statedump"),
         },
         "lttng_ust_statedump:build_id" | "lttng_ust_lib:build_id" | "lttng_ust_dl:build_id" => {
@@ -28,7 +28,12 @@ pub fn mapping_fact(class: &EventClass) -> Option<MappingFact> {
         "perf_mmap" | "perf_mmap2" => MappingFact::Loads {
             start: field("start")?,
             path: payload(class, "filename")?,
-            mapped: Mapped::Code { pid: field("pid")? },
+            mapped: Box::new(match (field("size"), field("offset"), payload(class, "build_id")) {
+                (Some(size), Some(offset), Some(build_id)) => {
+                    Mapped::Part { pid: field("pid")?, size, offset, build_id }
+                }
+                _ => Mapped::Code { pid: field("pid")? },
+            }),
             is_dumped: false,
         },
         "perf_fork" => MappingFact::Forks { child: field("pid")?, parent: field("ppid")? },
@@ -42,14 +47,21 @@ pub fn call_chain(class: &EventClass) -> Option<CallChain> {
         return None;
     }
     let context = |name: &str| class.layout.context(&[name]);
-    let weight = integer(class, &["perf_period"]);
-    let mut parts: Vec<Locator> = match payload(class, "perf_callchain") {
+    // perf's own conversion to CTF has these with a prefix, and our reader has a tracepoint's in its context.
+    let is_tracepoint = ["common_type", "common_flags"].iter().any(|name| class.layout.field(&[name]).is_some());
+    let is_perfs = class.trace.env_text("tracer_name") == Some("perf");
+    let part = |name: &str| {
+        let own = || if is_tracepoint { context(name) } else { payload(class, name) };
+        payload(class, &format!("perf_{name}")).or_else(|| own().filter(|_| is_perfs))
+    };
+    let weight = part("period").filter(Locator::is_integer);
+    let mut parts: Vec<Locator> = match part("callchain") {
         Some(chain) => vec![chain],
         None => ["callstack_kernel", "callstack_user"].into_iter().filter_map(context).collect(),
     };
     // A sample with no chain still has its own address. A tracepoint's only says where that is.
-    if parts.is_empty() && integer(class, &["common_type"]).is_none() {
-        parts.extend(integer(class, &["perf_ip"]));
+    if parts.is_empty() && !is_tracepoint {
+        parts.extend(part("ip").filter(Locator::is_integer));
     }
     let is_in_nanos = weight.is_some() && ["cpu-clock", "task-clock"].iter().any(|clock| class.name.starts_with(clock));
     (!parts.is_empty()).then(|| CallChain { parts, pid: integer(class, &["perf_pid"]), weight, is_in_nanos })

@@ -1,6 +1,8 @@
-//! The Linux kernel's events, as LTTng and perf name them.
+//! The Linux kernel's events, as LTTng, perf and ftrace name them.
 
+mod call_names;
 mod calls;
+mod ftrace;
 mod mappings;
 mod scheduling;
 mod spans;
@@ -32,7 +34,9 @@ impl Producer for Linux {
     }
 
     fn action(&self, class: &mut Class<'_>) -> Option<Action> {
-        spans::interrupt(class).or_else(|| spans::system_call(class)).or_else(|| spans::disk_request(class))
+        [ftrace::action, spans::interrupt, spans::system_call, spans::disk_request]
+            .iter()
+            .find_map(|action| action(class))
     }
 
     fn numbering(&self, source: &Source, declared: &Declared) -> Option<Numbering> {

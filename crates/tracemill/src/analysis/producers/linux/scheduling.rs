@@ -1,5 +1,7 @@
 //! The events that wake and move threads, and the interrupts in which that may happen.
 
+use tracemill_core::Locator;
+
 use super::spans::{disk_name, disk_request, interrupt};
 use crate::analysis::activity::{Handler, Scheduling, Wake, WakeStage};
 use crate::analysis::meaning::{Action, Class, integer, payload, short_name};
@@ -15,7 +17,7 @@ pub fn scheduling_activity(about: &mut Class<'_>) -> Option<Scheduling> {
             name: payload(class, "comm"),
             cpu: integer(class, &["target_cpu"]),
             success: field("success"),
-            flags: field("common_flags"),
+            flags: class.layout.field(&["common_flags"]).filter(Locator::is_integer),
         }))
     };
     match short_name(&class.name) {

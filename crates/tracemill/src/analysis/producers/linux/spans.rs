@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::call_names::call_name;
 use crate::analysis::kind::SpanKind::{Disk, Interrupt, Syscall};
 use crate::analysis::meaning::{Action, Class, Half, Naming, Place, Table, integer, payload, short_name};
 use crate::analysis::producers::suffixes::{Suffixed, suffixed};
@@ -65,10 +66,28 @@ pub fn system_call(class: &mut Class<'_>) -> Option<Action> {
     let CallHalf { opens, name } = call_half(class)?;
     let name = match name {
         CallName::Given(call) => class.fixed(Syscall, &format!("syscall {call}")),
-        CallName::Numbered => class.by_field(Syscall, "syscall ", "id")?,
+        CallName::Numbered => numbered_call(class)?,
         CallName::Untold => Naming::Innermost(Syscall),
     };
     Some(Action::half(opens, Place::Thread, name))
+}
+
+/// In CTF these spans have always been known by their numbers.
+fn numbered_call(class: &mut Class<'_>) -> Option<Naming> {
+    let trace = &class.class.trace;
+    let Some(machine) = trace.env_text("machine").filter(|_| trace.metadata.is_none()).map(String::from) else {
+        return class.by_field(Syscall, "syscall ", "id");
+    };
+    let number = integer(class.class, &["id"])?;
+    let text = move |[number, _]: [i64; 2]| match call_name(&machine, number as u64) {
+        Some(name) => format!("syscall {name}"),
+        None => format!("syscall {number}"),
+    };
+    Some(Naming::Computed {
+        id: class.names.id(Syscall, "syscall"),
+        fields: [number.clone(), number],
+        text: Arc::new(text),
+    })
 }
 
 pub fn call_half<'a>(class: &Class<'a>) -> Option<CallHalf<'a>> {

@@ -31,9 +31,19 @@ pub fn fact(class: &EventClass) -> Option<Fact> {
                 namespace: integer(class, &["child_ns_inum"]),
                 level: None,
             });
-            Fact::Fork { child: child.or_else(|| thread(&["child_pid"], &[], &["child_comm"]))?, inner }
+            Fact::Fork { child: child.or_else(|| thread(&["child_pid"], &[], &["child_comm"]))?, inner, parent: None }
         }
-        "perf_fork" => Fact::Fork { child: thread(&["tid"], &["pid"], &[])?, inner: None },
+        "perf_fork" => {
+            Fact::Fork { child: thread(&["tid"], &["pid"], &[])?, inner: None, parent: integer(class, &["ptid"]) }
+        }
+        "perf_switch" | "perf_switch_in" => Fact::Switch {
+            from: thread(&["prev_tid"], &["prev_pid"], &[]),
+            to: thread(&["next_tid"], &["next_pid"], &[])?,
+            numbering: Numbering::Kernel,
+        },
+        "perf_switch_out" => {
+            Fact::SwitchOut { from: thread(&["prev_tid"], &["prev_pid"], &[])?, numbering: Numbering::Kernel }
+        }
         "sched_process_exec" => Fact::Exec {
             tid: tid()?,
             old_tid: integer(class, &["old_tid", "old_pid"]),
@@ -42,7 +52,7 @@ pub fn fact(class: &EventClass) -> Option<Fact> {
         "sched_process_exit" | "perf_exit" => Fact::Exit(tid()?),
         "sched_process_free" => Fact::Free(tid()?),
         "task_rename" => Fact::Describe { thread: thread(&["tid", "pid"], &[], &["newcomm"])?, inner: None },
-        "perf_comm" => Fact::Describe { thread: thread(&["tid"], &["pid"], &["comm"])?, inner: None },
+        "perf_comm" | "ftrace_comm" => Fact::Describe { thread: thread(&["tid"], &["pid"], &["comm"])?, inner: None },
         // Before LTTng 2.12, the first has the namespace's fields too.
         "lttng_statedump_process_state" | "lttng_statedump_process_pid_ns" => {
             let inner = integer(class, &["vtid"]).map(|tid| InnerFields {

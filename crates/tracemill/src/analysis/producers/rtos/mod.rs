@@ -14,7 +14,9 @@ impl Producer for Rtos {
             "thread_switched_in" | "task_switched_in" => {
                 Some(Fact::Switch { from: None, to: thread()?, numbering: Numbering::Private })
             }
-            "thread_switched_out" | "task_switched_out" => Some(Fact::SwitchOut(thread()?)),
+            "thread_switched_out" | "task_switched_out" => {
+                Some(Fact::SwitchOut { from: thread()?, numbering: Numbering::Private })
+            }
             _ => None,
         }
     }
