@@ -173,13 +173,16 @@ class Pages:
 
 
 def write_trace_dat(file: BinaryIO, cpus: list[Pages]) -> None:
-    head = tracing_data(b"6") + struct.pack("<I", CPUS) + b"flyrecord\0"
-    offset = start = -(-(len(head) + 16 * CPUS) // PAGE) * PAGE
+    head = tracing_data(b"6") + struct.pack("<I", CPUS)
+    # An option says that the name of the clock follows the list of CPUs.
+    head += b"options  \0" + struct.pack("<HIH", 4, 0, 0) + b"flyrecord\0"
+    clock = sized(b"[mono]")
+    offset = start = -(-(len(head) + 16 * CPUS + len(clock)) // PAGE) * PAGE
     for pages in cpus:
         pages.end_page()
         head += struct.pack("<QQ", offset, len(pages.full))
         offset += len(pages.full)
-    file.write(head.ljust(start, b"\0"))
+    file.write((head + clock).ljust(start, b"\0"))
     file.writelines(pages.full for pages in cpus)
 
 

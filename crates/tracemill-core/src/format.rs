@@ -100,6 +100,8 @@ pub struct Opening {
     /// Whether the traces are still being written.
     pub growing: bool,
     pub settings: Settings,
+    /// How many threads opening may use.
+    pub threads: usize,
     pub sources: Vec<Source>,
     pub notes: Vec<Note>,
     /// Traces that could not be opened, which must not hide the others.

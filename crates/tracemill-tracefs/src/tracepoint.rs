@@ -26,6 +26,8 @@ pub struct Tracepoint {
     /// The payloads that its events may have. Only a marker has more than one.
     pub payloads: Vec<Vec<Member>>,
     steps: Vec<Step>,
+    /// The first steps, as far as they take one slot from a fixed place. They are not in `steps`.
+    quick: Vec<Quick>,
     order: ByteOrder,
     /// The bytes that every record has.
     least: usize,
@@ -44,6 +46,17 @@ pub struct Target<'a> {
 struct Step {
     offset: usize,
     take: Take,
+}
+
+/// A number or a reference to bytes, with no branch between them.
+#[derive(Clone, Copy)]
+struct Quick {
+    offset: usize,
+    /// For bytes, its mask is zero.
+    width: Width,
+    /// For bytes, their slot in a record at the start of the batch, and one. For a number, zeros.
+    reference: u64,
+    is_reference: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -85,6 +98,7 @@ impl Tracepoint {
             name: format.full_name(),
             payloads: vec![Vec::new()],
             steps: Vec::new(),
+            quick: [2, 3].map(|offset| Quick::number(offset, Width::new(1, false))).into(),
             order: machine.order,
             least: COMMON_BYTES,
             marker: None,
@@ -114,16 +128,21 @@ impl Tracepoint {
             return None;
         }
         let start = record.start;
-        to.slots.extend([u64::from(bytes[start + 2]), u64::from(bytes[start + 3])]);
-        for step in &self.steps {
-            let at = start + step.offset;
-            match step.take {
-                Take::Number(width) => to.slots.push(width.read(bytes, at, self.order)),
-                Take::Bytes(size) => to.slots.push(Batch::reference(at, size as usize)),
-                _ => self.take_slowly(*step, bytes, &record, to)?,
-            }
+        let own = &bytes[start..];
+        let moved = Batch::reference(start, 0);
+        match self.order {
+            ByteOrder::Big => to.slots.extend(self.quick.iter().map(|step| step.take(own, moved, ByteOrder::Big))),
+            _ => to.slots.extend(self.quick.iter().map(|step| step.take(own, moved, ByteOrder::Little))),
         }
-        Some(self.marker.map_or(0, |offset| take_marker(&bytes[start + offset..record.end], to)))
+        if self.steps.is_empty() && self.marker.is_none() { Some(0) } else { self.decode_rest(bytes, record, to) }
+    }
+
+    #[inline(never)]
+    fn decode_rest(&self, bytes: &[u8], record: Range<usize>, to: &mut Target<'_>) -> Option<usize> {
+        for &step in &self.steps {
+            self.take(step, bytes, &record, to)?;
+        }
+        Some(self.marker.map_or(0, |offset| take_marker(&bytes[record.start + offset..record.end], to)))
     }
 
     fn add_field(&mut self, field: &Field, is_ftraces: bool, long: u8) {
@@ -191,12 +210,16 @@ impl Tracepoint {
     }
 
     fn add(&mut self, offset: u16, take: Take, member: Member) {
-        self.steps.push(Step { offset: offset.into(), take });
+        let step = Step { offset: offset.into(), take };
+        match Quick::of(step).filter(|_| self.steps.is_empty()) {
+            Some(quick) => self.quick.push(quick),
+            None => self.steps.push(step),
+        }
         self.payloads[0].push(member);
     }
 
-    #[inline(never)]
-    fn take_slowly(&self, step: Step, bytes: &[u8], record: &Range<usize>, to: &mut Target<'_>) -> Option<()> {
+    #[inline(always)]
+    fn take(&self, step: Step, bytes: &[u8], record: &Range<usize>, to: &mut Target<'_>) -> Option<()> {
         let at = record.start + step.offset;
         match step.take {
             Take::Array { place, element } => {
@@ -229,9 +252,33 @@ impl Tracepoint {
                     None => to.extra.store(format!("{address:#x}").as_bytes()),
                 });
             }
-            Take::Number(_) | Take::Bytes(_) => {}
+            Take::Number(width) => to.slots.push(width.read(bytes, at, self.order)),
+            Take::Bytes(size) => to.slots.push(Batch::reference(at, size as usize)),
         }
         Some(())
+    }
+}
+
+impl Quick {
+    fn number(offset: usize, width: Width) -> Self {
+        Self { offset, width, reference: 0, is_reference: 0 }
+    }
+
+    fn of(Step { offset, take }: Step) -> Option<Self> {
+        match take {
+            Take::Number(width) => Some(Self::number(offset, width)),
+            Take::Bytes(size) => {
+                let width = Width { spare_bits: 0, mask: 0 };
+                Some(Self { offset: 0, width, reference: Batch::reference(offset, size as usize), is_reference: 1 })
+            }
+            _ => None,
+        }
+    }
+
+    /// `moved` is the reference to the start of the record.
+    #[inline(always)]
+    fn take(&self, record: &[u8], moved: u64, order: ByteOrder) -> u64 {
+        self.width.read(record, self.offset, order) | (self.reference + self.is_reference * moved)
     }
 }
 

@@ -107,7 +107,13 @@ pub struct Body {
     pub counts: Range<usize>,
     pub chain: Range<usize>,
     pub raw: Range<usize>,
-    /// Zero if it has none.
+    /// Where the parts begin that few samples have.
+    pub rest: usize,
+}
+
+/// Where a sample has these, or zero.
+#[derive(Default)]
+pub struct Rest {
     pub weight: usize,
     pub data_source: usize,
 }
@@ -209,12 +215,15 @@ impl Attribute {
             body.raw = at + 4..at + 4 + count_at::<4>(record, at, order)?;
             at = body.raw.end;
         }
-        if self.parts & !USUAL != 0 {
-            return self.unusual_parts(record, at, order, body);
-        }
-        (at <= record.len() && record.len() - at < 8).then_some(body)
+        body.rest = at;
+        let is_sound = match self.parts & !USUAL {
+            0 => at <= record.len() && record.len() - at < 8,
+            _ => self.rest(record, at, order).is_some(),
+        };
+        is_sound.then_some(body)
     }
 
+    #[inline(always)]
     pub fn counts(&self, body: &Body) -> impl Iterator<Item = Count> + use<> {
         let CountLayout { is_group, times, each, has_id } = self.count_layout();
         let first = body.counts.start + if is_group { 8 + times } else { 0 };
@@ -236,7 +245,8 @@ impl Attribute {
 
     /// What follows the data source is not looked at.
     #[inline(never)]
-    fn unusual_parts(&self, record: &[u8], mut at: usize, order: ByteOrder, mut body: Body) -> Option<Body> {
+    pub fn rest(&self, record: &[u8], mut at: usize, order: ByteOrder) -> Option<Rest> {
+        let mut rest = Rest::default();
         if self.has(BRANCH_STACK) {
             let [index, counter] = [17, 19].map(|bit| 8 * (self.branch_format >> bit & 1) as usize);
             at += 8 + index + (24 + counter) * count_at::<8>(record, at, order)?;
@@ -248,13 +258,13 @@ impl Attribute {
             let size = count_at::<8>(record, at, order)?;
             at += 8 + if size == 0 { 0 } else { size + 8 };
         }
-        for (parts, place) in [(WEIGHT | WEIGHT_STRUCT, &mut body.weight), (DATA_SRC, &mut body.data_source)] {
+        for (parts, place) in [(WEIGHT | WEIGHT_STRUCT, &mut rest.weight), (DATA_SRC, &mut rest.data_source)] {
             if self.has(parts) {
                 *place = at;
                 at += 8;
             }
         }
-        (at <= record.len()).then_some(body)
+        (at <= record.len()).then_some(rest)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::attribute::{Attribute, Places};
 const MAX_ATTRIBUTES: usize = 1 << 16;
 /// The kernel gives out ids in turn, so most are near the first.
 const NEAR_IDS: u64 = 1 << 20;
-pub const MAX_CPUS: u64 = 8192;
+const MAX_CPUS: u32 = 8192;
 
 #[derive(Default)]
 pub struct Description {
@@ -40,6 +40,13 @@ pub struct Stamp {
     /// Zero if it has none.
     pub time: u64,
     pub cpu: Option<u32>,
+}
+
+impl Stamp {
+    #[inline(always)]
+    pub fn has_sound_cpu(&self) -> bool {
+        self.cpu.is_none_or(|cpu| cpu < MAX_CPUS)
+    }
 }
 
 impl Description {
@@ -75,40 +82,47 @@ impl Description {
         (*near.or_else(|| self.far.get(&id))? as usize).checked_sub(1)
     }
 
-    /// `None` if the record cannot be a sample of this recording.
+    /// `None` if the record cannot be a sample of this recording. Hot loops give its byte order as a constant.
     #[inline(always)]
-    pub fn stamp_of_sample(&self, record: &[u8]) -> Option<Stamp> {
-        let attribute = self.owner(record, self.attributes.first()?.head.id)?;
-        self.stamp(record, attribute, &self.attributes[attribute].head)
+    pub fn stamp_of_sample(&self, record: &[u8], order: ByteOrder) -> Option<Stamp> {
+        let attribute = self.owner(record, self.attributes.first()?.head.id, order)?;
+        self.stamp(record, attribute, &self.attributes[attribute].head, order)
+    }
+
+    /// The same, if its size is that of its parts too.
+    #[inline(always)]
+    pub fn sound_sample(&self, record: &[u8], order: ByteOrder) -> Option<Stamp> {
+        let stamp = self.stamp_of_sample(record, order).filter(Stamp::has_sound_cpu)?;
+        self.attributes[stamp.attribute].body(record, order).map(|_| stamp)
     }
 
     /// The same for another record of the kernel's, with where its trailer is.
     pub fn stamp_of_other(&self, record: &[u8]) -> Option<(Stamp, Places, usize)> {
         let (first, _) = self.attributes.first()?.trailer_in(record.len())?;
-        let attribute = self.owner(record, first.id)?;
+        let attribute = self.owner(record, first.id, self.order)?;
         let (places, start) = self.attributes[attribute].trailer_in(record.len())?;
-        Some((self.stamp(record, attribute, &places)?, places, start))
+        Some((self.stamp(record, attribute, &places, self.order)?, places, start))
     }
 
     /// All attributes have the id in one place. Records that perf makes up have the id zero.
     #[inline(always)]
-    fn owner(&self, record: &[u8], place: usize) -> Option<usize> {
+    fn owner(&self, record: &[u8], place: usize, order: ByteOrder) -> Option<usize> {
         if place == 0 || self.attributes.len() == 1 {
             return Some(0);
         }
-        match self.order.read::<8>(record.get(place..place + 8)?, 0) {
+        match order.read::<8>(record.get(place..place + 8)?, 0) {
             0 => Some(0),
             id => self.attribute_of(id),
         }
     }
 
     #[inline(always)]
-    fn stamp(&self, record: &[u8], attribute: usize, places: &Places) -> Option<Stamp> {
+    fn stamp(&self, record: &[u8], attribute: usize, places: &Places, order: ByteOrder) -> Option<Stamp> {
         let word = |place: usize| record.get(place..place + 8);
-        let time = if places.time == 0 { 0 } else { self.order.read::<8>(word(places.time)?, 0) };
+        let time = if places.time == 0 { 0 } else { order.read::<8>(word(places.time)?, 0) };
         let cpu = match places.cpu {
             0 => None,
-            place => Some(self.order.read::<4>(word(place)?, 0) as u32),
+            place => Some(order.read::<4>(word(place)?, 0) as u32),
         };
         Some(Stamp { attribute, time, cpu })
     }

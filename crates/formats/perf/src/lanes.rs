@@ -11,14 +11,14 @@ use tracemill_core::Note;
 use crate::spool::Spool;
 
 /// A piece ends at this size, and a part takes further pieces that are in order up to it.
-const PIECE_BYTES: usize = 16 << 10;
+pub const PIECE_BYTES: usize = 16 << 10;
 /// A part takes pieces that overlap it up to this size.
 const MAX_PART_BYTES: usize = 256 << 10;
 /// Past this many further lanes, pieces stay out of order.
 const MAX_FURTHER_LANES: usize = 1024;
 /// Once there are so many pieces, with fewer bytes than this on average, all records are copied, which makes them larger.
 const MANY_PIECES: u64 = 1 << 16;
-const SMALL_PIECE_BYTES: u64 = 2 << 10;
+pub const SMALL_PIECE_BYTES: u64 = 2 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
@@ -109,6 +109,12 @@ impl Lanes {
         }
         self.in_place = Some((key, Piece { store: Store::File(file), offset, size: record.len() }, Times::at(time)));
         Ok(())
+    }
+
+    /// Many records that can be read where they are.
+    pub fn add_piece(&mut self, key: Key, piece: Piece, times: Times) {
+        self.end_piece_in_place();
+        self.in_place = Some((key, piece, times));
     }
 
     pub fn add_copy(&mut self, key: Key, time: u64, record: &[u8]) -> io::Result<()> {
@@ -271,13 +277,13 @@ impl Part {
 
 impl Times {
     #[inline(always)]
-    fn at(time: u64) -> Self {
+    pub fn at(time: u64) -> Self {
         Self { earliest: time, latest: time, are_in_order: true }
     }
 
     /// The records of `later` come after.
     #[inline(always)]
-    fn add(&mut self, later: Self) {
+    pub fn add(&mut self, later: Self) {
         self.are_in_order &= later.are_in_order && later.earliest >= self.latest;
         self.earliest = self.earliest.min(later.earliest);
         self.latest = self.latest.max(later.latest);

@@ -1,7 +1,7 @@
 //! Linux's perf.data, for tracemill. Programs use the `tracemill` crate instead.
 //!
 //! The `header` and its `features` give a `description` of the recording, with an `attribute` for each kind of sample.
-//! The `record`s of all CPUs share the file, in the order in which perf fetched them. So a `survey` walks them once and
+//! The `record`s of all CPUs share the file, in the order in which perf fetched them. So a `survey` walks them once, helped by `scouts`, and
 //! sorts them into `lanes`, each in time order, with a `spool` for those that cannot be read where they are. A lane is a
 //! `stream`, of `samples` or of the `side_band`, and `source` puts it all together.
 
@@ -12,6 +12,7 @@ mod header;
 mod lanes;
 mod record;
 mod samples;
+mod scouts;
 mod side_band;
 mod source;
 mod spool;

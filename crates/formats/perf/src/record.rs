@@ -3,6 +3,7 @@
 use tracemill_core::ByteOrder;
 
 pub const HEADER: usize = 8;
+pub const MAX_RECORD: usize = 1 << 16;
 
 /// The kernel's types.
 pub const MMAP: u32 = 1;

@@ -14,6 +14,8 @@ use crate::description::{Description, Stamp};
 /// The groups of the streams whose samples name their CPU, and of the others.
 pub const WITH_CPU: u64 = 0;
 pub const WITHOUT_CPU: u64 = 1;
+/// The survey has found every sample sound.
+const CHANGED: &str = "the file has changed since it was opened";
 
 pub struct Samples {
     /// By attribute; `None` for one that gives no events.
@@ -52,7 +54,7 @@ struct Sample<'a> {
 }
 
 impl Samples {
-    pub fn new(description: &Description, is_sampled: &[bool], trace: &Arc<TraceInfo>, catalog: &Catalog) -> Self {
+    pub fn new(description: &Description, has_dummy_samples: bool, trace: &Arc<TraceInfo>, catalog: &Catalog) -> Self {
         let has_threads = description.attributes.iter().any(|attribute| attribute.has(part::TID));
         let thread: Arc<[Member]> = ["pid", "tid"].map(|name| Member::key(name, Type::signed(32))).into();
         let cpu: Arc<[Member]> = [Member::key("cpu_id", Type::unsigned(32))].into();
@@ -88,11 +90,9 @@ impl Samples {
             };
             Plan { items, tracepoint, classes }
         };
-        let gives_events =
-            |index: usize, attribute: &Attribute| !attribute.is_dummy() || is_sampled.get(index) == Some(&true);
-        let attributes = description.attributes.iter().enumerate();
+        let gives_events = |attribute: &Attribute| has_dummy_samples || !attribute.is_dummy();
         let plans =
-            attributes.map(|(index, attribute)| gives_events(index, attribute).then(|| plan(attribute))).collect();
+            description.attributes.iter().map(|attribute| gives_events(attribute).then(|| plan(attribute))).collect();
         Self { plans, has_threads, no_names: KernelNames::default() }
     }
 
@@ -107,20 +107,17 @@ impl Samples {
         description: &Description,
         bytes: &[u8],
         place: Range<usize>,
+        order: ByteOrder,
         batch: &mut Batch,
     ) -> Result<(), &'static str> {
-        const CHANGED: &str = "the file has changed since it was opened";
-        let record = &bytes[place.clone()];
-        let order = description.order;
-        let Stamp { attribute: index, time, .. } = description.stamp_of_sample(record).ok_or(CHANGED)?;
-        let attribute = &description.attributes[index];
-        let body = attribute.body(record, order).ok_or(CHANGED)?;
-        let sample = Sample { bytes, start: place.start, attribute, body, order, time };
+        let stamp = description.stamp_of_sample(&bytes[place.clone()], order).ok_or(CHANGED)?;
+        let attribute = &description.attributes[stamp.attribute];
         if attribute.has(part::READ) {
-            return self.decode_counts(description, &sample, index, batch);
+            return self.decode_counts(description, bytes, place, stamp, batch);
         }
+        let sample = Sample::new(attribute, bytes, place, stamp.time, order)?;
         let period = if attribute.head.period == 0 { attribute.period } else { sample.word(attribute.head.period) };
-        self.add(description, &sample, index, period, batch)
+        self.add(description, &sample, stamp.attribute, period, batch)
     }
 
     /// As for `perf script`, each counter that has risen is an event of its own, with that rise as its period.
@@ -128,16 +125,19 @@ impl Samples {
     fn decode_counts(
         &self,
         description: &Description,
-        sample: &Sample<'_>,
-        own: usize,
+        bytes: &[u8],
+        place: Range<usize>,
+        stamp: Stamp,
         batch: &mut Batch,
     ) -> Result<(), &'static str> {
+        let own = stamp.attribute;
+        let sample = Sample::new(&description.attributes[own], bytes, place, stamp.time, description.order)?;
         let has_cpu = |index: usize| description.attributes[index].has(part::CPU);
         for count in sample.attribute.counts(&sample.body) {
             let index = count.id.map_or(Some(own), |id| description.attribute_of(sample.word(id)));
             let rise = sample.word(count.value);
             if let Some(index) = index.filter(|&index| rise > 0 && has_cpu(index) == has_cpu(own)) {
-                self.add(description, sample, index, rise, batch)?;
+                self.add(description, &sample, index, rise, batch)?;
             }
         }
         Ok(())
@@ -157,9 +157,7 @@ impl Samples {
         match sample.attribute.head.thread {
             0 if self.has_threads => batch.slots.extend([u64::MAX; 2]),
             0 => {}
-            at => batch
-                .slots
-                .extend([at, at + 4].map(|at| sample.order.read::<4>(sample.bytes, sample.start + at) as i32 as u64)),
+            at => batch.slots.extend_from_slice(&[sample.id(at), sample.id(at + 4)]),
         }
         for &item in &plan.items {
             sample.push(item, period, &mut batch.slots);
@@ -178,7 +176,19 @@ impl Samples {
     }
 }
 
-impl Sample<'_> {
+impl<'a> Sample<'a> {
+    #[inline(always)]
+    fn new(
+        attribute: &'a Attribute,
+        bytes: &'a [u8],
+        place: Range<usize>,
+        time: u64,
+        order: ByteOrder,
+    ) -> Result<Self, &'static str> {
+        let body = attribute.body(&bytes[place.clone()], order).ok_or(CHANGED)?;
+        Ok(Self { bytes, start: place.start, attribute, body, order, time })
+    }
+
     /// Zero for a part that it lacks.
     #[inline(always)]
     fn word(&self, at: usize) -> u64 {
@@ -186,16 +196,23 @@ impl Sample<'_> {
     }
 
     #[inline(always)]
+    fn id(&self, at: usize) -> u64 {
+        self.order.read::<4>(self.bytes, self.start + at) as i32 as u64
+    }
+
+    #[inline(always)]
     fn push(&self, item: Item, period: u64, slots: &mut Vec<u64>) {
-        let Body { chain, raw, weight, data_source, .. } = &self.body;
+        let Body { chain, raw, .. } = &self.body;
+        let Self { attribute, bytes, start, order, body: Body { rest, .. }, .. } = *self;
+        let rest = move || attribute.rest(&bytes[start..], rest, order).unwrap_or_default();
         slots.push(match item {
             Item::Ip => self.word(self.attribute.head.ip),
             Item::Address => self.word(self.attribute.head.address),
             Item::Period => period,
             // The structure's further members are in the upper half.
-            Item::Weight if self.attribute.has(part::WEIGHT_STRUCT) => self.word(*weight) & u64::from(u32::MAX),
-            Item::Weight => self.word(*weight),
-            Item::DataSource => self.word(*data_source),
+            Item::Weight if self.attribute.has(part::WEIGHT_STRUCT) => self.word(rest().weight) & u64::from(u32::MAX),
+            Item::Weight => self.word(rest().weight),
+            Item::DataSource => self.word(rest().data_source),
             Item::Raw => Batch::reference(self.start + raw.start, raw.len()),
             Item::Chain => chain.len() as u64 / 8,
         });

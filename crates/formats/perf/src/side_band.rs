@@ -96,6 +96,7 @@ impl SideBand {
     }
 
     /// Adds what the record at `place` tells, if anything.
+    #[inline(never)]
     pub fn decode(
         &self,
         description: &Description,

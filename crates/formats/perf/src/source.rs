@@ -32,12 +32,14 @@ pub fn open(path: &Path, opening: &mut Opening) -> Result<Source> {
             .advise("Copy the file again if the original is whole.")
     })?;
     let mut survey = Survey::new(description);
-    survey.walk_file(&input, 0, records).map_err(failed)?;
+    survey.walk_file(&input, 0, records, opening.threads).map_err(failed)?;
     let mut files = vec![input];
     if survey.description.is_in_folder || (!is_of_pipe && path.ends_with("data")) {
         for path in further_files(path).map_err(failed)? {
             let input = Input::open(&path).map_err(|error| Error::file(&path, error))?;
-            survey.walk_file(&input, files.len() as u32, 0..input.size()).map_err(|error| Error::file(&path, error))?;
+            survey
+                .walk_file(&input, files.len() as u32, 0..input.size(), opening.threads)
+                .map_err(|error| Error::file(&path, error))?;
             files.push(input);
         }
     }
@@ -48,10 +50,10 @@ pub fn open(path: &Path, opening: &mut Opening) -> Result<Source> {
     opening.notes.append(&mut survey.notes);
     opening.notes.extend(warnings(path, &survey));
 
-    let Survey { description, lanes, is_sampled, are_switches_cpu_wide, .. } = survey;
+    let Survey { description, lanes, has_dummy_samples, are_switches_cpu_wide, .. } = survey;
     let (mut lanes, spool) = lanes.finish().map_err(failed)?;
     let trace = Arc::new(trace_info(path, &description, is_of_pipe));
-    let samples = Samples::new(&description, &is_sampled, &trace, &opening.catalog);
+    let samples = Samples::new(&description, has_dummy_samples, &trace, &opening.catalog);
     let mut classes: Vec<_> = samples.classes().collect();
     // The tracepoint tells more, and the two would contradict each other.
     let has_tracepoint = classes.iter().any(|&class| opening.catalog.get(class).name.starts_with("sched:sched_switch"));

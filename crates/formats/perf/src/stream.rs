@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use tracemill_core::{
-    Batch, Input, Nanos, Note, Position, Scan, Segment, Segments, Started, Stream, StreamInfo, TimeRange,
+    Batch, ByteOrder, Input, Nanos, Note, Position, Scan, Segment, Segments, Started, Stream, StreamInfo, TimeRange,
 };
 
 use crate::description::Description;
@@ -87,8 +87,9 @@ impl LaneStream {
             let size = input(piece).fill(piece.offset, piece.size, buffer)?;
             all.extend_from_slice(&buffer[..size]);
         }
-        let mut order: Vec<_> =
-            self.records(&all).map(|(header, place)| (self.time_of(header, &all[place.clone()]), place)).collect();
+        let mut order: Vec<_> = records(&all, self.recording.description.order)
+            .map(|(header, place)| (self.time_of(header, &all[place.clone()]), place))
+            .collect();
         order.sort_by_key(|(time, _)| *time);
         buffer.clear();
         for (_, place) in order {
@@ -99,35 +100,23 @@ impl LaneStream {
         Ok(length)
     }
 
-    #[inline(always)]
-    fn records<'a>(&self, bytes: &'a [u8]) -> impl Iterator<Item = (Header, Range<usize>)> + use<'a> {
-        let order = self.recording.description.order;
-        let mut at = 0;
-        std::iter::from_fn(move || {
-            let header = Header::read(&bytes[at..], order)?;
-            let place =
-                Some(at..at + header.size).filter(|place| header.size >= record::HEADER && place.end <= bytes.len())?;
-            at = place.end;
-            Some((header, place))
-        })
-    }
-
     fn time_of(&self, header: Header, record: &[u8]) -> u64 {
         let description = &self.recording.description;
         let stamp = match header.ty {
-            record::SAMPLE => description.stamp_of_sample(record),
+            record::SAMPLE => description.stamp_of_sample(record, description.order),
             _ => description.stamp_of_other(record).map(|(stamp, ..)| stamp),
         };
         stamp.map_or(0, |stamp| stamp.time)
     }
 
     /// Decodes up to a note that follows some events, which ends a batch. Gives the length of what it has read.
-    fn decode(&self, bytes: &[u8], length: usize, offset: u64, batch: &mut Batch) -> usize {
+    #[inline(always)]
+    fn decode(&self, bytes: &[u8], length: usize, offset: u64, order: ByteOrder, batch: &mut Batch) -> usize {
         let Recording { description, samples, side_band, .. } = &*self.recording;
         let band = self.lane.key.band;
-        for (header, place) in self.records(&bytes[..length]) {
+        for (header, place) in records(&bytes[..length], order) {
             match header.ty {
-                record::SAMPLE => match samples.decode(description, bytes, place.clone(), batch) {
+                record::SAMPLE => match samples.decode(description, bytes, place.clone(), order, batch) {
                     Ok(()) => continue,
                     Err(reason) => batch.note(Note::garbled(&self.info.path, offset, place.len() as u64, reason)),
                 },
@@ -190,10 +179,27 @@ impl Segment for Reader {
         batch.base = 0;
         batch.slots.extend(stream.lane.key.cpu.map(u64::from));
         let bytes = std::mem::take(&mut batch.bytes);
-        let taken = stream.decode(&bytes, length, offset, batch);
+        let taken = match stream.recording.description.order {
+            ByteOrder::Big => stream.decode(&bytes, length, offset, ByteOrder::Big, batch),
+            _ => stream.decode(&bytes, length, offset, ByteOrder::Little, batch),
+        };
         self.rest = (taken < length).then(|| bytes[taken..length + Input::SLACK].into());
         batch.bytes = bytes;
         batch.consumed = taken as u64;
         self.rest.is_some()
     }
+}
+
+#[inline(always)]
+fn records(bytes: &[u8], order: ByteOrder) -> impl Iterator<Item = (Header, Range<usize>)> {
+    let mut at = 0;
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            let header = Header::read(&bytes[at..], order).filter(|header| header.size >= record::HEADER)?;
+            let place = Some(at..at + header.size).filter(|place| place.end <= bytes.len())?;
+            at = place.end;
+            Some((header, place))
+        },
+    )
 }

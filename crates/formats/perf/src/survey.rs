@@ -13,17 +13,15 @@ use tracemill_core::{Input, Note, Window};
 use tracemill_tracefs::until_nul;
 
 use crate::attribute::part;
-use crate::description::{Description, MAX_CPUS, Stamp};
+use crate::description::{Description, Stamp};
 use crate::features::{self, take_build_id, take_feature};
 use crate::header::MAX_PART_BYTES;
-use crate::lanes::{Band, Key, Lanes};
-use crate::record::{self, HEADER, Header};
+use crate::lanes::{Band, Key, Lanes, Piece, Store};
+use crate::record::{self, HEADER, Header, MAX_RECORD};
+use crate::scouts::{STRIDE, scout};
 use crate::unpacker::Unpacker;
 use crate::unread::Unread;
 
-/// Enough for any record, and few enough to stay in the cache.
-const STRIDE: usize = 192 << 10;
-const MAX_RECORD: usize = 1 << 16;
 /// After damage, reading goes on where so many sound records follow each other.
 const PROOF: usize = 3;
 /// Past this many gaps, the rest of a file is given up.
@@ -35,8 +33,7 @@ pub struct Survey {
     pub lanes: Lanes,
     pub unread: Unread,
     pub notes: Vec<Note>,
-    /// By attribute, whether it has samples.
-    pub is_sampled: Vec<bool>,
+    pub has_dummy_samples: bool,
     /// The events that records of loss count, and the totals that perf has added at the end.
     pub lost: u64,
     pub lost_in_all: u64,
@@ -77,7 +74,7 @@ impl Survey {
             lanes: Lanes::default(),
             unread: Unread::default(),
             notes: Vec::new(),
-            is_sampled: Vec::new(),
+            has_dummy_samples: false,
             lost: 0,
             lost_in_all: 0,
             are_switches_cpu_wide: false,
@@ -87,19 +84,35 @@ impl Survey {
     }
 
     /// `file` is the input's index.
-    pub fn walk_file(&mut self, input: &Arc<Input>, file: u32, records: Range<u64>) -> io::Result<()> {
+    pub fn walk_file(&mut self, input: &Arc<Input>, file: u32, records: Range<u64>, threads: usize) -> io::Result<()> {
         let path = input.path();
         let end = records.end.min(input.size());
         let mut window = Window::new(input.clone(), STRIDE);
         let mut unpacking = Unpacking::NotStarted;
         let mut offset = records.start;
+        let mut runs = scout(input, &self.description, offset..end, threads).into_iter().peekable();
         while offset < end {
-            let bytes = up_to(window.at(offset, MAX_RECORD)?, end - offset);
+            if let Some(run) = runs.next_if(|run| run.offset <= offset) {
+                if run.offset == offset {
+                    self.lanes.add_piece(
+                        run.key,
+                        Piece { store: Store::File(file), offset, size: run.size },
+                        run.times,
+                    );
+                    offset += run.size as u64;
+                }
+                continue;
+            }
+            let limit = runs.peek().map_or(end, |run| run.offset);
+            window.stride = STRIDE.min((limit - offset).try_into().unwrap_or(STRIDE));
+            let bytes = up_to(window.at(offset, MAX_RECORD.min(window.stride))?, limit - offset);
             let available = bytes.len();
             let (taken, stop) = self.walk(bytes, Origin::File { file, offset })?;
             offset += taken as u64;
             match stop {
                 Stop::End if taken > 0 => {}
+                // What the scout took for a run lies within this record.
+                Stop::End if limit < end => drop(runs.next()),
                 Stop::Special(header) => {
                     let record = bytes[taken..][..header.size].to_vec();
                     offset = self.take_special(input, header, &record, offset..end, &mut unpacking)?;
@@ -156,29 +169,14 @@ impl Survey {
     /// Says whether it is sound.
     #[inline(always)]
     fn take_sample(&mut self, record: &[u8], origin: Origin) -> io::Result<bool> {
-        let Some(stamp) = self.sound_sample(record) else { return Ok(false) };
-        match self.is_sampled.get_mut(stamp.attribute) {
-            Some(is_sampled) => *is_sampled = true,
-            None => self.mark_sampled(stamp.attribute),
-        }
+        let Some(stamp) = self.description.sound_sample(record, self.description.order) else { return Ok(false) };
+        self.has_dummy_samples |= self.description.attributes[stamp.attribute].is_dummy();
         if self.description.attributes[stamp.attribute].has(part::READ) {
             self.take_counting_sample(stamp, record)?;
         } else {
             self.add_event(stamp, record, origin)?;
         }
         Ok(true)
-    }
-
-    #[inline(always)]
-    fn sound_sample(&self, record: &[u8]) -> Option<Stamp> {
-        let stamp = self.description.stamp_of_sample(record).filter(has_sound_cpu)?;
-        self.description.attributes[stamp.attribute].body(record, self.description.order).map(|_| stamp)
-    }
-
-    #[cold]
-    fn mark_sampled(&mut self, attribute: usize) {
-        self.is_sampled.resize(attribute, false);
-        self.is_sampled.push(true);
     }
 
     #[inline(always)]
@@ -259,7 +257,7 @@ impl Survey {
         let (stamp, _, trailer) = self.description.stamp_of_other(record)?;
         // What perf makes up may have -1 there.
         let stamp = Stamp { cpu: stamp.cpu.filter(|&cpu| cpu != u32::MAX), ..stamp };
-        Some(stamp).filter(|stamp| trailer >= least && has_sound_cpu(stamp))
+        Some(stamp).filter(|stamp| trailer >= least && stamp.has_sound_cpu())
     }
 
     /// `None` if it is unsound.
@@ -354,6 +352,7 @@ impl Survey {
 
     /// The first offset in `place` from which sound records follow each other, or else its end.
     fn find_sound(&self, window: &mut Window, place: Range<u64>) -> io::Result<u64> {
+        window.stride = STRIDE;
         for start in place.clone() {
             let head = window.at(start, HEADER)?;
             // A record of perf's own has too little that could be checked.
@@ -372,7 +371,7 @@ impl Survey {
             let Some(record) = rest.split_off(..header.size) else { return Ok(proven > 0 && header.is_plausible()) };
             let is_sound = match header.ty {
                 _ if !header.is_plausible() => false,
-                record::SAMPLE => self.sound_sample(record).is_some(),
+                record::SAMPLE => self.description.sound_sample(record, self.description.order).is_some(),
                 record::ATTRIBUTE.. => true,
                 _ => self.sound_other(header, record).is_some_and(|stamp| proven > 0 || stamp.time > 0),
             };
@@ -396,11 +395,6 @@ impl Survey {
 
 fn too_many_gaps(path: &Path) -> Note {
     Note::warning(path, format_args!("after {} gaps, nothing past the next is read", grouped(MAX_GAPS as u64)))
-}
-
-#[inline(always)]
-fn has_sound_cpu(stamp: &Stamp) -> bool {
-    stamp.cpu.is_none_or(|cpu| u64::from(cpu) < MAX_CPUS)
 }
 
 fn up_to(bytes: &[u8], count: u64) -> &[u8] {

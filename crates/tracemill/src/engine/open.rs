@@ -30,6 +30,7 @@ fn open(options: &Options, paths: &[PathBuf], mut opening: Opening) -> Result<Tr
     options.registry.check_reading(&options.settings)?;
     let Discovery { mut claims, notes, unpacked, .. } = Discovery::run(options, paths)?;
     opening.settings = options.settings.clone();
+    opening.threads = options.thread_count();
     opening.notes = notes;
 
     let mut shifts = Vec::new();

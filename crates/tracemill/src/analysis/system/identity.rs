@@ -37,6 +37,14 @@ pub struct InnerContext {
     pub namespace: Option<Locator>,
 }
 
+/// Fixed offsets: the CPU's in the shared slots, and the others in the event's own.
+#[derive(Clone, Copy)]
+pub struct KernelIds {
+    pub cpu: usize,
+    pub tid: usize,
+    pub pid: Option<usize>,
+}
+
 impl Identity {
     pub fn new(class: &EventClass, numbering: Numbering, thread_field: Option<&FieldPath>) -> Self {
         let layout = &class.layout;
@@ -48,6 +56,17 @@ impl Identity {
             name: layout.context(&["procname"]),
             process_name: class.trace.env_text("process_name").filter(|name| !name.is_empty()).map(String::from),
         }
+    }
+
+    /// `None` if there is more to it than these.
+    pub fn kernel_ids(&self) -> Option<KernelIds> {
+        let Self { ids: Ids::Kernel { tid, pid, inner: None }, host: None, name: None, process_name: None, .. } = self
+        else {
+            return None;
+        };
+        let own = |field: &Locator| field.fixed_offset().filter(|_| !field.shared);
+        let pid = if let Some(pid) = pid { Some(own(pid)?) } else { None };
+        Some(KernelIds { cpu: self.cpu.as_ref().filter(|cpu| cpu.shared)?.fixed_offset()?, tid: own(tid)?, pid })
     }
 
     /// Whether a run of a stream's events shares its thread, so that the stream is one thread's and not a CPU's.

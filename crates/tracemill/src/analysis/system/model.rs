@@ -7,7 +7,7 @@ use tracemill_core::{Event, Locator, PerClass, SourceId, StreamId, Type};
 
 use super::cpus::{CpuId, CpuKey, Cpus, Running};
 use super::facts::{Change, Site};
-use super::identity::{Identity, Ids, InnerContext, kernel_id, number};
+use super::identity::{Identity, Ids, InnerContext, KernelIds, kernel_id, number};
 use super::recent::{Recent, SightingFields};
 use super::setup::Setup;
 use super::threads::{HostId, InnerIds, ProcessId, Stage, ThreadId, Threads};
@@ -59,6 +59,8 @@ struct Plan {
     sighting: Option<SightingFields>,
     /// If its events record no thread and tell nothing, where their packet has the CPU's number.
     bare_cpu: Option<usize>,
+    /// If they record nothing but the kernel's ids, and tell nothing.
+    kernel_ids: Option<KernelIds>,
 }
 
 impl System {
@@ -210,7 +212,10 @@ impl System {
     /// The thread of an event that teaches nothing new, if it was met lately.
     #[inline(never)]
     fn recall(&mut self, event: Event<'_>) -> Option<ThreadId> {
-        let Plan { sighting, identity, .. } = self.plans.known(event)?;
+        let Plan { sighting, identity, kernel_ids, .. } = self.plans.known(event)?;
+        if let Some(fields) = *kernel_ids {
+            return self.recorded_occupant(event, fields);
+        }
         let thread = self.recent.get(sighting.as_ref()?.read(event))?;
         let stream = &self.state.streams[event.batch().stream_id.index()];
         let is_on_same_cpu = match stream.cpu {
@@ -226,6 +231,26 @@ impl System {
         (stream.records_threads && is_on_same_cpu && has_same_name).then_some(thread)
     }
 
+    /// The usual case in perf's and ftrace's recordings: the event names the thread that the last switch has named.
+    #[inline(always)]
+    fn recorded_occupant(&self, event: Event<'_>, fields: KernelIds) -> Option<ThreadId> {
+        let stream = &self.state.streams[event.batch().stream_id.index()];
+        let Some((CpuKey::Numbered(_, number), cpu)) = stream.cpu else { return None };
+        let Running::Switched(thread) = self.state.cpus.get(cpu).running else { return None };
+        let slots = &event.batch().slots;
+        let own = |offset: usize| slots[event.record().slot as usize + offset];
+        let about = self.state.threads.get(thread);
+        let is_it = match own(fields.tid) {
+            0 => about.is_idle_task(),
+            tid => {
+                let has_pid = |pid| self.state.threads.process(about.process).pid == Some(own(pid));
+                about.tid == Some(tid) && about.stage != Stage::Ended && fields.pid.is_none_or(has_pid)
+            }
+        };
+        (is_it && stream.records_threads && slots[event.record().shared as usize + fields.cpu] == number)
+            .then_some(thread)
+    }
+
     #[inline(never)]
     fn look_at(&mut self, event: Event<'_>) -> ThreadId {
         let batch = event.batch();
@@ -237,6 +262,7 @@ impl System {
             Plan {
                 bare_cpu: identity.cpu.as_ref().filter(|cpu| is_bare && cpu.shared).and_then(Locator::fixed_offset),
                 sighting: SightingFields::of(&identity).filter(|_| self.setup.are_ids_fixed && fact.is_none()),
+                kernel_ids: identity.kernel_ids().filter(|_| fact.is_none()),
                 is_beside_switches: source.switch_groups.contains(&class.group),
                 is_of_side_band: class.is_of_side_band(),
                 identity,
