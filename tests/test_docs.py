@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import lttng
+import make_linux
 import pytest
 import traces
 from conftest import BINARY, ROOT, run
@@ -16,6 +17,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def shell(script, folder):
     (folder / "examples").symlink_to(ROOT / "examples")
     traces.make("xray", folder).path.rename(folder / "app.xray")
+    make_linux.make(folder, 3000)
+    (folder / "trace-6.dat").rename(folder / "trace.dat")
     (folder / "app").write_text(f"#!/bin/sh\nexec {ROOT}/target/release/examples/shop unused\n")
     (folder / "app").chmod(0o755)
     script = script.replace("cargo run --release -- ", "tracemill ").replace("5350", str(lttng.free_port()))

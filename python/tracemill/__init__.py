@@ -1,4 +1,4 @@
-"""CTF, XRay, ovni and Heph traces as events, Arrow tables and SQL.
+"""CTF, perf, ftrace, XRay, ovni and Heph traces as events, Arrow tables and SQL.
 
 >>> trace = tracemill.open("examples/shop", event="shop:order_*")
 >>> orders = pyarrow.table(trace.table("shop:order_end"))

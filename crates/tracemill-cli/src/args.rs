@@ -22,7 +22,7 @@ const FIGURES: &[(&str, SortBy)] = &[
     ("max", SortBy::Max),
 ];
 
-/// Reads, converts and queries CTF, XRay, ovni and Heph traces.
+/// Reads, converts and queries CTF, perf, ftrace, XRay, ovni and Heph traces.
 ///
 /// PATH is a trace, a folder to search for traces, an archive, or `-` for standard input. Formats are told by content,
 /// and several inputs merge into one timeline. With no command, `print` is meant, and it takes babeltrace2's options.

@@ -1,4 +1,5 @@
-//! Reads, converts and queries binary traces: CTF (LTTng, barectf, Zephyr, perf, ROS 2), LLVM XRay, ovni and Heph.
+//! Reads, converts and queries binary traces: CTF (LTTng, barectf, Zephyr, ROS 2), perf.data, trace.dat, LLVM XRay,
+//! ovni and Heph.
 //!
 //! A [`Trace`] is any number of inputs, of any formats, merged into one timeline. [`Options`] say how to open it, and
 //! a [`Selection`] narrows it. Each job reads it anew, and ends with an [`Outcome`] that lists loss and damage.

@@ -92,8 +92,9 @@ impl Description {
     /// The same, if its size is that of its parts too.
     #[inline(always)]
     pub fn sound_sample(&self, record: &[u8], order: ByteOrder) -> Option<Stamp> {
-        let stamp = self.stamp_of_sample(record, order).filter(Stamp::has_sound_cpu)?;
-        self.attributes[stamp.attribute].body(record, order).map(|_| stamp)
+        let stamp = self.stamp_of_sample(record, order)?;
+        self.attributes[stamp.attribute].body(record, order)?;
+        stamp.has_sound_cpu().then_some(stamp)
     }
 
     /// The same for another record of the kernel's, with where its trailer is.

@@ -52,13 +52,7 @@ impl SideBand {
         };
         let address = |name| Member::new(name, Type::Int(Int { base: 16, ..Int::new(64, false) }));
         let text = |name| Member::new(name, Type::TEXT);
-        let mapping = [
-            address("start"),
-            address("size"),
-            address("offset"),
-            text("filename"),
-            Member::new("build_id", Type::Blob),
-        ];
+        let mapping = [address("start"), address("size"), address("offset"), text("filename"), text("build_id")];
         let switches = match switching {
             Switching::None => Switches::None,
             Switching::CpuWide => Switches::CpuWide(class(
@@ -128,7 +122,8 @@ impl SideBand {
                 } else {
                     description.build_ids.get(until_nul(body.get(path..)?)).map_or(&[][..], Vec::as_slice)
                 };
-                let build_id = batch.extra.store(build_id);
+                let digits: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+                let build_id = batch.extra.store(digits.as_bytes());
                 (self.mapping, vec![id(8)?, id(12)?, word(16)?, word(24)?, word(32)?, text(path)?, build_id])
             }
             // The record of the thread that arrives says the same.
