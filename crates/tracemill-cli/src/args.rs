@@ -266,7 +266,7 @@ pub struct Convert {
     pub destination: Destination,
     #[command(flatten)]
     pub settings: Settings<false>,
-    /// With a selection, also keep the events that give the selected ones their names and threads
+    /// Also keep what gives the selected events their names and threads: other events, and perf's and ftrace's side band
     #[arg(long)]
     pub keep_context: bool,
     /// For Paraver, of an ovni trace: also write how many CPUs do each thing

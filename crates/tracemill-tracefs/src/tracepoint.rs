@@ -202,7 +202,9 @@ impl Tracepoint {
             for name in ["begin", "end"] {
                 let mut payload = self.payloads[0].clone();
                 payload.push(Member::new(name, Type::TEXT));
-                payload.extend(has_cookie.then(|| Member::new("cookie", Type::signed(64))));
+                if has_cookie {
+                    payload.extend([Member::new("pid", Type::unsigned(32)), Member::new("cookie", Type::signed(64))]);
+                }
                 make_distinct(&mut payload);
                 self.payloads.push(payload);
             }
@@ -303,15 +305,17 @@ impl Width {
 /// Adds a marker's own values, and gives the index of its payload.
 #[inline(never)]
 fn take_marker(text: &[u8], to: &mut Target<'_>) -> usize {
-    let (payload, name, cookie) = match Marker::parse(until_nul(text)) {
+    let (payload, name, key) = match Marker::parse(until_nul(text)) {
         None => return 0,
         Some(Marker::Begin(name)) => (1, name, None),
         Some(Marker::End(name)) => (2, name, None),
-        Some(Marker::Start(name, cookie)) => (3, name, Some(cookie)),
-        Some(Marker::Finish(name, cookie)) => (4, name, Some(cookie)),
+        Some(Marker::Start(name, key)) => (3, name, Some(key)),
+        Some(Marker::Finish(name, key)) => (4, name, Some(key)),
     };
     to.slots.push(to.extra.store(name));
-    to.slots.extend(cookie.map(|cookie| cookie as u64));
+    if let Some(key) = key {
+        to.slots.extend([key.pid.into(), key.cookie as u64]);
+    }
     payload
 }
 

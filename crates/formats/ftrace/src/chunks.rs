@@ -9,8 +9,8 @@ use crate::codec::Codec;
 use crate::instance::Run;
 use crate::page::Shape;
 
-/// The most bytes of a packed chunk's pages. trace-cmd packs ten at a time.
-const MAX_CHUNK_BYTES: u64 = 160 << 20;
+/// The most pages of a packed chunk. trace-cmd packs ten at a time.
+const MAX_CHUNK_PAGES: u64 = 16;
 const SIZES: u64 = 8;
 
 /// A CPU's pages.
@@ -90,7 +90,7 @@ impl Chunks {
         let Shape { machine, size: page_bytes, .. } = self.pages.shape;
         let Some(sizes) = self.window.at(offset, SIZES as usize)?.get(..SIZES as usize) else { return Ok(None) };
         let [packed, plain] = [0, 4].map(|at| machine.order.read::<4>(sizes, at));
-        let is_sound = (1..=MAX_CHUNK_BYTES).contains(&plain)
+        let is_sound = (1..=MAX_CHUNK_PAGES * page_bytes as u64).contains(&plain)
             && plain.is_multiple_of(page_bytes as u64)
             && (1..=plain + plain / 8 + 128).contains(&packed)
             && offset + SIZES + packed <= self.pages.end();

@@ -157,9 +157,21 @@ impl Header {
             None if self.instances.is_empty() && self.unlisted.is_some() => {
                 self.note_damage(self.input.size(), "the list of CPUs", &invalid("the recording was not finished"));
             }
-            None => {}
+            None => self.check_last_section(visited.last().copied().unwrap_or(0)),
         }
         Ok(())
+    }
+
+    /// The sections' own names follow the last options. They are not needed, but show whether the file is whole.
+    fn check_last_section(&mut self, options: u64) {
+        let end_of = |offset| self.any_section(offset).map(|section| section.start.saturating_add(section.size));
+        let size = self.input.size();
+        if let Ok(last) = end_of(options)
+            && last < size
+            && !end_of(last).is_ok_and(|end| end <= size)
+        {
+            self.notes.push(Note::cut(self.input.path(), last, size - last, "its last section"));
+        }
     }
 
     /// Gives the offset of the next section of options, or zero.

@@ -9,7 +9,9 @@ use crate::codec::Codec;
 
 pub const MAX_CPUS: u64 = 8192;
 pub const MAX_INSTANCES: usize = 256;
-const PAGE_BYTES: std::ops::RangeInclusive<u64> = 256..=16 << 20;
+const PAGE_BYTES: std::ops::RangeInclusive<u64> = 256..=2 << 20;
+/// The most bytes of a page for each CPU of each instance. A merge holds a chunk of each.
+const MAX_ROW_OF_PAGES: usize = 128 << 20;
 
 pub struct Instance {
     /// Empty for the main one.
@@ -55,4 +57,15 @@ pub fn checked_page_bytes(bytes: u64) -> io::Result<usize> {
     } else {
         Err(invalid(format_args!("a page cannot have {} bytes", grouped(bytes))))
     }
+}
+
+pub fn check_room(instances: &[Instance]) -> Result<(), String> {
+    let bytes: usize = instances
+        .iter()
+        .map(|instance| instance.page_bytes.saturating_mul(instance.runs.len()))
+        .fold(0, usize::saturating_add);
+    if bytes > MAX_ROW_OF_PAGES {
+        return Err(format!("a page for each of its CPUs takes over {} bytes", grouped(MAX_ROW_OF_PAGES as u64)));
+    }
+    Ok(())
 }

@@ -15,7 +15,7 @@ use tracemill_tracefs::{EventFormat, KernelNames, Tracepoint};
 
 use crate::chunks::Pages;
 use crate::header::{Header, Unlisted};
-use crate::instance::{Instance, Run};
+use crate::instance::{Instance, Run, check_room};
 use crate::page::{Next, Page, Shape};
 use crate::stream::{Cpu, Decoder, Known};
 use crate::thread_names::ThreadNames;
@@ -49,6 +49,7 @@ pub fn open(path: &Path, opening: &mut Opening) -> Result<Vec<Source>> {
         let note = Note::warning(path, "with no list of them, the CPUs are inferred from the order of the pages");
         opening.notes.push(note.advise("Only the first instance is read."));
     }
+    check_room(&header.instances).map_err(|cause| Error::file(path, cause))?;
     opening.notes.extend(warnings(&header).map(|(reason, advice)| Note::warning(path, reason).advise(advice)));
 
     let names = Arc::new(std::mem::take(&mut header.tracing.names));

@@ -77,6 +77,8 @@ pub struct Attribute {
     /// Whether its other records end with a trailer.
     has_trailers: bool,
     pub records_switches: bool,
+    /// Whether new threads get counters of their own, under the same id.
+    pub is_inherited: bool,
     /// The id of its system clock, if it has one.
     pub clock: Option<u64>,
     branch_format: u64,
@@ -146,6 +148,7 @@ impl Attribute {
             read_format: word(32),
             has_trailers: flags >> 18 & 1 == 1,
             records_switches: flags >> 26 & 1 == 1,
+            is_inherited: flags >> 1 & 1 == 1,
             clock: (flags >> 25 & 1 == 1).then(|| order.read::<4>(&known, 92)),
             branch_format: word(72),
             user_registers: word(80).count_ones() as usize,

@@ -27,6 +27,8 @@ pub struct Description {
     pub unix_zero: Option<Nanos>,
     /// Whether there are further files of records beside it.
     pub is_in_folder: bool,
+    /// Whether it follows some threads, and not all that the CPUs do.
+    pub follows_threads: bool,
     /// The index of each id's attribute, plus one: by its distance from the first id, and for the others by itself.
     near: Vec<u32>,
     first_id: u64,

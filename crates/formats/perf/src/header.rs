@@ -23,6 +23,8 @@ pub struct Head {
     /// It may reach past the end of a file that is cut.
     pub records: Range<u64>,
     pub is_of_pipe: bool,
+    /// Whether some features could not be read.
+    pub lacks_features: bool,
 }
 
 pub fn byte_order(head: &[u8]) -> Option<ByteOrder> {
@@ -39,7 +41,7 @@ pub fn read(input: &Input, notes: &mut Vec<Note>) -> io::Result<Head> {
     let mut description = Description::new(order);
     let cursor = &mut Cursor::new(&head[8..], order);
     if cursor.number::<8>()? == PIPE_HEAD {
-        return Ok(Head { description, records: PIPE_HEAD..input.size(), is_of_pipe: true });
+        return Ok(Head { description, records: PIPE_HEAD..input.size(), is_of_pipe: true, lacks_features: false });
     }
     let entry_bytes = cursor.number::<8>()?;
     let attributes = section(cursor)?;
@@ -49,9 +51,10 @@ pub fn read(input: &Input, notes: &mut Vec<Note>) -> io::Result<Head> {
 
     let bitmap = feature_bitmap(cursor)?;
     let features = read_features(input, &mut description, bitmap, records.end);
+    let lacks_features = features.is_err() || bitmap == 0;
     let advice = "Its whole events are read, but tracepoints have no names and fields, which perf writes last.";
     // Until perf ends, the size of the records is zero.
-    if records.is_empty() && records.start <= input.size() && (features.is_err() || bitmap == 0) {
+    if records.is_empty() && records.start <= input.size() && lacks_features {
         records.end = input.size();
         notes.push(Note::damage(input.path(), input.size(), 0, "perf did not finish this file").advise(advice));
     } else if records.end > input.size() {
@@ -62,7 +65,7 @@ pub fn read(input: &Input, notes: &mut Vec<Note>) -> io::Result<Head> {
             Note::damage(input.path(), records.end, 0, reason).advise("Copy the file again if the original is whole."),
         );
     }
-    Ok(Head { description, records, is_of_pipe: false })
+    Ok(Head { description, records, is_of_pipe: false, lacks_features })
 }
 
 /// Each entry is an attribute, and the section of its ids.
@@ -96,14 +99,16 @@ fn feature_bitmap(cursor: &mut Cursor<&[u8]>) -> io::Result<u64> {
 /// Their sections are listed at `list`. All that can be read are, and the first failure is given.
 fn read_features(input: &Input, description: &mut Description, bitmap: u64, list: u64) -> io::Result<()> {
     let mut result = Ok(());
-    for id in features::READ.into_iter().filter(|id| bitmap >> id & 1 == 1) {
+    for id in (0..64).filter(|id| bitmap >> id & 1 == 1) {
         let entry = list.saturating_add(SECTION as u64 * u64::from((bitmap & ((1 << id) - 1)).count_ones()));
         let mut read = || {
             let place = section(&mut Cursor::new(&input.bytes(entry, SECTION)?[..], description.order))?;
-            if place.start < entry {
-                return Err(invalid("it is not where it should be"));
+            match features::READ.contains(&id) {
+                _ if place.is_empty() && id != features::HOST => Ok(()),
+                _ if place.start < entry || place.end > input.size() => Err(invalid("it is not within the file")),
+                true => take_feature(description, id, &load(input, place)?),
+                false => Ok(()),
             }
-            take_feature(description, id, &load(input, place)?)
         };
         result = result.and(read());
     }

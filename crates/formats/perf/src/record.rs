@@ -23,6 +23,7 @@ pub const ATTRIBUTE: u32 = 64;
 pub const TRACING_DATA: u32 = 66;
 pub const BUILD_ID: u32 = 67;
 pub const AUXTRACE: u32 = 71;
+pub const THREAD_MAP: u32 = 73;
 pub const STAT: u32 = 76;
 pub const EVENT_UPDATE: u32 = 78;
 pub const FEATURE: u32 = 80;

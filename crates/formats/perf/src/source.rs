@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tracemill_core::{
-    Clock, EnvValue, Error, Input, Landmarks, Note, Opening, Result, Source, Stream, StreamInfo, TraceInfo,
+    Clock, EnvValue, Error, Input, Landmarks, Note, Opening, Result, Source, Stream, StreamInfo, TraceInfo, head_of,
 };
 
 use crate::attribute::part;
@@ -27,15 +27,16 @@ const TAI: u64 = 11;
 pub fn open(path: &Path, opening: &mut Opening) -> Result<Source> {
     let failed = |error: io::Error| Error::file(path, error);
     let input = Input::open(path).map_err(failed)?;
-    let Head { description, records, is_of_pipe } = header::read(&input, &mut opening.notes).map_err(|error| {
-        Error::file(path, format_args!("the header of this perf.data cannot be read: {error}"))
-            .advise("Copy the file again if the original is whole.")
-    })?;
+    let Head { description, records, is_of_pipe, lacks_features } =
+        header::read(&input, &mut opening.notes).map_err(|error| {
+            Error::file(path, format_args!("the header of this perf.data cannot be read: {error}"))
+                .advise("Copy the file again if the original is whole.")
+        })?;
     let mut survey = Survey::new(description);
     survey.walk_file(&input, 0, records, opening.threads).map_err(failed)?;
     let mut files = vec![input];
-    if survey.description.is_in_folder || (!is_of_pipe && path.ends_with("data")) {
-        for path in further_files(path).map_err(failed)? {
+    if survey.description.is_in_folder || (lacks_features && path.ends_with("data")) {
+        for path in further_files(path, &mut opening.notes).map_err(failed)? {
             let input = Input::open(&path).map_err(|error| Error::file(&path, error))?;
             survey
                 .walk_file(&input, files.len() as u32, 0..input.size(), opening.threads)
@@ -55,14 +56,18 @@ pub fn open(path: &Path, opening: &mut Opening) -> Result<Source> {
     let trace = Arc::new(trace_info(path, &description, is_of_pipe));
     let samples = Samples::new(&description, has_dummy_samples, &trace, &opening.catalog);
     let mut classes: Vec<_> = samples.classes().collect();
-    // The tracepoint tells more, and the two would contradict each other.
+    // Of whole CPUs the tracepoint tells more, and the two would contradict each other.
     let has_tracepoint = classes.iter().any(|&class| opening.catalog.get(class).name.starts_with("sched:sched_switch"));
-    lanes.retain(|lane| lane.key.band != Band::Switches || !has_tracepoint);
+    lanes.retain(|lane| lane.key.band != Band::Switches || !has_tracepoint || description.follows_threads);
     let switching = match lanes.iter().any(|lane| lane.key.band == Band::Switches) {
         true if are_switches_cpu_wide => Switching::CpuWide,
         true => Switching::PerThread,
         false => Switching::None,
     };
+    if has_tracepoint && description.follows_threads && switching == Switching::None {
+        let note = Note::warning(path, "it follows only some threads, so its switches do not tell who runs");
+        opening.notes.push(note.advise("For the states of threads, record with -a, or with --switch-events."));
+    }
     let timed = lanes.iter().filter(|lane| lane.key.band != Band::Processes).filter_map(Lane::times);
     let start = timed.map(|times| times.earliest).min().unwrap_or(0);
     let side_band = SideBand::new(&trace, &opening.catalog, switching, start);
@@ -90,14 +95,21 @@ pub fn open(path: &Path, opening: &mut Opening) -> Result<Source> {
 }
 
 /// `perf record --threads` writes a folder, with the header in `data` and records in `data.0` and so on.
-fn further_files(path: &Path) -> io::Result<Vec<PathBuf>> {
+fn further_files(path: &Path, notes: &mut Vec<Note>) -> io::Result<Vec<PathBuf>> {
     let mut numbered = Vec::new();
     for entry in path.with_file_name(".").read_dir()? {
         let name = entry?.file_name();
         let number = name.to_str().and_then(|name| name.strip_prefix("data.")?.parse::<u32>().ok());
         numbered.extend(number.map(|number| (number, path.with_file_name(name))));
     }
+    numbered.retain(|(_, path)| head_of(path).is_ok_and(|head| header::byte_order(&head).is_none()));
     numbered.sort();
+    if let Some(missing) = (0..numbered.len().max(1))
+        .find(|&index| numbered.get(index).is_none_or(|(number, _)| *number as usize != index))
+    {
+        let note = Note::damage(path, 0, 0, format_args!("`data.{missing}` is missing beside it"));
+        notes.push(note.advise("Copy the whole folder."));
+    }
     Ok(numbered.into_iter().map(|(_, path)| path).collect())
 }
 
@@ -121,7 +133,8 @@ fn warnings(path: &Path, survey: &Survey) -> Vec<Note> {
 fn trace_info(path: &Path, description: &Description, is_of_pipe: bool) -> TraceInfo {
     let known = [("sysname", "Linux"), ("domain", "kernel"), ("tracer_name", "perf")]
         .map(|(name, value)| (name, value.to_owned()));
-    let entries = description.machine.iter().cloned().chain(known);
+    let followed = description.follows_threads.then(|| ("followed", "threads".into()));
+    let entries = description.machine.iter().cloned().chain(known).chain(followed);
     let id = clock_id(description);
     TraceInfo {
         path: path.into(),

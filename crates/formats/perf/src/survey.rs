@@ -39,8 +39,8 @@ pub struct Survey {
     pub lost_in_all: u64,
     /// Whether the switches are those of whole CPUs.
     pub are_switches_cpu_wide: bool,
-    /// By id, the last value of each counter that samples read.
-    counters: HashMap<u64, u64>,
+    /// The last value of each counter that samples read, by its id and, if it is inherited, its thread.
+    counters: HashMap<(u64, u64), u64>,
     gaps: usize,
 }
 
@@ -193,12 +193,14 @@ impl Survey {
     fn take_counting_sample(&mut self, stamp: Stamp, record: &[u8]) -> io::Result<()> {
         let order = self.description.order;
         let attribute = &self.description.attributes[stamp.attribute];
+        let has_threads = attribute.is_inherited && attribute.head.thread > 0;
+        let thread = if has_threads { order.read::<4>(record, attribute.head.thread + 4) } else { 0 };
         let mut copy = record.to_vec();
         for count in attribute.body(record, order).iter().flat_map(|body| attribute.counts(body)) {
             let id = count.id.map_or(0, |id| order.read::<8>(record, id));
             let value = order.read::<8>(record, count.value);
             let is_known = self.description.attribute_of(id).is_some();
-            let last = is_known.then(|| self.counters.insert(id, value)).flatten().unwrap_or(0);
+            let last = is_known.then(|| self.counters.insert((id, thread), value)).flatten().unwrap_or(0);
             let mut rise = Vec::new();
             order.write::<8>(&mut rise, value.wrapping_sub(last));
             copy[count.value..][..8].copy_from_slice(&rise);
@@ -272,6 +274,8 @@ impl Survey {
                 self.description.add_attribute(attribute, ids).ok()?;
             }
             record::FEATURE => take_feature(&mut self.description, word(8)?, &record[16..]).ok()?,
+            // For whole CPUs, the first thread's id is -1.
+            record::THREAD_MAP => self.description.follows_threads = word(16).is_some_and(|id| id as u32 != u32::MAX),
             record::BUILD_ID => take_build_id(&mut self.description, header, record),
             record::EVENT_UPDATE if word(8)? == NAME_UPDATE => {
                 if let Some(index) = self.description.attribute_of(word(16)?) {

@@ -19,7 +19,7 @@ pub enum SpanKind {
     Callback,
     /// A task of a runtime, or an async span from its creation to its closing.
     Task,
-    /// An ovni mark.
+    /// An ovni mark, or a span of ftrace's `trace_marker`.
     Mark,
     /// A system call.
     Syscall,

@@ -146,6 +146,8 @@ pub enum Mapped {
 pub struct CallChain {
     /// Each is an address or a list of them, and the innermost is first.
     pub parts: Vec<Locator>,
+    /// The sample's own address, for a chain that is empty.
+    pub address: Option<Locator>,
     /// Where the process is not the event's own key.
     pub pid: Option<Locator>,
     /// How much the sample stands for, if that is more than one event.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tracemill_core::{EventClass, Note, Result};
+use tracemill_core::{EventClass, Note, Result, Source};
 
 use super::checkpoint::{Checkpoint, decode, encode, fingerprint, unusable};
 use super::driver::Driver;
@@ -111,7 +111,7 @@ impl Study {
         self.setup.source_ids().any(|id| {
             let source = opened.source(id);
             let makes_spans = |class: &EventClass| {
-                matches!(self.setup.fact(class), Some(Fact::Switch { .. }))
+                (matches!(self.setup.fact(class), Some(Fact::Switch { .. })) && !class.is_of_side_band())
                     || self.rules.plan(class, id, &self.setup, &mut Names::default()).is_some()
             };
             source.classes.is_none()
@@ -237,6 +237,15 @@ impl Study {
         let side_band: u64 = drivers.iter().map(|driver| driver.scene.system.side_band_records).sum();
         let selected: Option<u64> = drivers.iter().map(|driver| driver.selected_events()).sum();
         outcome.events = selected.unwrap_or(outcome.events.saturating_sub(side_band));
+        let is_perfs = |source: &Source| source.info.env_text("tracer_name") == Some("perf");
+        if drivers.iter().any(|driver| driver.scene.system.has_inner_ids)
+            && self.trace.opened.sources.iter().any(is_perfs)
+        {
+            let reason =
+                "perf ran in a container, so its threads' ids are not the scheduler's, and one thread shows as two";
+            let note = Note::warning("".as_ref(), reason).advise("Run perf outside the PID namespace.");
+            outcome.record(&note, self.trace.options())?;
+        }
         let mut breaches = self.topology().breaches.clone();
         breaches
             .extend(drivers.iter().flat_map(|driver| driver.scene.tables.findings.breaches.notes(&self.trace.opened)));

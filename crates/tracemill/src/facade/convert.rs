@@ -76,7 +76,8 @@ pub struct ConvertOptions {
     /// How events pair into spans, for the targets that hold spans: all but CTF and ovni.
     pub spans: SpanOptions,
     /// With a selection, also writes the other events that give the selected ones their names and threads: the earlier
-    /// definitions, state dumps and forks, and the switches from each CPU's last before the time range.
+    /// definitions, state dumps and forks, and the switches from each CPU's last before the time range. With or without
+    /// one, also writes perf's and ftrace's records of threads and mappings as events.
     pub keep_context: bool,
     /// For Paraver, of an ovni trace: also writes how many CPUs do each thing.
     pub breakdown: bool,

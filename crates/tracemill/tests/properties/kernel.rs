@@ -129,12 +129,14 @@ fn perfs_losses_are_counted_once_and_what_is_not_read_is_named() {
 #[test]
 fn each_counter_of_a_group_that_rises_is_an_event() {
     let perf = profile(perf::READ);
-    let sample = |time, clock, faults| {
-        perf.sample(0, at(time, 0, 10), &perf.words(&[2, clock, PerfData::id(0), faults, PerfData::id(1)]))
+    let sample = |time, tid, clock, faults| {
+        perf.sample(0, at(time, 0, tid), &perf.words(&[2, clock, PerfData::id(0), faults, PerfData::id(1)]))
     };
     let scratch = Scratch::new();
-    let (got, _) = observe::by_iterator(&scratch.open(&perf.file(&[sample(1, 100, 3), sample(2, 250, 3)].concat())));
-    let want = [(1, "cpu-clock", 100), (1, "page-faults", 3), (2, "cpu-clock", 150)];
+    let (got, _) = observe::by_iterator(
+        &scratch.open(&perf.file(&[sample(1, 10, 100, 3), sample(2, 10, 250, 3), sample(3, 11, 40, 0)].concat())),
+    );
+    let want = [(1, "cpu-clock", 100), (1, "page-faults", 3), (2, "cpu-clock", 150), (3, "cpu-clock", 40)];
     assert_eq!(
         got,
         want.map(|(ts, name, period)| observe::Fact::new(ts, name, &format!(r#""ip":4660,"period":{period}"#)))
@@ -178,7 +180,7 @@ fn a_cut_trace_dat_has_its_whole_events_on_their_cpus() {
         let tracing = Tracing::new(KERNEL, KERNEL.formats());
         let cpus =
             vec![ticks(&tracing, (10..3000).step_by(2)), Pages::new(&tracing), ticks(&tracing, (11..3000).step_by(2))];
-        let (file, starts) = TraceDat { tracing, layout, clock: "mono", instances: vec![("", cpus)] }.file();
+        let (file, starts) = TraceDat::new(tracing, layout, cpus).file();
         let mut last_count = 0;
         for length in (starts[0]..file.len() - 1).step_by(199).chain([file.len() - 1]) {
             let (got, outcome) = places(&scratch.open(&file[..length]));
@@ -201,7 +203,8 @@ fn instances_and_missed_events_are_read() {
             lossy.add(time, &KERNEL.record(TICK, 77, &[]));
         }
         let instances = vec![("", vec![lossy]), ("other", vec![ticks(&tracing, 3..4)])];
-        let (got, outcome) = places(&scratch.open(&TraceDat { tracing, layout, clock: "mono", instances }.file().0));
+        let (got, outcome) =
+            places(&scratch.open(&TraceDat { instances, ..TraceDat::new(tracing, layout, Vec::new()) }.file().0));
         assert_eq!(got, [1, 3, 5, 9].map(|time| (time, Some(0))));
         assert_eq!((outcome.lost_events, outcome.lost_packets, outcome.notes.len()), (40, 1, 2), "{:?}", outcome.notes);
     }
@@ -224,6 +227,7 @@ fn functions_and_markers_are_spans() {
     for (time, record) in [
         (10, marker(77, "B|70|frame")),
         (12, marker(77, "S|70|load|4")),
+        (14, marker(79, "S|71|load|4")),
         (20, call(11, 0x1000)),
         (23, call(11, 0x2004)),
         (27, call(10, 0x2004)),
@@ -232,15 +236,14 @@ fn functions_and_markers_are_spans() {
         (40, marker(77, "hello")),
         (50, marker(77, "E|70")),
         (72, marker(78, "F|70|load|4")),
+        (80, marker(79, "F|71|load|4")),
     ] {
         pages.add(time, &record);
     }
     let scratch = Scratch::new();
-    let trace = scratch.open(
-        &TraceDat { tracing, layout: ftrace::Layout::Zstd, clock: "mono", instances: vec![("", vec![pages])] }.file().0,
-    );
+    let trace = scratch.open(&TraceDat::new(tracing, ftrace::Layout::Zstd, vec![pages]).file().0);
     assert_eq!(spans(&trace, SpanKind::Call), ["inner 4 4", "outer 10 6", "inner 0 0"]);
-    assert_eq!(spans(&trace, SpanKind::Region), ["frame 40 30", "load 60 60"]);
+    assert_eq!(spans(&trace, SpanKind::Mark), ["frame 40 30", "load 60 60", "load 66 66"]);
     let named = trace.select(&tracemill::Selection::new().filter(r#"thread.name == "app""#)).unwrap();
     assert_eq!(named.check().unwrap().events, 9);
 }
@@ -254,8 +257,8 @@ fn a_monotonic_recording_takes_the_times_of_the_programs_trace() {
     let scratch = Scratch::new();
     let perf = profile(perf::CPU);
     let tracing = Tracing::new(KERNEL, KERNEL.formats());
-    let instances = vec![("", vec![ticks(&tracing, 5100..5101)])];
-    let mut dat = TraceDat { tracing, layout: ftrace::Layout::Six, clock: "mono", instances };
+    let cpus = vec![ticks(&tracing, 5100..5101)];
+    let mut dat = TraceDat::new(tracing, ftrace::Layout::Six, cpus);
     let kernel = [
         scratch.save("perf.data", &perf.file(&perf.sample(0, at(5300, 0, 10), &[]))),
         scratch.save("trace.dat", &dat.file().0),
@@ -284,6 +287,87 @@ fn a_monotonic_recording_takes_the_times_of_the_programs_trace() {
         assert!(!is_doubted(&outcome));
     }
     dat.clock = "local";
-    let (got, outcome) = places(&Options::new().open([scratch.save("trace.dat", &dat.file().0), ctf]).unwrap());
-    assert!(got[0].0 == 5100 && is_doubted(&outcome));
+    let first = |dat: &TraceDat| {
+        let (got, outcome) = places(&Options::new().open([&scratch.save("trace.dat", &dat.file().0), &ctf]).unwrap());
+        (got[0].0, is_doubted(&outcome))
+    };
+    assert_eq!(first(&dat), (5100, true));
+    // Of another host, only the date counts.
+    dat.clock = "mono";
+    scratch.save("ctf/metadata", format!(r#"{METADATA} env {{ hostname = "other"; }};"#).as_bytes());
+    assert_eq!(first(&dat), (5100, true));
+    dat.options.push((1, b"0x10\0".into()));
+    assert_eq!(first(&dat), (16_000 + 5100, false));
+}
+
+#[test]
+fn a_trace_dats_offset_and_rate_are_applied() {
+    let tracing = Tracing::new(KERNEL, KERNEL.formats());
+    let cpus = vec![ticks(&tracing, 3000..3001)];
+    let options = vec![(7, b"-70\0".into()), (14, KERNEL.pack(&[(3, 4), (2, 4), (0, 8)]))];
+    let dat = TraceDat { clock: "x86-tsc", options, ..TraceDat::new(tracing, ftrace::Layout::Seven, cpus) };
+    let (got, outcome) = places(&Scratch::new().open(&dat.file().0));
+    assert_eq!((got, outcome.notes), (vec![(3000 * 3 / 4 - 70, Some(0))], Vec::new()));
+}
+
+#[test]
+fn aux_data_is_passed_over_even_where_it_looks_like_samples() {
+    let perf = profile(perf::CPU);
+    let samples =
+        |times: std::ops::Range<u64>| times.flat_map(|time| perf.sample(0, at(time, 0, 10), &[])).collect::<Vec<_>>();
+    let data = samples(500..60_000);
+    let aux = perf.record(71, 0, &perf.words(&[data.len() as u64, 0, 0, 0, 0]));
+    let (got, outcome) =
+        places(&Scratch::new().open(&perf.file(&[samples(1..100), aux, data, samples(100..40_000)].concat())));
+    assert!(got.into_iter().map(|(time, _)| time).eq(1..40_000));
+    assert!(matches!(&outcome.notes[..], [note] if note.reason.starts_with("AUX data")));
+}
+
+#[test]
+fn only_a_folder_of_perfs_own_has_further_files() {
+    let perf = profile(perf::CPU);
+    let sample = |time| perf.sample(0, at(time, time, 10), &[]);
+    let scratch = Scratch::new();
+    let mut head = perf.file(&sample(1));
+    scratch.save("data.0", &sample(2));
+    assert_eq!(places(&Trace::open(scratch.save("data", &head)).unwrap()).0.len(), 1);
+    // The last feature becomes the one that says so.
+    head[72..80].copy_from_slice(&perf.words(&[1 << 1 | 1 << 3 | 1 << 6 | 1 << 24]));
+    scratch.save("data", &head);
+    scratch.save("data.2", &sample(3));
+    let (got, outcome) = places(&Trace::open(scratch.0.path()).unwrap());
+    assert!(got.len() == 3 && outcome.gaps == 1 && outcome.notes[0].reason.contains("`data.1` is missing"));
+}
+
+#[test]
+fn a_sample_with_an_empty_chain_has_its_own_address() {
+    let perf = profile(perf::CPU | perf::CALLCHAIN);
+    let body = [KERNEL.pack(&[(10, 4), (10, 4)]), perf.words(&[0x1000, 0x1000, 0]), b"[code]\0\0".into()].concat();
+    let switch = perf.other(15, LEAVES, at(2, 0, 0), &KERNEL.pack(&[(10, 4), (10, 4)]));
+    let records = [perf.other(1, 0, at(1, 0, 10), &body), switch, perf.sample(0, at(3, 0, 10), &perf.words(&[0]))];
+    let mut folded = Vec::new();
+    Scratch::new()
+        .open(&perf.file(&records.concat()))
+        .stacks(&SpanOptions::new())
+        .unwrap()
+        .write_folded(&mut folded)
+        .unwrap();
+    assert_eq!(folded, b"[cpu-clock];[code] 1000\n");
+}
+
+#[test]
+fn the_switches_of_some_threads_give_no_states() {
+    let fields = vec![("int prev_pid", 4), ("int next_pid", 4)];
+    let format = EventFormat { system: "sched", name: "sched_switch", id: 9, fields };
+    let perf = PerfData::of_tracepoints(Tracing::new(KERNEL, vec![format]), perf::Layout::File);
+    let switch =
+        |tid| perf.sample(0, at(5, 0, tid), &perf.raw(&KERNEL.record(9, 10, &KERNEL.pack(&[(10, 4), (11, 4)]))));
+    let scratch = Scratch::new();
+    let threads = |followed, tid| {
+        let map = perf.record(73, 0, &perf.words(&[1, followed, 0, 0]));
+        scratch.open(&perf.file(&[map, switch(tid)].concat())).thread_times(&ThreadOptions::default())
+    };
+    let is_in_container =
+        |tid| threads(u64::MAX, tid).unwrap().outcome.notes.iter().any(|note| note.reason.contains("container"));
+    assert!(threads(10, 10).is_err() && !is_in_container(10) && is_in_container(2));
 }

@@ -178,13 +178,16 @@ fn the_event_list_has_every_match_in_either_direction() {
             let Some((_, name)) = all.get(rng.usize(..all.len().max(1))) else { return };
             let is_filtered = rng.bool() && name.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
             let filter = if is_filtered { format!("name == \"{name}\"") } else { String::new() };
-            let numbers = (0..).zip(&all).filter(|(_, (_, own))| !is_filtered || own == name).map(|(number, _)| number);
-            let want: Vec<u64> = numbers.collect();
 
             let served = Served::new(rng, path);
+            // A side band's records have numbers too, and are not listed.
+            let numbers = served.listed("forward", 0, all.len(), "");
+            assert!(numbers.len() == all.len() && numbers.is_sorted_by(|a, b| a < b));
+            let matches = numbers.iter().zip(&all).filter(|(_, (_, own))| !is_filtered || own == name);
+            let want: Vec<u64> = matches.map(|(&number, _)| number).collect();
             let count = rng.usize(all.len() / 10 + 1..=all.len());
             assert_same(&served.listed("forward", 0, count, &filter), &want, "forward");
-            let mut back = served.listed("back", all.len() as u64 - 1, count, &filter);
+            let mut back = served.listed("back", numbers[all.len() - 1], count, &filter);
             back.reverse();
             assert_same(&back, &want, "back");
         });

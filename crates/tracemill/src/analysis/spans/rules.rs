@@ -217,7 +217,10 @@ impl Pair {
 
 /// The warning for a trace with no spans, with a rule that fits its events.
 pub fn advise_rules(trace: &Trace) -> Note {
-    let mut classes: Vec<_> = trace.opened.catalog.iter().collect();
+    let mut classes: Vec<_> = trace.opened.catalog.iter().filter(|class| !class.is_of_side_band()).collect();
+    if classes.iter().all(|class| producers::call_chain(class).is_some()) && !classes.is_empty() {
+        return Note::warning("".as_ref(), "the trace has no spans").advise("`stacks` sums up its samples.");
+    }
     classes.sort_by_key(|class| &class.name);
     let with_key = classes.windows(2).find_map(|pair| {
         let [begin, end] = [pair[0], pair[1]].map(|class| class.layout.members(Scope::Payload));

@@ -80,7 +80,10 @@ impl Analysis for Samples {
         let Some(track) = track.filter(|_| step.pick == Pick::Yes) else { return false };
         let pid = chain.pid.as_ref().map(|pid| pid.slot(event)).or_else(|| Address::pid_of(event));
         self.frames.clear();
-        for part in &chain.parts {
+        for (index, part) in chain.parts.iter().chain(&chain.address).enumerate() {
+            if index == chain.parts.len() && !self.frames.is_empty() {
+                break;
+            }
             let (list, only) = match part.value(event) {
                 Value::Array(list) => (Some(list), None),
                 only => (None, Some(only)),

@@ -24,6 +24,8 @@ const SYMBOLS_ADVICE: &str = "Give --symbols a root that has the traced machine'
 
 static OWN_HOST: LazyLock<String> =
     LazyLock::new(|| std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into());
+static OWN_RELEASE: LazyLock<String> =
+    LazyLock::new(|| std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default().trim().into());
 
 pub struct Symbolizer {
     trace: Trace,
@@ -34,6 +36,7 @@ pub struct Symbolizer {
     namesakes: OnceLock<Namesakes>,
     /// The first copy of `kallsyms` that there is.
     kernel: OnceLock<Option<Result<Kallsyms>>>,
+    running_kernel: OnceLock<Result<Kallsyms>>,
     binaries: Mutex<HashMap<Wanted, Result<Arc<Binary>>>>,
     /// By their reasons, so that their order does not depend on the threads.
     warnings: Mutex<BTreeMap<String, String>>,
@@ -59,6 +62,7 @@ impl Symbolizer {
             mappings: OnceLock::new(),
             namesakes: OnceLock::new(),
             kernel: OnceLock::new(),
+            running_kernel: OnceLock::new(),
             binaries: Mutex::default(),
             warnings: Mutex::default(),
         }
@@ -184,12 +188,13 @@ impl Symbolizer {
     }
 
     fn in_kernel(&self, address: Address, mappings: &Mappings) -> Option<String> {
-        // The running kernel is the traced one if its code is still at the same place.
-        let is_of_this_host = self.hosts[address.source.index()].as_ref() == Some(&*OWN_HOST);
-        let running =
-            (is_of_this_host && mappings.kernel_starts.contains_key(&address.source)).then(|| "/proc/kallsyms".into());
-        let places = || self.finder.kallsyms_places().into_iter().chain(running);
-        let kernel = self.kernel.get_or_init(|| places().find(|path| path.exists()).map(|path| Kallsyms::read(&path)));
+        let places = || self.finder.kallsyms_places().into_iter();
+        let given = self.kernel.get_or_init(|| places().find(|path| path.exists()).map(|path| Kallsyms::read(&path)));
+        let running = || {
+            let read = || Kallsyms::read("/proc/kallsyms".as_ref());
+            self.may_be_of_running_kernel(address.source, mappings).then(|| self.running_kernel.get_or_init(read))
+        };
+        let kernel = given.as_ref().or_else(running);
         let cause = match kernel {
             Some(Ok(kernel)) if !is_of_another_boot(kernel, address.source, mappings) => {
                 return kernel.function(address.value);
@@ -201,6 +206,14 @@ impl Symbolizer {
         let advice = "Copy /proc/kallsyms as root, in the boot that was traced, and give the copy with --symbols.";
         self.warn(format!("the kernel's functions have no names: {cause}"), advice);
         None
+    }
+
+    /// It is, if its code is also at the same place.
+    fn may_be_of_running_kernel(&self, source: SourceId, mappings: &Mappings) -> bool {
+        let info = &self.trace.opened.source(source).info;
+        mappings.kernel_starts.contains_key(&source)
+            && info.host() == Some(&*OWN_HOST)
+            && info.env_text("release") == Some(&*OWN_RELEASE)
     }
 
     pub fn warn(&self, reason: String, advice: &str) {

@@ -22,6 +22,8 @@ pub struct System {
     pub changes: Vec<Change>,
     /// How many of the events that it was given were none.
     pub side_band_records: u64,
+    /// Whether a switch was recorded under another id than that of the thread which leaves.
+    pub has_inner_ids: bool,
 }
 
 /// All that events have taught it.
@@ -83,6 +85,7 @@ impl System {
             state,
             changes: Vec::new(),
             side_band_records: 0,
+            has_inner_ids: false,
         }
     }
 
@@ -295,6 +298,11 @@ impl System {
         let mut site = Site { threads, cpus, changes: &mut self.changes, event, host, cpu };
         let recorded = recorded_thread(&mut site, &plan.identity);
         let told = plan.fact.as_ref().and_then(|fact| site.apply(fact, recorded));
+        if let (Ids::Kernel { tid, inner: None, .. }, Some(Fact::Switch { from: Some(_), .. })) =
+            (&plan.identity.ids, &plan.fact)
+        {
+            self.has_inner_ids |= recorded != told && kernel_id(tid, event).is_some_and(|tid| tid != 0);
+        }
         self.side_band_records += u64::from(plan.is_of_side_band);
         let unknown = || if plan.is_of_side_band { ThreadId::UNTRACKED } else { site.running_thread() };
         let thread = recorded.or(told).unwrap_or_else(unknown);

@@ -41,6 +41,9 @@ use crate::engine::field::FieldPath;
 use crate::engine::outcome::Outcome;
 use crate::engine::trace::Trace;
 
+const OFF_CPU_ADVICE: &str = "Record both in one session, or move one with --shift. If the program ran in a container, \
+    the states may be another thread's: only LTTng's state dump tells its ids.";
+
 /// Settings for [`Trace::explain`].
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -121,8 +124,7 @@ pub fn explain(study: &Study, slowest: usize, tids: &[u64]) -> Result<Explanatio
             "the clocks of the program and the kernel disagree, or switches are missing: {} ended off the CPUs",
             counted(search.ended_off_cpu, "span")
         );
-        warnings
-            .push(Note::warning("".as_ref(), reason).advise("Record both in one session, or move one with --shift."));
+        warnings.push(Note::warning("".as_ref(), reason).advise(OFF_CPU_ADVICE));
     }
     study.warn(&mut verdict.outcome, warnings, &scene)?;
     Ok(Explanations { explanations, outcome: verdict.outcome })
@@ -137,8 +139,9 @@ fn mark_untold(explanations: &mut [Explanation]) -> Option<Note> {
         place.get_or_insert(&span.place);
     }
     let reason = format!("no switch so far tells the state of {:.100}, so its span's time is unknown", place?);
-    let advice = "It may have a CPU to itself. If not, check that the program's trace has the kernel's host name and \
-        the contexts `vpid` and `vtid`, and for a container that the kernel's has its state dump.";
+    let advice = "It may have a CPU to itself. If not, check that the two were recorded at the same time, that the \
+        program's trace has the kernel's host name and the contexts `vpid` and `vtid`, and for a container that the \
+        kernel's is LTTng's with its state dump.";
     Some(Note::warning("".as_ref(), reason).advise(advice))
 }
 

@@ -186,6 +186,8 @@ impl Search {
             if let Track::Thread(thread) = scene.track(span.seat.track)
                 && origin == Origin::Program
                 && event.is_some()
+                // The kernel's own functions return on either side of a switch.
+                && !scene.system.setup.is_kernel(span.begun.source)
             {
                 self.ended_off_cpu += u64::from(self.history.is_off_cpu(thread));
             }

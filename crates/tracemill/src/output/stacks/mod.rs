@@ -50,6 +50,7 @@ impl Trace {
                 "Record with `perf record -g`, or with LTTng's contexts `callstack-kernel` and `callstack-user`.";
             return Err(Error::new("no selected event has a call chain").advise(advice));
         }
+        let has_samples = samples.is_some();
         let mut measure = Measure::SpanTime;
         let (mut analysed, mut verdict) = match samples.filter(|_| options.samples || has_only_samples(&study)) {
             Some(samples) => {
@@ -59,6 +60,11 @@ impl Trace {
             None => {
                 let (analysed, mut verdict) = index::run_apart(&study, tree)?;
                 study.explain_emptiness(&mut verdict)?;
+                if has_samples && options.spans.kinds.is_empty() && options.spans.rules.is_empty() {
+                    let note =
+                        Note::warning("".as_ref(), "these are the stacks of spans, and the trace has samples too");
+                    verdict.outcome.record(&note.advise("For those, add --samples."), self.options())?;
+                }
                 (analysed, verdict)
             }
         };

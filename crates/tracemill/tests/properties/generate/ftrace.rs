@@ -24,6 +24,8 @@ pub struct TraceDat {
     pub tracing: Tracing,
     pub layout: Layout,
     pub clock: &'static str,
+    /// Further options, each with its id.
+    pub options: Vec<(u64, Vec<u8>)>,
     /// The main one first, each with its name and its CPUs' pages.
     pub instances: Vec<(&'static str, Vec<Pages>)>,
 }
@@ -65,7 +67,7 @@ pub fn encode(rng: &mut Rng, script: &Script, demands: Demands, output: &mut Out
         cpus.push(pages);
     }
     let page_bytes = tracing.page_bytes;
-    let (bytes, starts) = TraceDat { tracing, layout, clock: "local", instances: vec![("", cpus)] }.file();
+    let (bytes, starts) = TraceDat::new(tracing, layout, cpus).file();
     for event in &mut output.events {
         event.bytes = starts[event.stream] + event.bytes.start..starts[event.stream] + event.bytes.end;
     }
@@ -143,6 +145,11 @@ impl Pages {
 }
 
 impl TraceDat {
+    /// With the monotonic clock, and the main instance alone.
+    pub fn new(tracing: Tracing, layout: Layout, cpus: Vec<Pages>) -> Self {
+        Self { tracing, layout, clock: "mono", options: Vec::new(), instances: vec![("", cpus)] }
+    }
+
     /// With where the pages of each CPU of the main instance begin.
     pub fn file(&self) -> (Vec<u8>, Vec<usize>) {
         if self.layout == Layout::Six { self.version_6() } else { self.version_7() }
@@ -153,7 +160,7 @@ impl TraceDat {
         let cpus = self.instances[0].1.len();
         let mut file =
             [self.tracing.preamble("6"), self.tracing.parts().concat(), kernel.pack(&[(cpus as u64, 4)])].concat();
-        file.extend([&b"options  \0"[..], &self.option(4, b""), &self.uname()].concat());
+        file.extend([&b"options  \0"[..], &self.option(4, b""), &self.usual_options()].concat());
         let mut pointers = vec![None];
         for (name, _) in &self.instances[1..] {
             pointers.push(Some(file.len() + 6));
@@ -187,7 +194,7 @@ impl TraceDat {
         };
         let mut file = [&self.tracing.preamble("7"), codec, &[0, b'1', 0], &[0; 8]].concat();
         let first_pointer = file.len() - 8;
-        let mut options = [self.uname(), self.option(4, format!("[{}]\0", self.clock).as_bytes())].concat();
+        let mut options = [self.usual_options(), self.option(4, format!("[{}]\0", self.clock).as_bytes())].concat();
         for (part, id) in self.tracing.parts().iter().zip(16..) {
             options.extend(self.option(id, &kernel.pack(&[(file.len() as u64, 8)])));
             file.extend(section(id, is_packed, &if is_packed { self.packed(part) } else { part.clone() }));
@@ -249,8 +256,9 @@ impl TraceDat {
         [self.tracing.kernel.pack(&[(packed.len() as u64, 4), (plain.len() as u64, 4)]), packed].concat()
     }
 
-    fn uname(&self) -> Vec<u8> {
-        self.option(5, b"Linux box 6.1.0 x86_64\0")
+    fn usual_options(&self) -> Vec<u8> {
+        let further = self.options.iter().flat_map(|(id, data)| self.option(*id, data));
+        self.option(5, b"Linux box 6.1.0 x86_64\0").into_iter().chain(further).collect()
     }
 
     fn option(&self, id: u64, data: &[u8]) -> Vec<u8> {

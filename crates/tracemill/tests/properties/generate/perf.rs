@@ -162,14 +162,20 @@ impl PerfData {
         for piece in records.chunks(5000) {
             zstd.write_all(piece).and_then(|()| zstd.flush()).unwrap();
         }
-        zstd.get_ref().chunks(777).flat_map(|piece| self.record(81, 0, piece)).collect()
+        // The later type of record has its size, and is padded.
+        let later = |piece: &[u8]| self.record(83, 0, &[self.tracing.kernel.block(8, piece), vec![0; 7]].concat());
+        let is_later = self.tracing.kernel.long == 8;
+        zstd.get_ref()
+            .chunks(777)
+            .flat_map(|piece| if is_later { later(piece) } else { self.record(81, 0, piece) })
+            .collect()
     }
 
-    /// It has trailers, switch records and the monotonic clock. Counters are read as a group, with their ids.
+    /// It is inherited, and has trailers, switch records and the monotonic clock. Counters are read as a group, with their ids.
     fn attribute(&self, index: usize) -> Vec<u8> {
         let kernel = self.tracing.kernel;
         let (_, ty, config) = self.events[index];
-        let flags: u64 = 1 << 18 | 1 << 25 | 1 << 26;
+        let flags: u64 = 1 << 1 | 1 << 18 | 1 << 25 | 1 << 26;
         let flags = if kernel.is_big_endian { flags.reverse_bits() } else { flags };
         let words = self.words(&[config, 1000, ALWAYS | self.parts, 0b1100, flags]);
         let mut bytes = [kernel.pack(&[(ty, 4), (ATTRIBUTE_BYTES as u64, 4)]), words].concat();
@@ -184,7 +190,7 @@ impl PerfData {
         self.tracing.kernel.pack(&all[..if self.parts & CPU == 0 { 3 } else { 5 }])
     }
 
-    fn record(&self, ty: u64, flags: u64, body: &[u8]) -> Vec<u8> {
+    pub fn record(&self, ty: u64, flags: u64, body: &[u8]) -> Vec<u8> {
         [&self.tracing.kernel.pack(&[(ty, 4), (flags, 2), (8 + body.len() as u64, 2)]), body].concat()
     }
 }

@@ -55,14 +55,18 @@ pub fn call_chain(class: &EventClass) -> Option<CallChain> {
         payload(class, &format!("perf_{name}")).or_else(|| own().filter(|_| is_perfs))
     };
     let weight = part("period").filter(Locator::is_integer);
-    let mut parts: Vec<Locator> = match part("callchain") {
+    let parts: Vec<Locator> = match part("callchain") {
         Some(chain) => vec![chain],
         None => ["callstack_kernel", "callstack_user"].into_iter().filter_map(context).collect(),
     };
-    // A sample with no chain still has its own address. A tracepoint's only says where that is.
-    if parts.is_empty() && !is_tracepoint {
-        parts.extend(part("ip").filter(Locator::is_integer));
-    }
+    // A tracepoint's only says where that is.
+    let address = part("ip").filter(|ip| ip.is_integer() && !is_tracepoint);
     let is_in_nanos = weight.is_some() && ["cpu-clock", "task-clock"].iter().any(|clock| class.name.starts_with(clock));
-    (!parts.is_empty()).then(|| CallChain { parts, pid: integer(class, &["perf_pid"]), weight, is_in_nanos })
+    (!parts.is_empty() || address.is_some()).then(|| CallChain {
+        parts,
+        address,
+        pid: integer(class, &["perf_pid"]),
+        weight,
+        is_in_nanos,
+    })
 }

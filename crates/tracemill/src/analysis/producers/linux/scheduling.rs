@@ -25,6 +25,7 @@ pub fn scheduling_activity(about: &mut Class<'_>) -> Option<Scheduling> {
         "sched_wakeup" => wake(WakeStage::Woken),
         "sched_wakeup_new" => wake(WakeStage::New),
         "sched_process_fork" => Some(Scheduling::Fork { child: integer(class, &["child_tid", "child_pid"])? }),
+        "perf_fork" if class.is_of_side_band() => Some(Scheduling::Fork { child: field("tid")? }),
         "sched_migrate_task" => {
             Some(Scheduling::Migrate { tid: tid()?, from: field("orig_cpu"), to: field("dest_cpu")? })
         }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tracemill_core::EventClass;
+
 use super::call_names::call_name;
 use crate::analysis::kind::SpanKind::{Disk, Interrupt, Syscall};
 use crate::analysis::meaning::{Action, Class, Half, Naming, Place, Table, integer, payload, short_name};
@@ -72,10 +74,12 @@ pub fn system_call(class: &mut Class<'_>) -> Option<Action> {
     Some(Action::half(opens, Place::Thread, name))
 }
 
-/// In CTF these spans have always been known by their numbers.
+/// In perf's own CTF, which has the flags in the payload, these spans are known by their numbers.
 fn numbered_call(class: &mut Class<'_>) -> Option<Naming> {
-    let trace = &class.class.trace;
-    let Some(machine) = trace.env_text("machine").filter(|_| trace.metadata.is_none()).map(String::from) else {
+    let EventClass { trace, layout, .. } = class.class;
+    let Some(machine) =
+        trace.env_text("machine").filter(|_| layout.context(&["common_flags"]).is_some()).map(String::from)
+    else {
         return class.by_field(Syscall, "syscall ", "id");
     };
     let number = integer(class.class, &["id"])?;

@@ -9,6 +9,8 @@ pub fn fact(class: &EventClass) -> Option<Fact> {
     let thread = |ids: &[&str], pids: &[&str], names: &[&str]| ThreadFields::find(class, ids, pids, names);
     let tid = || integer(class, &["tid", "pid"]);
     Some(match short_name(&class.name) {
+        // Only the switches away from those threads are there.
+        "sched_switch" if class.trace.env_text("followed") == Some("threads") => return None,
         "sched_switch" => match thread(&["next_tid", "next_pid"], &[], &["next_comm"]) {
             Some(to) => {
                 let from = thread(&["prev_tid", "prev_pid"], &[], &["prev_comm"]);
