@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 import math
 import os
@@ -42,9 +44,22 @@ def same(want, got, label=None):
     return want == (got.hex() if isinstance(got, bytes) else got) or (isinstance(want, int) and str(want) == got)
 
 
-@pytest.mark.parametrize(
+every_source = pytest.mark.parametrize(
     "source", [*traces.MAKERS, SHOP, *SOUND], ids=lambda source: "/".join(str(source).split("/")[-3:-1]) or source
 )
+
+
+@every_source
+def test_csv_equals_json_lines(source, tmp_path):
+    path = traces.make(source, tmp_path).path if isinstance(source, str) else source
+    csv.field_size_limit(1 << 30)
+    rows = csv.DictReader(io.StringIO(run(path, "--format=csv").out), strict=True)
+    for row, event in zip(rows, events(path), strict=True):
+        for key in ("ts", "cycles", "context", "fields"):
+            assert json.loads(row[key] or "null") == event.get(key)
+
+
+@every_source
 def test_tables_equal_json_lines(source, tmp_path):
     path = traces.make(source, tmp_path).path if isinstance(source, str) else source
     with warnings.catch_warnings():

@@ -22,10 +22,24 @@ pub fn make_cell(out: &mut Out, start: usize) {
     let text = text.to_vec();
     out.truncate(start);
     out.put(b"\"'", 1 + usize::from(is_formula));
+    write_doubled(out, &text);
+    out.byte(b'"');
+}
+
+/// Doubles the quotation marks of the text from `start` on.
+pub fn double_quotes(out: &mut Out, start: usize) {
+    let text = &out.as_bytes()[start..];
+    if text.contains(&b'"') {
+        let text = text.to_vec();
+        out.truncate(start);
+        write_doubled(out, &text);
+    }
+}
+
+fn write_doubled(out: &mut Out, text: &[u8]) {
     for piece in text.chunks(Pen::ROOM / 4) {
         out.with_pen(|pen| piece.iter().for_each(|&byte| pen.put(&[byte, byte], 1 + usize::from(byte == b'"'))));
     }
-    out.byte(b'"');
 }
 
 #[cfg(test)]

@@ -18,7 +18,8 @@ pub fn line(class: &EventClass, has_time: bool, is_described: bool) -> Template 
             line.text(",")
         };
         line.text(",").text(cell(&class.name)).text(",");
-        line.op(built(&|cell| _ = cell.op(Op::Stream(Quoting::Json)))).text(",").text(class.kind.as_str());
+        let stream = built(&|cell| _ = cell.op(Op::Stream(Quoting::Json)));
+        line.op(Op::shared(Builder::build(|name| _ = name.op(stream)))).text(",").text(class.kind.as_str());
         for (name, locator) in json::keys(class) {
             line.text(",");
             match locator.map(|locator| (locator, &locator.ty)) {
@@ -33,11 +34,13 @@ pub fn line(class: &EventClass, has_time: bool, is_described: bool) -> Template 
         }
         line.text(",");
         if json::has_context(class) {
-            line.op(built(&|cell| json::context(cell, class, is_described)));
+            line.json_cell(|cell| json::context(cell, class, is_described));
         }
         line.text(",");
-        if class.layout.scope(Scope::Payload).is_some() {
-            line.op(built(&|cell| json::fields(cell, class)));
+        if !class.layout.members(Scope::Payload).is_empty() {
+            line.json_cell(|cell| json::fields(cell, class));
+        } else if class.layout.scope(Scope::Payload).is_some() {
+            line.text("{}");
         }
         line.text("\n");
     })

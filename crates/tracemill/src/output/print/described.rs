@@ -2,6 +2,7 @@
 
 use tracemill_symbols::babeltrace::Description;
 
+use super::cell::double_quotes;
 use super::options::{PrintFormat, PrintOptions};
 use super::out::Out;
 use super::text::Style;
@@ -26,6 +27,9 @@ pub fn spell(description: &Description, options: &PrintOptions, style: &Style) -
             out.json_string(text.as_bytes());
         }
         out.bytes(b"}");
+    }
+    if options.format == PrintFormat::Csv {
+        double_quotes(&mut out, 0);
     }
     out.as_bytes().into()
 }

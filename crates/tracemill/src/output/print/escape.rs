@@ -13,6 +13,8 @@ pub enum Quoting {
     Terminal,
     /// Bytes that are not UTF-8 become U+FFFD.
     Json,
+    /// JSON in a cell of CSV, which has each quotation mark twice.
+    JsonInCell,
 }
 
 /// How many bytes at the start of `chunk` no quoting escapes.
@@ -75,7 +77,7 @@ impl Out {
     /// Writes the character that starts `rest`, and gives its length.
     #[inline(never)]
     fn special(&mut self, rest: &[u8], quoting: Quoting) -> usize {
-        let (byte, is_json) = (rest[0], quoting == Quoting::Json);
+        let (byte, is_json) = (rest[0], matches!(quoting, Quoting::Json | Quoting::JsonInCell));
         let (raw, escapes): (&[u8], &[u8]) = if is_json {
             (b"\"\\\n\r\t", b"\"\\nrt")
         } else {
@@ -83,6 +85,7 @@ impl Out {
         };
         if let Some(index) = raw.iter().position(|&known| known == byte) {
             self.text(&[b'\\', escapes[index]]);
+            self.put(b"\"", usize::from(byte == b'"' && quoting == Quoting::JsonInCell));
             return 1;
         }
         if byte >= 0x80 && quoting == Quoting::C {
@@ -129,5 +132,6 @@ mod tests {
         assert_eq!(escaped(Quoting::C), "\\\"\\?\\'\\\\\\n\\e\\x01\\x7f é \u{9b} \u{fffd}");
         assert_eq!(escaped(Quoting::Terminal), r#"\"\?\'\\\n\e\x01\x7f é \xc2\x9b \xff"#);
         assert_eq!(escaped(Quoting::Json), "\\\"?'\\\\\\n\\u001b\\u0001\\u007f é \\u009b \u{fffd}");
+        assert_eq!(escaped(Quoting::JsonInCell), escaped(Quoting::Json).replace('"', "\"\""));
     }
 }

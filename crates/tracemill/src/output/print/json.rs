@@ -14,7 +14,8 @@ pub fn line(class: &EventClass, has_time: bool, is_described: bool) -> Template 
         if has_time {
             line.text("\"ts\":").op(Op::times(",\"cycles\":")).text(",");
         }
-        line.text("\"name\":").json(&class.name).text(",\"stream\":\"").op(Op::Stream(Quoting::Json));
+        line.text("\"name\":").json(&class.name).text(",\"stream\":\"");
+        line.op(Op::shared(Builder::build(|name| _ = name.op(Op::Stream(Quoting::Json)))));
         line.text("\",\"kind\":").json(class.kind.as_str());
         if let Some(host) = class.trace.env_text("hostname") {
             line.text(",\"host\":").json(host);
@@ -127,7 +128,9 @@ fn object(line: &mut Builder, members: &[Member]) {
 }
 
 pub fn value(line: &mut Builder, ty: &Type) {
-    let template = |ty: &Type| Builder::build(|line| value(line, ty));
+    let choice = |line: &mut Builder, types: Vec<&Type>| {
+        Op::Choice(types.into_iter().map(|ty| line.part(|part| value(part, ty))).collect())
+    };
     match ty {
         Type::Null => line.text("null"),
         Type::Bool => line.op(Op::boolean()),
@@ -145,7 +148,7 @@ pub fn value(line: &mut Builder, ty: &Type) {
         }
         Type::Int(int) => line.op(Op::decimal(int)),
         Type::Wide(_) => line.op(Op::displayed(ty)),
-        Type::Float(bits) => line.op(Op::Shortest(*bits)),
+        Type::Float(bits) => line.op(Op::Shortest { bits: *bits, quote: "\"" }),
         Type::Text { padded, .. } => {
             line.text("\"").op(Op::Text { padded: *padded, quoting: Quoting::Json }).text("\"")
         }
@@ -158,8 +161,12 @@ pub fn value(line: &mut Builder, ty: &Type) {
             line.text("[").list(array, ["", ","], false, |line| value(line, &array.element)).text("]")
         }
         Type::Variant(variant) => {
-            line.op(Op::Choice(variant.choices.iter().map(|choice| template(&choice.ty)).collect()))
+            let op = choice(line, variant.choices.iter().map(|choice| &choice.ty).collect());
+            line.op(op)
         }
-        Type::Optional(content) => line.op(Op::Choice([template(&Type::Null), template(content)].into())),
+        Type::Optional(content) => {
+            let op = choice(line, vec![&Type::Null, content]);
+            line.op(op)
+        }
     };
 }

@@ -12,6 +12,7 @@ pub(crate) mod out;
 mod stamp;
 pub(crate) mod template;
 mod text;
+mod times;
 
 use std::io::Write;
 use std::sync::{Arc, Mutex};

@@ -5,9 +5,11 @@ use std::slice::IterMut;
 use tracemill_core::cpu::accelerated;
 use tracemill_core::{Array, Event, Int, Locator, Slots, Type, Value};
 
+use super::cell::{double_quotes, make_cell};
 use super::escape::Quoting;
 use super::memo::Memo;
 use super::out::{Literal, Out, Pen, Put};
+use super::times::Times;
 
 /// The most text in one step, and with the value that follows it.
 const PIECE: usize = 32;
@@ -41,8 +43,11 @@ pub enum Op {
     Binary(u32),
     /// A float of so many bits, as `%g`.
     General(u32),
-    /// A float of so many bits, as JSON.
-    Shortest(u32),
+    /// A float as JSON. One that is not finite is a string, between `quote`s.
+    Shortest {
+        bits: u32,
+        quote: &'static str,
+    },
     Text {
         padded: bool,
         quoting: Quoting,
@@ -56,12 +61,11 @@ pub enum Op {
     List(Box<List>),
     /// The slot says which template follows.
     Choice(Box<[Template]>),
-    /// Writes the shared scope, whose text is kept for the events that share it.
+    /// Writes the shared scope or the stream's name, whose text is kept for the events that share it.
     Shared(Box<(Template, Memo<(u64, u32)>)>),
     /// The small number in this slot of the shared scope.
     SharedSmall(usize),
-    /// The time, this text, and the cycles.
-    Times(Box<Literal>),
+    Times(Box<Times>),
     Stream(Quoting),
     /// Makes what the template writes a CSV cell, in quotes if it needs them.
     Cell(Box<Template>),
@@ -94,17 +98,35 @@ pub struct Builder {
     pending: Vec<u8>,
     /// The most that the steps since the last [`Op::Room`] write.
     bytes: usize,
+    /// Whether JSON is being put between the quotes of a CSV cell, where each quotation mark stands twice.
+    is_in_cell: bool,
 }
 
 impl Builder {
     pub fn build(fill: impl FnOnce(&mut Self)) -> Template {
-        let mut builder = Self::default();
+        Self::default().part(fill)
+    }
+
+    /// A template for an op of this one to hold.
+    pub fn part(&self, fill: impl FnOnce(&mut Self)) -> Template {
+        let mut builder = Self { is_in_cell: self.is_in_cell, ..Self::default() };
         fill(&mut builder);
         Template { end: builder.take_pending(), steps: builder.steps.into() }
     }
 
+    /// The JSON that `fill` adds, as a CSV cell in quotes.
+    pub fn json_cell(&mut self, fill: impl FnOnce(&mut Self)) -> &mut Self {
+        self.text("\"").is_in_cell = true;
+        fill(self);
+        self.is_in_cell = false;
+        self.text("\"")
+    }
+
     pub fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
-        self.pending.extend_from_slice(text.as_ref());
+        for &byte in text.as_ref() {
+            let count = if self.is_in_cell && byte == b'"' { 2 } else { 1 };
+            self.pending.extend(std::iter::repeat_n(byte, count));
+        }
         self
     }
 
@@ -116,7 +138,7 @@ impl Builder {
 
     pub fn op(&mut self, op: Op) -> &mut Self {
         let piece = self.take_pending();
-        self.push(piece, op);
+        self.push(piece, if self.is_in_cell { op.in_cell() } else { op });
         self
     }
 
@@ -143,12 +165,12 @@ impl Builder {
             return self;
         }
         let alone = |index| {
-            let Template { steps, end } = Self::build(|builder| nth(builder, index));
+            let Template { steps, end } = self.part(|builder| nth(builder, index));
             let [Step(piece, op)] = *Box::<[_; 1]>::try_from(steps).ok()?;
             (end.1 == 0 && op.is_integer()).then_some(piece)
         };
         let pieces = (0..UNROLLED).take_while(|_| is_number).map_while(alone).collect();
-        let ([first, between], element) = ([first, between].map(Literal::new), Self::build(&element));
+        let ([first, between], element) = ([first, between].map(Literal::new), self.part(&element));
         self.op(Op::List(Box::new(List { length: array.length, pieces, first, between, indexed, element })))
     }
 
@@ -194,8 +216,8 @@ impl Op {
         Self::Cached(Box::new((Box::new(render), Memo::default())))
     }
 
-    pub fn times(between: &str) -> Self {
-        Self::Times(Box::new(Literal::new(between)))
+    pub fn times(between: &'static str) -> Self {
+        Self::Times(Box::new(Times::new(between)))
     }
 
     pub fn boolean() -> Self {
@@ -204,6 +226,24 @@ impl Op {
 
     pub fn shared(template: Template) -> Self {
         Self::Shared(Box::new((template, Memo::default())))
+    }
+
+    /// The op that writes the same JSON with its quotation marks doubled. The templates that it holds do so already.
+    fn in_cell(self) -> Self {
+        let doubling = |render: Render| -> Render {
+            Box::new(move |out, slots| {
+                let start = out.len();
+                render(out, slots);
+                double_quotes(out, start);
+            })
+        };
+        match self {
+            Self::Text { padded, .. } => Self::Text { padded, quoting: Quoting::JsonInCell },
+            Self::Shortest { bits, .. } => Self::Shortest { bits, quote: "\"\"" },
+            Self::Cached(cache) => Self::Cached(Box::new((doubling(cache.0), cache.1))),
+            Self::Rendered(render) => Self::Rendered(doubling(render)),
+            other => other,
+        }
     }
 
     /// Any value of one slot, as it displays.
@@ -385,12 +425,16 @@ impl Op {
                 ahead = if *is_shared { event.shared_slots() } else { event.slots() };
                 ahead.advance(*offset);
             }
+            Self::Times(times) => {
+                if !times.write_usual(pen, event.time(), event.record().cycles) {
+                    return false;
+                }
+            }
             Self::Nothing => {}
             Self::General(_)
-            | Self::Shortest(_)
+            | Self::Shortest { .. }
             | Self::Rendered(_)
             | Self::Choice(_)
-            | Self::Times(_)
             | Self::Stream(_)
             | Self::Cell(_)
             | Self::Insertion
@@ -408,10 +452,11 @@ impl Op {
         let start = out.len();
         match self {
             Self::General(bits) => out.general(Type::float(*bits, slots.take())),
-            Self::Shortest(bits) => match Type::float(*bits, slots.take()) {
+            Self::Shortest { bits, quote } => match Type::float(*bits, slots.take()) {
                 number if number.is_finite() => out.bytes(ryu::Buffer::new().format_finite(number).as_bytes()),
-                number if number.is_nan() => out.bytes(b"\"NaN\""),
-                number => out.bytes(if number > 0.0 { b"\"Infinity\"" } else { b"\"-Infinity\"" }),
+                number if number.is_nan() => out.display(format_args!("{quote}NaN{quote}")),
+                number if number > 0.0 => out.display(format_args!("{quote}Infinity{quote}")),
+                _ => out.display(format_args!("{quote}-Infinity{quote}")),
             },
             Self::Text { padded, quoting } => {
                 let (tail, len) = slots.bytes_and_beyond();
@@ -444,15 +489,11 @@ impl Op {
                     }
                 }
             }
-            Self::Times(between) => {
-                out.wide(event.time());
-                out.literal(between);
-                out.unsigned(event.record().cycles);
-            }
+            Self::Times(times) => times.write(out, event.time(), event.record().cycles),
             Self::Stream(quoting) => out.escaped(event.stream().as_bytes(), event.stream().len(), false, *quoting),
             Self::Cell(template) => {
                 slots = template.nested(out, event, slots);
-                super::cell::make_cell(out, start);
+                make_cell(out, start);
             }
             Self::Insertion => {
                 let text = std::mem::take(&mut out.insertion);
