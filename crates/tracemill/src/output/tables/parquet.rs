@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
+use arrow_schema::{Schema, SchemaRef};
 use foldhash::HashMap;
 use parquet::arrow::ArrowWriter;
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Encoding};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -100,15 +100,10 @@ fn write_pass(mut reader: Reader, tables: &[Table], paths: &HashMap<String, Path
     // Each batch is a row group. Encoding is the slower part, so further readers would only take memory.
     reader.least_rows = 1 << 16;
     reader.threads = 1;
-    let start = |index: usize, schema| {
-        let name = KeyValue::new("tracemill.table".into(), tables[index].name.clone());
-        let properties = WriterProperties::builder()
-            .set_compression(Compression::SNAPPY)
-            .set_statistics_enabled(EnabledStatistics::Chunk);
-        let properties =
-            properties.set_dictionary_page_size_limit(32 << 10).set_key_value_metadata(Some(vec![name])).build();
-        ArrowWriter::try_new(File(Appender(paths[&tables[index].name].clone())), schema, Some(properties))
-            .map_err(plainly)
+    let start = |index: usize, schema: SchemaRef| {
+        let Table { name, .. } = &tables[index];
+        let properties = properties(name, &schema);
+        ArrowWriter::try_new(File(Appender(paths[name].clone())), schema, Some(properties)).map_err(plainly)
     };
     std::thread::scope(|scope| {
         let mut queues = Vec::new();
@@ -125,6 +120,23 @@ fn write_pass(mut reader: Reader, tables: &[Table], paths: &HashMap<String, Path
         dealt.and(results.try_for_each(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
     })?;
     Ok(reader.outcome().clone())
+}
+
+fn properties(table: &str, schema: &Schema) -> WriterProperties {
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_dictionary_page_size_limit(32 << 10)
+        .set_key_value_metadata(Some(vec![KeyValue::new("tracemill.table".into(), table.to_owned())]));
+    // Times seldom repeat, and rise in small steps.
+    for name in ["ts", "cycles"] {
+        if schema.field_with_name(name).is_ok_and(|field| field.data_type().is_integer()) {
+            properties = properties
+                .set_column_dictionary_enabled(name.into(), false)
+                .set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED);
+        }
+    }
+    properties.build()
 }
 
 /// Gives out the reader's batches for as long as they are taken.
