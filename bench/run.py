@@ -31,6 +31,7 @@ import make_crowd
 import make_flat
 import make_kernel
 import make_shapes
+import outputs
 import prv
 import recording
 import xray_graph
@@ -103,6 +104,10 @@ class Bench:
             add(f"check {name}", check, "`cat`", cat)
         self.table.mean("print, geometric mean", prints, 40)
         self.table.mean("check, geometric mean", checks, 50)
+
+    def outputs(self) -> None:
+        for name in WORKLOADS:
+            outputs.run(self.table, self.data / name, self.babeltrace, self.scratch)
 
     def seek(self) -> None:
         trace = self.data / "ust-mixed"
@@ -385,7 +390,7 @@ def make_crowds(data: Path, scale: float) -> None:
 
 def main() -> int:
     parts = ["ctf", "seek", "shapes", "write", "xray", "symbols", "waits", "flat", "paraver", "record", "tcp"]
-    parts += ["linux", "python", "view"]
+    parts += ["outputs", "linux", "python", "view"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} and memory; by default all but the last")
     parser.add_argument("--scale", type=float, default=1)

@@ -124,7 +124,8 @@ fn print(print: args::Print, console: &Console) -> Result<Outcome> {
     }
     let trace = input.open_with(&reading)?;
     match text.output_format {
-        Sink::Text => Output::new(path.as_deref(), &reading, &input.paths)?.write(|file| trace.print(&options, file)),
+        Sink::Text => Output::new(path.as_deref(), &reading, &input.paths)?
+            .write(|file| trace.print(&options, output::widen_pipe(file))),
         Sink::Dummy => trace.check(),
         Sink::CtfMetadata => output::print(format_args!("{}\n", trace.metadata_text()?)).map(|()| Outcome::default()),
         Sink::Ctf => {

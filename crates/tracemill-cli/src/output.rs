@@ -43,6 +43,19 @@ impl<'a> Output<'a> {
     }
 }
 
+/// If `file` is a small pipe, gives it the most that Linux allows by default, so that writer and reader seldom wait for
+/// each other. Any other file, or a refusal, leaves all as it is.
+pub fn widen_pipe(file: &mut File) -> &mut File {
+    #[cfg(target_os = "linux")]
+    {
+        const BYTES: usize = 1 << 20;
+        if rustix::pipe::fcntl_getpipe_size(&*file).is_ok_and(|bytes| bytes < BYTES) {
+            let _ = rustix::pipe::fcntl_setpipe_size(&*file, BYTES);
+        }
+    }
+    file
+}
+
 pub fn print(text: impl std::fmt::Display) -> Result<()> {
     Output { path: None }.write(|stdout| {
         let mut buffered = BufWriter::with_capacity(64 << 10, stdout);
