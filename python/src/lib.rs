@@ -32,7 +32,10 @@ struct Request {
     paths: Vec<PathBuf>,
     begin: Option<String>,
     end: Option<String>,
+    duration: Option<String>,
+    stream_intersection: bool,
     event: Vec<String>,
+    exclude: Vec<String>,
     filters: Vec<String>,
     limit: Option<u64>,
     threads: usize,
@@ -42,6 +45,8 @@ struct Request {
     thread: Option<String>,
     switch: Vec<String>,
     shift: Vec<(PathBuf, i128)>,
+    clock_offset: i128,
+    correlate: bool,
     span: Vec<String>,
     kind: Vec<String>,
     counter: Vec<String>,
@@ -60,9 +65,13 @@ impl Trace {
         options = request.thread.into_iter().fold(options, Options::thread_field);
         options = request.switch.into_iter().fold(options, Options::switch_event);
         options = request.shift.into_iter().fold(options, |options, (path, by)| options.shift(path, by));
+        options = options.clock_offset(request.clock_offset).correlate(request.correlate);
         let mut selection = request.begin.into_iter().fold(Selection::new().utc(request.utc), Selection::begin);
         selection = request.end.into_iter().fold(selection, Selection::end);
+        selection = request.duration.into_iter().fold(selection, Selection::duration);
+        selection = selection.stream_intersection(request.stream_intersection);
         selection = request.event.into_iter().fold(selection, Selection::event);
+        selection = request.exclude.into_iter().fold(selection, Selection::exclude);
         selection = request.filters.into_iter().fold(selection, Selection::filter);
         selection = request.limit.into_iter().fold(selection, Selection::limit);
         let spans =
@@ -170,6 +179,12 @@ fn run(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
     process::detach(py, || tracemill_cli::run(arguments))
 }
 
+/// The nanoseconds of a duration such as `-1.5s`.
+#[pyfunction]
+fn parse_duration(text: &str) -> PyResult<i128> {
+    tracemill::parse_duration(text).map_err(exception)
+}
+
 /// Has an interrupt remove the temporary files and end the process, whatever Python is doing.
 #[pyfunction]
 fn exit_on_interrupts() {
@@ -202,6 +217,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Event>()?;
     module.add_class::<Stream>()?;
     module.add_function(wrap_pyfunction!(run, module)?)?;
+    module.add_function(wrap_pyfunction!(parse_duration, module)?)?;
     module.add_function(wrap_pyfunction!(exit_on_interrupts, module)?)?;
     module.add_function(wrap_pyfunction!(temporary_folder, module)?)?;
     module.add_function(wrap_pyfunction!(has_temporary_files, module)?)?;

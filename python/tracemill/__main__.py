@@ -29,6 +29,8 @@ def main() -> int:
     options = vars(_parser().parse_intermixed_args(sys.argv[2:]))
     if timerange := options.pop("timerange"):
         options["begin"], _, options["end"] = timerange.strip("[]").partition(",")
+    options["shift"] = dict(options["shift"])
+    options["clock_offset"] = options["clock_offset"] * 1_000_000_000 + options.pop("clock_offset_ns")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         status = _query(options.pop("query"), options.pop("paths"), options.pop("format"), options)
@@ -50,20 +52,33 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("query")
     parser.add_argument("paths", nargs="+", metavar="PATH")
     parser.add_argument("--format", choices=["table", "csv", "jsonl"], default="table")
-    for names in (["-b", "--begin"], ["-e", "--end"], ["-t", "--timerange"]):
+    for names in (["-b", "--begin"], ["-e", "--end"], ["-t", "--timerange"], ["--duration"]):
         parser.add_argument(*names)
     parser.add_argument("--instr-map", metavar="FILE", action="append", default=[])
     parser.add_argument("--symbols", metavar="DIR", action="append", default=[])
     for name in ("--key-file", "--metadata"):
         parser.add_argument(name, metavar="FILE")
     parser.add_argument("--thread", metavar="FIELD")
-    for name in ("--event", "--where", "--span", "--kind", "--counter", "--switch"):
+    for name in ("--event", "--exclude", "--where", "--span", "--kind", "--counter", "--switch"):
         parser.add_argument(name, action="append", default=[])
     for name in ("--limit", "--threads"):
         parser.add_argument(name, type=int, metavar="N")
-    parser.add_argument("--strict", action="store_true")
+    for name in ("--strict", "--stream-intersection"):
+        parser.add_argument(name, action="store_true")
+    parser.add_argument("--shift", metavar="PATH=DURATION", type=_shift, action="append", default=[])
+    parser.add_argument("--clock-offset", metavar="SEC", type=int, default=0)
+    parser.add_argument("--clock-offset-ns", metavar="NS", type=int, default=0)
+    parser.add_argument("--clock-force-correlate", action="store_true", dest="correlate")
     parser.add_argument("--clock-gmt", action="store_true", dest="utc")
     return parser
+
+
+def _shift(text: str) -> tuple[str, int]:
+    path, _, duration = text.rpartition("=")
+    with contextlib.suppress(TraceError):
+        if path:
+            return path, _native.parse_duration(duration)
+    raise argparse.ArgumentTypeError("it takes PATH=DURATION, such as app.xray=-1.5s")
 
 
 def _query(query: str, paths: list[str], form: str, options: dict[str, Any]) -> int:

@@ -113,7 +113,10 @@ def open(
     *more: Path,
     begin: Time | None = None,
     end: Time | None = None,
+    duration: int | str | None = None,
+    stream_intersection: bool = False,
     event: str | Iterable[str] = (),
+    exclude: str | Iterable[str] = (),
     where: str | Iterable[str] = (),
     limit: int | None = None,
     threads: int | None = None,
@@ -124,6 +127,8 @@ def open(
     key_file: Path | None = None,
     metadata: Path | None = None,
     shift: Mapping[Path, int] | None = None,
+    clock_offset: int = 0,
+    correlate: bool = False,
     span: str | Iterable[str] = (),
     kind: str | Iterable[str] = (),
     counter: str | Iterable[str] = (),
@@ -134,8 +139,9 @@ def open(
     """Open traces, folders to search, or archives, with the command line's selection and options.
 
     A time is an integer of nanoseconds, like `ts`; a `datetime`; or a string as `--begin` takes it. `shift` adds
-    nanoseconds to the times of an input, `span` and `kind` are for the `spans` table, and `counter` is for the
-    `counters` table. `settings` has any format's options, by their names on the command line.
+    nanoseconds to the times of an input, `clock_offset` to those of all, and `correlate` takes all clocks to have one
+    origin. `span` and `kind` are for the `spans` table, and `counter` is for the `counters` table.
+    `settings` has any format's options, by their names on the command line.
     """
     given = {"instr-map": instr_map, "symbols": symbols, "key-file": key_file, "metadata": metadata, **(settings or {})}
     return Trace(
@@ -143,7 +149,10 @@ def open(
             "paths": [*_paths(path), *more],
             "begin": _time(begin),
             "end": _time(end),
+            "duration": _time(duration),
+            "stream_intersection": stream_intersection,
             "event": _list(event),
+            "exclude": _list(exclude),
             "filters": _list(where),
             "limit": limit,
             "threads": threads or 0,
@@ -154,6 +163,8 @@ def open(
             "thread": thread,
             "switch": _list(switch),
             "shift": list((shift or {}).items()),
+            "clock_offset": clock_offset,
+            "correlate": correlate,
             "span": _list(span),
             "kind": _list(kind),
         }

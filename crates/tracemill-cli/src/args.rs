@@ -162,9 +162,15 @@ pub struct Input {
     /// Both at once
     #[arg(short, long, value_name = "BEGIN,END", allow_hyphen_values = true, conflicts_with_all = ["begin", "end"], help_heading = "Selection")]
     pub timerange: Option<String>,
+    /// Stop this long after --begin, or else after the first event
+    #[arg(long, value_name = "DURATION", conflicts_with_all = ["end", "timerange"], help_heading = "Selection")]
+    pub duration: Option<String>,
     /// Only events of this name, or the spans that they begin; `*` and `?` are wildcards (repeatable)
     #[arg(long, value_name = "GLOB", help_heading = "Selection")]
     pub event: Vec<String>,
+    /// Leave out events of this name, or the spans that they begin (repeatable)
+    #[arg(long, value_name = "GLOB", help_heading = "Selection")]
+    pub exclude: Vec<String>,
     /// Only events for which this holds, such as 'status >= 500 && procname == "worker*"'
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true, help_heading = "Selection")]
     pub filter: Vec<String>,

@@ -50,7 +50,9 @@ impl Input {
         }
         selection = self.begin.iter().fold(selection, Selection::begin);
         selection = self.end.iter().fold(selection, Selection::end);
+        selection = self.duration.iter().fold(selection, Selection::duration);
         selection = self.event.iter().fold(selection, Selection::event);
+        selection = self.exclude.iter().fold(selection, Selection::exclude);
         selection = self.filter.iter().fold(selection, Selection::filter);
         Ok(self.limit.into_iter().fold(selection, Selection::limit))
     }

@@ -1,5 +1,6 @@
 //! What a trace is: its format, clocks, streams, time range and event classes.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
 use serde_json::{Map, Value, json};
@@ -12,11 +13,16 @@ use crate::engine::scan::{Job, Needs};
 use crate::engine::survey::{Signature, Survey};
 use crate::engine::trace::Trace;
 
+/// The text lists up to this many classes of a trace, unless they were asked for by name.
+const LISTED_CLASSES: usize = 60;
+const LISTED_FAMILIES: usize = 12;
+
 /// A description of each trace. It displays as the text of `tracemill info`.
 pub struct Info {
     trace: Trace,
     survey: Survey,
     outcome: Outcome,
+    is_by_name: bool,
 }
 
 impl Trace {
@@ -27,7 +33,7 @@ impl Trace {
         for classes in &mut survey.classes {
             classes.retain(|signature, _| self.criteria.is_named(&signature.name));
         }
-        Ok(Info { trace: self.whole(), survey, outcome })
+        Ok(Info { trace: self.whole(), survey, outcome, is_by_name: !self.criteria.patterns.is_empty() })
     }
 }
 
@@ -118,6 +124,10 @@ impl Display for Info {
             };
             text_table::write(f, "    ", &self.streams(index).map(row).collect::<Vec<_>>())?;
             writeln!(f, "  event classes ({}):", grouped(self.survey.classes[index].len() as u64))?;
+            if self.survey.classes[index].len() > LISTED_CLASSES && !self.is_by_name {
+                write_families(f, self.survey.classes[index].keys().map(|class| class.name.as_str()))?;
+                continue;
+            }
             let list = |members: &[(String, String)]| {
                 members.iter().map(|(name, ty)| format!("{name}: {ty}")).collect::<Vec<_>>().join(", ")
             };
@@ -131,6 +141,24 @@ impl Display for Info {
         }
         Ok(())
     }
+}
+
+/// Counts the names by how they start, and lists the largest families as patterns for `--event`.
+fn write_families<'a>(f: &mut Formatter<'_>, names: impl Iterator<Item = &'a str>) -> fmt::Result {
+    let mut counts = BTreeMap::<String, u64>::new();
+    for name in names {
+        let end = name.find(':').or_else(|| name.find('_'));
+        *counts.entry(end.map_or_else(|| name.into(), |end| format!("{}*", &name[..=end]))).or_default() += 1;
+    }
+    let mut families: Vec<_> = counts.into_iter().collect();
+    families.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    let others: u64 = families.iter().skip(LISTED_FAMILIES).map(|(_, count)| count).sum();
+    families.truncate(LISTED_FAMILIES);
+    families.extend((others > 0).then(|| ("others".into(), others)));
+    for (pattern, count) in families {
+        writeln!(f, "    {:>6}  {}", grouped(count), printable(&pattern))?;
+    }
+    writeln!(f, "    --event GLOB lists classes with their fields, and --event '*' all. `stats` has those that occur.")
 }
 
 fn with_times(mut object: Value, range: Option<TimeRange>) -> Value {

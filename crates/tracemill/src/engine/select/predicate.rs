@@ -33,6 +33,7 @@ pub enum Predicate {
 
 pub enum Operand {
     Named(Access),
+    Masked(Box<Operand>, i128),
     Int(i128),
     Wide(BigInt),
     Float(f64),
@@ -120,6 +121,7 @@ impl Operand {
     fn new(term: &Term, class: &EventClass) -> Option<Self> {
         Some(match term {
             Term::Name(name) => return Self::named(name, class),
+            Term::Masked(name, mask) => Self::Masked(Box::new(Self::named(name, class)?), *mask),
             Term::Int(number) => Self::Int(*number),
             Term::Wide(number) => Self::Wide(number.clone()),
             Term::Float(number) => Self::Float(*number),
@@ -157,6 +159,7 @@ impl Operand {
                 (ty, slots) => Some(Reading::of(Value::read(ty, slots))),
             },
             Self::Named(access) => access.value(event, thread).map(Reading::of),
+            Self::Masked(operand, mask) => operand.read(event, thread)?.masked(*mask),
             _ => self.constant(),
         }
     }
@@ -178,6 +181,18 @@ impl<'a> Reading<'a> {
             Value::Enum(_) => Self::Other(value),
             _ => value.as_i128().map_or(Self::Other(value), Self::int),
         }
+    }
+
+    /// Only an integer has bits; a negative one has those of its two's complement.
+    fn masked(self, mask: i128) -> Option<Self> {
+        Some(match self {
+            Self::Number(Number::Int(number)) => Self::int(number & mask),
+            Self::Other(Value::Enum(value)) => Self::int(value.value() & mask),
+            Self::Number(Number::Wide(number)) => {
+                Self::Number(Number::Wide(Cow::Owned(number.as_ref() & BigInt::from(mask))))
+            }
+            _ => return None,
+        })
     }
 
     /// A constant as the float field `field` would hold it, so that `x == 0.1` finds the 0.1 of any width.

@@ -8,6 +8,7 @@
 pub struct Selection {
     pub(super) begin: Option<String>,
     pub(super) end: Option<String>,
+    pub(super) duration: Option<String>,
     pub(super) utc: bool,
     pub(super) events: Vec<String>,
     pub(super) filters: Vec<String>,
@@ -32,6 +33,11 @@ impl Selection {
         Self { end: Some(time.into()), ..self }
     }
 
+    /// Events up to this long, such as `51ms`, after the [`begin`](Self::begin), or else after the first event.
+    pub fn duration(self, duration: impl Into<String>) -> Self {
+        Self { duration: Some(duration.into()), ..self }
+    }
+
     /// Reads times of day as UTC, not in the local time zone.
     pub fn utc(self, utc: bool) -> Self {
         Self { utc, ..self }
@@ -41,6 +47,11 @@ impl Selection {
     pub fn event(mut self, pattern: impl Into<String>) -> Self {
         self.events.push(pattern.into());
         self
+    }
+
+    /// Events whose name does not match this pattern.
+    pub fn exclude(self, pattern: impl Into<String>) -> Self {
+        self.filter(format!("name != {}", serde_json::Value::from(pattern.into())))
     }
 
     /// Events for which this holds, such as `status >= 500 && procname == "worker*"`.
@@ -69,6 +80,7 @@ impl Selection {
         let mut words = Vec::new();
         words.extend(self.begin.iter().map(|time| format!("--begin={time}")));
         words.extend(self.end.iter().map(|time| format!("--end={time}")));
+        words.extend(self.duration.iter().map(|duration| format!("--duration={duration}")));
         words.extend(self.events.iter().flat_map(|pattern| ["--event".into(), pattern.clone()]));
         words.extend(self.filters.iter().flat_map(|filter| ["--where".into(), filter.clone()]));
         words.extend(self.limit.map(|count| format!("--limit={count}")));

@@ -44,9 +44,23 @@ pub fn ranges(selection: &Selection, trace: &Trace) -> Result<Vec<TimeRange>> {
     let first = OnceCell::new();
     let first = || first.get_or_init(|| first_time(trace)).clone();
     let bound = |text: &Option<String>, open| text.as_ref().map_or(Ok(open), |text| instant(text.trim(), zone, first));
-    let range = TimeRange { begin: bound(&selection.begin, Nanos::MIN)?, end: bound(&selection.end, Nanos::MAX)? };
+    let mut range = TimeRange { begin: bound(&selection.begin, Nanos::MIN)?, end: bound(&selection.end, Nanos::MAX)? };
+    if let Some(text) = &selection.duration {
+        let duration = parse_duration(text)?;
+        if duration < 0 {
+            return Err(Error::usage(format_args!("the duration `{text}` is negative")));
+        }
+        let start = if selection.begin.is_some() { range.begin } else { first()? };
+        range.end = range.end.min(start + duration);
+    }
     if range.begin > range.end {
-        return Err(Error::usage("the time range ends before it begins"));
+        let error = Error::usage("the time range ends before it begins");
+        return Err(match selection.end.as_ref().and_then(|end| end.trim().strip_prefix('+')) {
+            Some(length) => error.advise(format_args!(
+                "`+{length}` counts from the first event. To count from the beginning, write --duration {length}."
+            )),
+            None => error,
+        });
     }
     if !selection.intersection {
         return Ok(Some(range).filter(|range| *range != TimeRange::ALL).into_iter().collect());

@@ -73,3 +73,28 @@ fn wide_integers_are_compared_exactly() {
     assert_eq!(["1e77", "2e77"].map(|constant| wide(false, &[0xFF; 32], constant)), ['>', '<']);
     assert_eq!(order("x", &u128::MAX.to_string(), Type::unsigned(64), &[u64::MAX], &[]), '<');
 }
+
+#[test]
+fn a_mask_keeps_bits_and_binds_before_a_comparison() {
+    let of_0x35 = |filter| holds(filter, Type::unsigned(32), &[0x35], &[]);
+    for filter in ["x & 4", "x&0xF==5", "(x & 0xF0) == 0x30", "(x & 1 && x & 4)", "!(x & 2)", "x & 3 in (0, 1)"] {
+        assert!(of_0x35(filter), "{filter}");
+    }
+    for filter in ["x & 2", "x & 0xF == 0x35", "(x & 1) && x & 8", "y & 1", "name & 1"] {
+        assert!(!of_0x35(filter), "{filter}");
+    }
+    assert!(holds("x & 0xFF == 0xFE", Type::Int(Int::new(8, true)), &[-2i64 as u64], &[]));
+    assert!(holds("x & 6 == 6", Type::Wide(Int::new(256, false)), &[Batch::reference(0, 32)], &[0xFF; 32]));
+    assert!(!holds("x & 1", Type::Float(64), &[1f64.to_bits()], &[]));
+}
+
+#[test]
+fn a_list_is_a_comparison_with_each_member() {
+    let of_7 = |filter| holds(filter, Type::unsigned(32), &[7], &[]);
+    for filter in ["x in (1, 7)", "x IN [7]", "x not in (1,2)", "name in ('other', 'ev*')", "not y in (7)"] {
+        assert!(of_7(filter), "{filter}");
+    }
+    for filter in ["x in (1, 2)", "x not in (1, 7)", "y in (7)", "y not in (7)"] {
+        assert!(!of_7(filter), "{filter}");
+    }
+}
