@@ -30,12 +30,14 @@ def test_excluded_names_are_left_out():
     assert 0 < len(kept) < len(every)
     assert events(SHOP, "--exclude", "*_end") == kept
     assert [event.ts for event in tracemill.open(SHOP, exclude="*_end")] == [event["ts"] for event in kept]
+    assert "shop:order_end" not in run("info", SHOP, "--exclude", "*_end").out
+    assert "Did you mean `shop:order_end`" in run(SHOP, "--exclude", "shop:order_edn", status=(2,)).err
 
 
 @pytest.mark.parametrize(
     "options",
     [
-        ["--shift", f"{SHOP}=-1.5s"],
+        ["--shift", f"{SHOP}=-1.5s", "--shift", f"{SHOP}=20ms"],
         ["--clock-offset", "-2", "--clock-offset-ns", "7", "--clock-force-correlate"],
         ["--stream-intersection", "--exclude", "*_end"],
         ["-b", "+100us", "--duration", "500us"],

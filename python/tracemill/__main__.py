@@ -26,10 +26,14 @@ def main() -> int:
     if sys.argv[1:2] != ["sql"]:
         return _native.run(["tracemill", *sys.argv[1:]])
     _signals.leave_to_native_code()
-    options = vars(_parser().parse_intermixed_args(sys.argv[2:]))
+    parser = _parser()
+    options = vars(parser.parse_intermixed_args(sys.argv[2:]))
+    if options["duration"] and (options["end"] or options["timerange"]):
+        parser.error("--duration cannot be used with --end or --timerange")
     if timerange := options.pop("timerange"):
         options["begin"], _, options["end"] = timerange.strip("[]").partition(",")
-    options["shift"] = dict(options["shift"])
+    shifts = options["shift"]
+    options["shift"] = {path: sum(by for other, by in shifts if other == path) for path, _ in shifts}
     options["clock_offset"] = options["clock_offset"] * 1_000_000_000 + options.pop("clock_offset_ns")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -70,6 +74,10 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--clock-offset-ns", metavar="NS", type=int, default=0)
     parser.add_argument("--clock-force-correlate", action="store_true", dest="correlate")
     parser.add_argument("--clock-gmt", action="store_true", dest="utc")
+    # Released abbreviations that also start another option.
+    parser.add_argument("--st", "--str", action="store_true", dest="strict", help=argparse.SUPPRESS)
+    clock = ("--cl", "--clo", "--cloc", "--clock", "--clock-")
+    parser.add_argument(*clock, action="store_true", dest="utc", help=argparse.SUPPRESS)
     return parser
 
 

@@ -15,7 +15,7 @@ from pyspark.sql.types import StructType
 from . import _trace
 
 DEFAULT_SPLIT_BYTES = 64 << 20
-TEXT_OPTIONS = ("begin", "end", "event", "where", "span", "kind", "thread", "switch")
+TEXT_OPTIONS = ("begin", "end", "duration", "event", "exclude", "where", "span", "kind", "thread", "switch")
 PATH_OPTIONS = ("instr_map", "symbols", "key_file", "metadata")
 
 
@@ -25,7 +25,11 @@ def register(spark: SparkSession) -> None:
 
 
 class TracemillSource(datasource.DataSource):
-    """Reads one table of a trace. Its options are `table`, `split_bytes`, and those of `tracemill.open`."""
+    """Reads one table of a trace.
+
+    Its options are `table`, `split_bytes`, and of `tracemill.open`'s, `strict`, the `TEXT_OPTIONS` and the
+    `PATH_OPTIONS`.
+    """
 
     @classmethod
     def name(cls) -> str:

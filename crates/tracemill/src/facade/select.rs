@@ -12,7 +12,7 @@ impl Trace {
     /// The same traces with only the selected events; any earlier selection is replaced.
     pub fn select(&self, selection: &Selection) -> Result<Self> {
         let mut criteria = resolve(selection, self)?;
-        let events = criteria.patterns.iter().map(Wanted::Event);
+        let events = criteria.patterns.iter().chain(&criteria.excluded).map(Wanted::Event);
         let wanted: Vec<_> = events.chain(criteria.fields().into_iter().map(Wanted::Field)).collect();
         let notes = names::check(self, &wanted)?;
         criteria.notes.extend(notes);

@@ -18,6 +18,7 @@ pub struct Criteria {
     /// For each source, or one for all; empty for all times.
     pub ranges: Vec<TimeRange>,
     pub patterns: Vec<Pattern>,
+    pub excluded: Vec<Pattern>,
     pub filter: Option<Arc<Expression>>,
     pub limit: Option<u64>,
     /// What it was made from.
@@ -85,6 +86,7 @@ impl Criteria {
 
     pub fn is_named(&self, name: &str) -> bool {
         (self.patterns.is_empty() || self.patterns.iter().any(|pattern| pattern.matches(name)))
+            && !self.excluded.iter().any(|pattern| pattern.matches(name))
             && self.only.as_ref().is_none_or(|only| only.contains(name))
     }
 
@@ -93,7 +95,7 @@ impl Criteria {
     }
 
     pub fn is_by_class(&self) -> bool {
-        !self.patterns.is_empty() || self.filter.is_some() || self.only.is_some()
+        !self.patterns.is_empty() || !self.excluded.is_empty() || self.filter.is_some() || self.only.is_some()
     }
 
     /// Whether only the merged order tells which events are selected.

@@ -27,6 +27,7 @@ pub fn check_syntax(selection: &Selection) -> Result<Criteria> {
     let filters = selection.filters.iter().map(|text| expression::parse(text)).collect::<Result<Vec<_>>>()?;
     Ok(Criteria {
         patterns: selection.events.iter().map(|text| Pattern::new(text)).collect(),
+        excluded: selection.excluded.iter().map(|text| Pattern::new(text)).collect(),
         filter: (!filters.is_empty()).then(|| Arc::new(Expression::All(filters))),
         limit: selection.limit,
         selection: selection.clone(),

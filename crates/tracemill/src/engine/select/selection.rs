@@ -11,6 +11,7 @@ pub struct Selection {
     pub(super) duration: Option<String>,
     pub(super) utc: bool,
     pub(super) events: Vec<String>,
+    pub(super) excluded: Vec<String>,
     pub(super) filters: Vec<String>,
     pub(crate) limit: Option<u64>,
     pub(super) intersection: bool,
@@ -50,8 +51,9 @@ impl Selection {
     }
 
     /// Events whose name does not match this pattern.
-    pub fn exclude(self, pattern: impl Into<String>) -> Self {
-        self.filter(format!("name != {}", serde_json::Value::from(pattern.into())))
+    pub fn exclude(mut self, pattern: impl Into<String>) -> Self {
+        self.excluded.push(pattern.into());
+        self
     }
 
     /// Events for which this holds, such as `status >= 500 && procname == "worker*"`.
@@ -82,6 +84,7 @@ impl Selection {
         words.extend(self.end.iter().map(|time| format!("--end={time}")));
         words.extend(self.duration.iter().map(|duration| format!("--duration={duration}")));
         words.extend(self.events.iter().flat_map(|pattern| ["--event".into(), pattern.clone()]));
+        words.extend(self.excluded.iter().flat_map(|pattern| ["--exclude".into(), pattern.clone()]));
         words.extend(self.filters.iter().flat_map(|filter| ["--where".into(), filter.clone()]));
         words.extend(self.limit.map(|count| format!("--limit={count}")));
         words.extend(self.intersection.then(|| "--stream-intersection".into()));
@@ -90,9 +93,12 @@ impl Selection {
 
     /// Its names and filters as one filter.
     pub(crate) fn as_filter(&self) -> String {
-        let is_named = |pattern: &String| format!("name == {}", serde_json::Value::from(pattern.as_str()));
-        let names = self.events.iter().map(is_named).collect::<Vec<_>>().join(" || ");
-        let parts: Vec<_> = [&names].into_iter().chain(&self.filters).filter(|part| !part.is_empty()).collect();
+        let name =
+            |relation, pattern: &String| format!("name {relation} {}", serde_json::Value::from(pattern.as_str()));
+        let names = self.events.iter().map(|pattern| name("==", pattern)).collect::<Vec<_>>().join(" || ");
+        let excluded = self.excluded.iter().map(|pattern| name("!=", pattern)).collect::<Vec<_>>().join(" && ");
+        let parts: Vec<_> =
+            [&names, &excluded].into_iter().chain(&self.filters).filter(|part| !part.is_empty()).collect();
         match parts[..] {
             [only] => only.clone(),
             _ => parts.iter().map(|part| format!("({part})")).collect::<Vec<_>>().join(" && "),
