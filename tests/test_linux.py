@@ -81,14 +81,21 @@ def test_both_formats_give_the_same_thread_times(generated):
     assert times("perf.data") == times("trace-7.dat") and len(times("perf.data")) == make_linux.THREADS
 
 
+def as_babeltrace_prints(copy):
+    """Less the members that CTF needs for the lengths of arrays, which we hide."""
+    return re.sub(r"tracemill_length_\w+ = \d+, ", "", output(peer("babeltrace2"), copy))
+
+
 def test_babeltrace_reads_a_copy_in_ctf(generated, tmp_path):
     for number, trace in enumerate([*generated.iterdir(), *recordings("*.data"), *recordings("*.dat")]):
         copy = tmp_path / str(number)
         assert "--keep-context" in run("convert", trace, "--to=ctf1", "-o", copy).err
         assert len(events(copy)) == summary("check", trace)["events"]
-        assert output(peer("babeltrace2"), copy) == run(copy).out
+        assert as_babeltrace_prints(copy) == run(copy).out
         run("convert", trace, "--to=ctf1", "-o", copy, "--force", "--keep-context")
-        assert output("babeltrace2", copy) == run(copy).out
+        # babeltrace2 2.0 may print an earlier event's string for an empty one.
+        ours, theirs = (re.sub(r'build_id = "\w*"', "", text) for text in (run(copy).out, as_babeltrace_prints(copy)))
+        assert ours == theirs
 
 
 def test_perf_data_comes_through_a_pipe(generated):

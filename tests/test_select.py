@@ -39,7 +39,7 @@ def test_excluded_names_are_left_out():
     [
         ["--shift", f"{SHOP}=-1.5s", "--shift", f"{SHOP}=20ms"],
         ["--clock-offset", "-2", "--clock-offset-ns", "7", "--clock-force-correlate"],
-        ["--stream-intersection", "--exclude", "*_end"],
+        ["--exclude", "*_end"],
         ["-b", "+100us", "--duration", "500us"],
     ],
 )
@@ -48,6 +48,14 @@ def test_sql_selects_as_print_does(options):
     assert times and times != [event["ts"] for event in events(SHOP)]
     rows = sql("select ts from events order by ts", SHOP, "--format=jsonl", *options)
     assert [json.loads(row)["ts"] for row in rows.splitlines()] == times
+
+
+def test_sql_takes_the_streams_intersection(tmp_path):
+    trace = tmp_path / "trace"
+    make_shapes.write(trace, streams=4, classes=2, longest=4, events=1000)
+    count = len(events(trace, "--stream-intersection"))
+    assert 0 < count < len(events(trace))
+    assert sql("select count(*) as n from events", trace, "--stream-intersection", "--format=csv") == f"n\n{count}\n"
 
 
 def test_sql_has_every_option_for_reading():

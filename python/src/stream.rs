@@ -8,7 +8,7 @@ use arrow_schema::ffi::FFI_ArrowSchema;
 use arrow_schema::{ArrowError, SchemaRef};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyCapsule};
+use pyo3::types::PyCapsule;
 use tracemill::JobControl;
 use tracemill::tables::Reader;
 
@@ -17,8 +17,8 @@ use crate::process::{self, Unshared};
 
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch, ArrowError>> + Send>;
 
-/// A table that pyarrow, Polars, pandas and DuckDB take as it is. It can be read any number of times.
-#[pyclass(frozen, name = "Table", module = "tracemill")]
+/// The native part of `tracemill.Table`.
+#[pyclass(frozen, name = "Table", module = "tracemill._native")]
 pub struct Stream {
     schema: SchemaRef,
     batches: Box<dyn Fn() -> PyResult<Batches> + Send + Sync>,
@@ -88,18 +88,6 @@ impl Stream {
         let schema =
             FFI_ArrowSchema::try_from(&*self.schema).map_err(|error| TraceError::new_err(error.to_string()))?;
         PyCapsule::new(py, schema, Some(c"arrow_schema".into()))
-    }
-
-    /// A pandas DataFrame. Its columns keep their Arrow types, so that an integer column with nulls stays exact.
-    fn to_pandas<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
-        let py = this.py();
-        let options = [("types_mapper", py.import("pandas")?.getattr("ArrowDtype")?)].into_py_dict(py)?;
-        py.import("pyarrow")?.call_method1("table", (this,))?.call_method("to_pandas", (), Some(&options))
-    }
-
-    /// A Polars DataFrame.
-    fn to_polars<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
-        this.py().import("polars")?.call_method1("DataFrame", (this,))
     }
 
     /// The columns' names.

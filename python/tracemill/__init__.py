@@ -5,8 +5,9 @@
 """
 
 from ._errors import DamageWarning, LossWarning, SelectionError, TraceError, TraceWarning
-from ._native import Event, Table, __version__
+from ._native import Event, __version__
 from ._sql import sql
+from ._table import Table
 from ._trace import Trace, open
 
 __all__ = [

@@ -2,9 +2,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, final
 
-import pandas
-import polars
-
 __version__: str
 
 @final
@@ -40,8 +37,6 @@ class Event:
 class Table:
     @property
     def column_names(self) -> list[str]: ...
-    def to_pandas(self) -> pandas.DataFrame: ...
-    def to_polars(self) -> polars.DataFrame: ...
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object: ...
     def __arrow_c_schema__(self) -> object: ...
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from . import _native, _signals
 from ._errors import DamageWarning, LossWarning, TraceWarning, printable
+from ._table import Table
 
 Path = str | os.PathLike[str]
 Time = int | str | datetime
@@ -59,17 +60,17 @@ class Trace:
     def __exit__(self, *_: object) -> None:
         """A trace holds nothing that its last reference does not release."""
 
-    def table(self, name: str, *, thread: bool = False) -> _native.Table:
+    def table(self, name: str, *, thread: bool = False) -> Table:
         """The events of one name, or one of the `further_names`. It is decoded, as a stream, when it is read.
 
         With `thread`, a table of events has the thread that each ran in, recorded or inferred, as a last column.
         """
-        return self._native.stream(name, None, thread)
+        return Table(self._native.stream(name, None, thread))
 
-    def tables(self) -> dict[str, _native.Table]:
+    def tables(self) -> dict[str, Table]:
         """A table for each event name, decoded now and in one pass."""
         names = self.names()
-        return dict(zip(names, self._native.load(names), strict=True))
+        return dict(zip(names, map(Table, self._native.load(names)), strict=True))
 
     def names(self) -> list[str]:
         """The names of the tables that `tables` gives."""
