@@ -35,7 +35,7 @@ pub struct SpanGuard(Option<OpenSpan>, PhantomData<*const ()>);
 pub struct OpenSpan {
     pub class: Class,
     pub began: u64,
-    /// What [`INNERMOST`] was before.
+    /// What `INNERMOST` was before.
     pub outer: u64,
 }
 
