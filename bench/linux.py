@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 import subprocess
 from collections.abc import Iterator
@@ -11,9 +10,8 @@ from itertools import zip_longest
 from pathlib import Path
 
 import make_linux
-from measure import Command, Table, agree, in_turns, measure, output
+from measure import OURS, Command, Table, agree, cpu_times, in_turns, measure, output
 
-OURS = Path(__file__).resolve().parent.parent / "target/release/tracemill"
 EVENTS = 10_000_000
 # The thread, the CPU, the time and the name, as the peers print them, and as we do.
 THEIRS = re.compile(r"(\d+) +\[0*(\d+)\] +([\d.]+): +(?:sched:)?(\w+):")
@@ -60,9 +58,6 @@ def check_events(trace: Path, peer: Command) -> None:
 
 def check_running_times(trace: Path, summary: str) -> None:
     """timehist gives microseconds, and leaves out the runs that have not ended."""
-    ours = {row["tid"]: row["running"] for row in json.loads(output([OURS, "threads", "--format=json", trace]))}
-    for span in json.loads(output([OURS, "account", "--open", "--kind=cpu", "--format=json", trace])):
-        ours[span["tid"]] -= span["open_for"]
     rows = re.findall(r"\[(\d+)\] +\S+ +\d+ +(\d+)\.(\d{3}) ", summary)
     theirs = {int(tid): int(millis + micros) for tid, millis, micros in rows}
-    agree("the threads' running times", {tid: nanos // 1000 for tid, nanos in ours.items()}, theirs)
+    agree("the threads' running times", {tid: nanos // 1000 for tid, nanos in cpu_times(trace).items()}, theirs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import statistics
 import subprocess
 import tempfile
@@ -10,6 +11,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+OURS = Path(__file__).resolve().parent.parent / "target/release/tracemill"
 
 Command = Sequence[str | Path]
 
@@ -39,6 +42,14 @@ def in_turns(*jobs: Callable[[], Cost], rounds: int = 3) -> list[Cost]:
 
 def output(command: Command) -> str:
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def cpu_times(trace: Path) -> dict[int, int]:
+    """By thread, the nanoseconds of those runs on a CPU that have both of their switches."""
+    times = {row["tid"]: row["running"] for row in json.loads(output([OURS, "threads", "--format=json", trace]))}
+    for span in json.loads(output([OURS, "account", "--open", "--kind=cpu", "--format=json", trace])):
+        times[span["tid"]] -= span["open_for"]
+    return times
 
 
 def digest(command: Command) -> str:

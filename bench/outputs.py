@@ -10,9 +10,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from measure import Command, Cost, Table, agree, digest, in_turns, measure
+from measure import OURS, Command, Cost, Table, agree, digest, in_turns, measure
 
-OURS = Path(__file__).resolve().parent.parent / "target/release/tracemill"
 PIPE_BYTES = 1 << 20
 
 # Writes to a file descriptor.

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import lttng
-from measure import Command, Cost, Table, agree, in_turns, output
+from measure import OURS, Command, Cost, Table, agree, in_turns, output
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILT = ROOT / "target/release"
@@ -83,9 +83,7 @@ def costs(table: Table, scratch: Path, program: Path) -> None:
 def clock_error(scratch: Path, program: Path) -> Cost:
     """How far an event's time is outside those that CLOCK_MONOTONIC gave before and after it; at least 1 ns."""
     output([program, "drift", "1", str(COMPARED_TIMES), scratch / "drift"])
-    events = [
-        json.loads(line) for line in output([BUILT / "tracemill", scratch / "drift", "--format=jsonl"]).splitlines()
-    ]
+    events = [json.loads(line) for line in output([OURS, scratch / "drift", "--format=jsonl"]).splitlines()]
     agree("the compared times", len(events), 2 * COMPARED_TIMES)
     worst = 1
     for tick, around in zip(events[::2], events[1::2], strict=True):
@@ -96,7 +94,7 @@ def clock_error(scratch: Path, program: Path) -> Cost:
 def live_delay(scratch: Path) -> Cost:
     (scratch / "metadata").write_text(METADATA)
     sender, device = os.openpty()
-    command: Command = [BUILT / "tracemill", os.ttyname(device), "--metadata", scratch / "metadata", "--format=jsonl"]
+    command: Command = [OURS, os.ttyname(device), "--metadata", scratch / "metadata", "--format=jsonl"]
     worst = 0.0
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         assert process.stdout

@@ -35,10 +35,9 @@ import outputs
 import prv
 import recording
 import xray_graph
-from measure import Command, Cost, Table, agree, digest, in_turns, measure, output
+from measure import OURS, Command, Cost, Table, agree, cpu_times, digest, in_turns, measure, output
 
 HERE = Path(__file__).resolve().parent
-OURS = HERE.parent / "target/release/tracemill"
 PYTHON = HERE.parent / ".venv/bin/python"
 WORKLOADS = ["ust-mixed", "ust-small", "barectf-bits"]
 RUNS = 3
@@ -194,13 +193,8 @@ class Bench:
             self.table.add(f"{job} of server", ours, "python3-bt2", theirs, 100, memory=256)
 
     def check_waits(self, trace: Path, truth: dict[str, Any]) -> None:
-        def cpu_time(*arguments: str | Path) -> dict[str, int]:
-            """Of the times on a CPU that have both of their switches."""
-            rows = json.loads(output([OURS, "threads", "--format", "json", *arguments]))
-            times = {str(row["tid"]): row["running"] for row in rows}
-            for span in json.loads(output([OURS, "account", "--open", "--kind=cpu", "--format=json", *arguments])):
-                times[str(span["tid"])] -= span["open_for"]
-            return {tid: time for tid, time in times.items() if time}
+        def cpu_time(trace: Path) -> dict[str, int]:
+            return {str(tid): time for tid, time in cpu_times(trace).items() if time}
 
         agree("the threads' CPU time", cpu_time(trace), truth["cpu_time"])
         first = self.scratch / "first"

@@ -28,10 +28,9 @@ from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
 import perfetto_load
-from measure import Command, Cost, Table, agree, in_turns, measure, output
+from measure import OURS, Command, Cost, Table, agree, in_turns, measure, output
 from playwright.sync_api import Browser, Page, sync_playwright
 
-OURS = Path(__file__).resolve().parent.parent / "target/release/tracemill"
 TRACES = ["xray", "crowd", "crowd-even"]
 
 # The targets.

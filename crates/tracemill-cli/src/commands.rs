@@ -109,14 +109,15 @@ fn print(print: args::Print, console: &Console) -> Result<Outcome> {
     }
     let reading = input.options(console, path.is_none() && std::io::stdout().is_terminal())?;
     let selection = input.selection()?;
-    if matches!(text.output_format, Sink::Text) {
-        let output = Output::new(path.as_deref(), &reading, &input.paths)?;
-        if let Some(live) = LiveInput::open(&reading, &input.paths, input.baud)? {
-            return output.write(|file| live.print(&selection, &options, file, print.follow));
-        }
+    let is_text = matches!(text.output_format, Sink::Text);
+    let is_following = url.is_some() || print.follow;
+    // For the other sinks, the path is a folder or is not used.
+    let output = Output::new(path.as_deref().filter(|_| is_text || is_following), &reading, &input.paths)?;
+    if is_text && let Some(live) = LiveInput::open(&reading, &input.paths, input.baud)? {
+        return output.write(|file| live.print(&selection, &options, file, print.follow));
     }
-    if url.is_some() || print.follow {
-        return Output::new(path.as_deref(), &reading, &input.paths)?.write(|file| match url {
+    if is_following {
+        return output.write(|file| match url {
             Some(_) if input.paths.len() > 1 => Err(Error::usage("a live session is read alone")),
             Some(url) => reading.follow_live(url, &selection, &options, file),
             None => reading.follow(&input.paths, &selection, &options, file),
@@ -124,8 +125,7 @@ fn print(print: args::Print, console: &Console) -> Result<Outcome> {
     }
     let trace = input.open_with(&reading)?;
     match text.output_format {
-        Sink::Text => Output::new(path.as_deref(), &reading, &input.paths)?
-            .write(|file| trace.print(&options, output::widen_pipe(file))),
+        Sink::Text => output.write(|file| trace.print(&options, output::widen_pipe(file))),
         Sink::Dummy => trace.check(),
         Sink::CtfMetadata => output::print(format_args!("{}\n", trace.metadata_text()?)).map(|()| Outcome::default()),
         Sink::Ctf => {

@@ -14,5 +14,5 @@ mod tracing_data;
 pub use self::cursor::{Cursor, invalid, until_nul};
 pub use self::format::{EventFormat, Field};
 pub use self::names::KernelNames;
-pub use self::tracepoint::{Target, Tracepoint};
+pub use self::tracepoint::{Target, Tracepoint, hexadecimal};
 pub use self::tracing_data::{Machine, PageLayout, Preamble, TracingData};

@@ -323,7 +323,8 @@ fn is_address(field: &str) -> bool {
     field == "caller" || FUNCTIONS.iter().any(|(name, _)| *name == field)
 }
 
-fn hexadecimal(bits: u32) -> Type {
+/// The type of an address, or of flags.
+pub fn hexadecimal(bits: u32) -> Type {
     Type::Int(Int { base: 16, ..Int::new(bits, false) })
 }
 

@@ -3,10 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use tracemill_core::{
-    Batch, ByteOrder, Catalog, ClassId, EventClass, Int, Kind, Layout, Member, Record, TraceInfo, Type,
-};
-use tracemill_tracefs::{KernelNames, Target, Tracepoint};
+use tracemill_core::{Batch, ByteOrder, Catalog, ClassId, EventClass, Kind, Layout, Member, Record, TraceInfo, Type};
+use tracemill_tracefs::{KernelNames, Target, Tracepoint, hexadecimal};
 
 use crate::attribute::{Attribute, Body, part};
 use crate::description::{Description, Stamp};
@@ -241,14 +239,13 @@ impl Item {
     }
 
     fn member(self) -> Member {
-        let hexadecimal = Type::Int(Int { base: 16, ..Int::new(64, false) });
         match self {
-            Self::Ip => Member::new("ip", hexadecimal),
-            Self::Address => Member::new("addr", hexadecimal),
+            Self::Ip => Member::new("ip", hexadecimal(64)),
+            Self::Address => Member::new("addr", hexadecimal(64)),
             Self::Period => Member::new("period", Type::unsigned(64)),
             Self::Weight => Member::new("weight", Type::unsigned(64)),
-            Self::DataSource => Member::new("data_src", hexadecimal),
-            Self::Chain => Member::new("callchain", Type::array(hexadecimal, None, None)),
+            Self::DataSource => Member::new("data_src", hexadecimal(64)),
+            Self::Chain => Member::new("callchain", Type::array(hexadecimal(64), None, None)),
             Self::Raw => Member::new("raw", Type::Blob),
         }
     }

@@ -5,8 +5,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use tracemill_core::{Batch, Catalog, ClassId, EventClass, Int, Kind, Layout, Member, Record, TraceInfo, Type};
-use tracemill_tracefs::until_nul;
+use tracemill_core::{Batch, Catalog, ClassId, EventClass, Kind, Layout, Member, Record, TraceInfo, Type, Value};
+use tracemill_tracefs::{hexadecimal, until_nul};
 
 use crate::description::Description;
 use crate::lanes::Band;
@@ -50,7 +50,7 @@ impl SideBand {
             let layout = Arc::new(Layout::new([shared, None, None, Some(payload.into())]));
             catalog.add(EventClass { group, ..EventClass::new(trace, name, Kind::Instant, layout) }.of_side_band())
         };
-        let address = |name| Member::new(name, Type::Int(Int { base: 16, ..Int::new(64, false) }));
+        let address = |name| Member::new(name, hexadecimal(64));
         let text = |name| Member::new(name, Type::TEXT);
         let mapping = [address("start"), address("size"), address("offset"), text("filename"), text("build_id")];
         let switches = match switching {
@@ -122,8 +122,7 @@ impl SideBand {
                 } else {
                     description.build_ids.get(until_nul(body.get(path..)?)).map_or(&[][..], Vec::as_slice)
                 };
-                let digits: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
-                let build_id = batch.extra.store(digits.as_bytes());
+                let build_id = batch.extra.store(Value::Blob(build_id).to_string().as_bytes());
                 (self.mapping, vec![id(8)?, id(12)?, word(16)?, word(24)?, word(32)?, text(path)?, build_id])
             }
             // The record of the thread that arrives says the same.

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use tracemill_core::{Error, Note, Result};
 
 use super::options::Options;
-use super::paths::parent;
+use super::paths::{is_stdin, parent};
 use super::temporary;
 
 /// An archive may unpack to this many bytes, or to `MAX_RATIO` times its own size if that is more.
@@ -56,7 +56,7 @@ enum Stop {
 impl Unpacked {
     /// Copies standard input, or a pipe, to a file.
     pub fn spool(&mut self, given: &Path, options: &Options) -> Result<PathBuf> {
-        let is_stdin = given == Path::new("-");
+        let is_stdin = is_stdin(given);
         let copy = self.place(if is_stdin { Path::new("stdin") } else { given })?;
         if let Some(spool) = &options.received {
             let link = || std::fs::create_dir_all(parent(&copy)).and_then(|()| std::fs::hard_link(spool.path(), &copy));

@@ -8,7 +8,7 @@ use tracemill_core::{Error, FileId, Found, Nanos, Note, NoteKind, Result, head_o
 
 use super::archive::Unpacked;
 use super::options::Options;
-use super::paths::{absolute, parent};
+use super::paths::{absolute, is_stdin, parent};
 
 /// How deep folders are searched.
 const MAX_DEPTH: usize = 64;
@@ -68,7 +68,7 @@ impl<'a> Discovery<'a> {
     }
 
     fn input(&mut self, given: &Path) -> Result<()> {
-        let is_stdin = given == Path::new("-");
+        let is_stdin = is_stdin(given);
         let about = if is_stdin { None } else { Some(given.metadata().map_err(|error| Error::file(given, error))?) };
         let mut path = given.to_owned();
         if about.is_none_or(|about| !about.is_file() && !about.is_dir()) {

@@ -13,6 +13,8 @@ use rustix::io::Errno;
 use rustix::termios::{ControlModes, InputModes, OptionalActions, Termios, tcgetattr, tcgetsid, tcsetattr};
 use tracemill_core::{Error, Result};
 
+use super::paths::is_stdin;
+
 /// How often it looks whether it is to stop.
 const POLL: Duration = Duration::from_millis(10);
 const READ_BYTES: usize = 256 << 10;
@@ -114,10 +116,6 @@ impl Drop for Inlet {
             let _ = tcsetattr(&self.file, OptionalActions::Now, settings);
         }
     }
-}
-
-fn is_stdin(path: &Path) -> bool {
-    path == Path::new("-")
 }
 
 fn stdin() -> io::Result<File> {

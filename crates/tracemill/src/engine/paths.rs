@@ -11,3 +11,8 @@ pub fn absolute(path: &Path) -> PathBuf {
 pub fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
 }
+
+/// Whether a path that the user gave stands for standard input.
+pub fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}

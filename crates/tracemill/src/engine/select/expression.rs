@@ -152,12 +152,13 @@ fn masked(input: &mut &str) -> ModalResult<Term> {
 fn integer(input: &mut &str) -> ModalResult<Term> {
     let hex = preceded(alt(("0x", "0X")), hex_digit1).map(|digits| (digits, 16));
     let decimal = terminated(digit1, not(one_of(['.', 'e', 'E']))).map(|digits| (digits, 10));
-    let mut int = (opt('-'), alt((hex, decimal))).verify_map(|(minus, (digits, radix)): (_, (&str, _))| {
-        let size = BigInt::parse_bytes(digits.as_bytes(), radix)?;
-        let number = if minus.is_some() { -size } else { size };
-        Some(i128::try_from(&number).map_or(Term::Wide(number), Term::Int))
-    });
-    int.parse_next(input)
+    (opt('-'), alt((hex, decimal)))
+        .verify_map(|(minus, (digits, radix)): (_, (&str, _))| {
+            let size = BigInt::parse_bytes(digits.as_bytes(), radix)?;
+            let number = if minus.is_some() { -size } else { size };
+            Some(i128::try_from(&number).map_or(Term::Wide(number), Term::Int))
+        })
+        .parse_next(input)
 }
 
 fn term(input: &mut &str) -> ModalResult<Term> {

@@ -11,7 +11,7 @@ use tracemill_core::{Error, FileId, Result};
 
 use super::listing::{is_trace_file, names_in};
 use crate::engine::options::Options;
-use crate::engine::paths::parent;
+use crate::engine::paths::{is_stdin, parent};
 use crate::engine::registry::Registry;
 
 pub struct Inputs {
@@ -48,7 +48,7 @@ impl Inputs {
         // Under --metadata, every file of a folder is a stream.
         let is_in_trace = options.registry.claimant_of_all(&options.settings).is_some();
         for path in paths {
-            if path == Path::new("-") {
+            if is_stdin(path) {
                 inputs.add_file(Path::new("/dev/stdin"));
             } else if path.is_dir() {
                 inputs.add_folder(Pending { path: path.clone(), is_in_trace });

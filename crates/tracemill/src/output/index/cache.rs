@@ -16,7 +16,7 @@ use walkdir::WalkDir;
 
 use super::contents::Index;
 use crate::analysis::spans::SpanOptions;
-use crate::engine::paths::{absolute, parent};
+use crate::engine::paths::{absolute, is_stdin, parent};
 use crate::engine::temporary::Folder;
 use crate::engine::trace::Trace;
 
@@ -79,7 +79,7 @@ impl Entry {
     fn path_of(trace: &Trace, spans: &SpanOptions) -> Option<PathBuf> {
         let options = trace.options();
         let paths = &trace.opened.paths;
-        let is_lasting = |path: &PathBuf| path != Path::new("-") && (path.is_file() || path.is_dir());
+        let is_lasting = |path: &PathBuf| !is_stdin(path) && (path.is_file() || path.is_dir());
         // An index would give away the names in an encrypted trace.
         let is_secret = options.settings.iter().any(|(name, _)| name == "key-file");
         let folder = options.cache.as_ref().filter(|_| paths.iter().all(is_lasting) && !is_secret)?;

@@ -128,9 +128,7 @@ fn object(line: &mut Builder, members: &[Member]) {
 }
 
 pub fn value(line: &mut Builder, ty: &Type) {
-    let choice = |line: &mut Builder, types: Vec<&Type>| {
-        Op::Choice(types.into_iter().map(|ty| line.part(|part| value(part, ty))).collect())
-    };
+    let template = |line: &Builder, ty: &Type| line.part(|part| value(part, ty));
     match ty {
         Type::Null => line.text("null"),
         Type::Bool => line.op(Op::boolean()),
@@ -161,12 +159,8 @@ pub fn value(line: &mut Builder, ty: &Type) {
             line.text("[").list(array, ["", ","], false, |line| value(line, &array.element)).text("]")
         }
         Type::Variant(variant) => {
-            let op = choice(line, variant.choices.iter().map(|choice| &choice.ty).collect());
-            line.op(op)
+            line.op(Op::Choice(variant.choices.iter().map(|choice| template(line, &choice.ty)).collect()))
         }
-        Type::Optional(content) => {
-            let op = choice(line, vec![&Type::Null, content]);
-            line.op(op)
-        }
+        Type::Optional(content) => line.op(Op::Choice([template(line, &Type::Null), template(line, content)].into())),
     };
 }

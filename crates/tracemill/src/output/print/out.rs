@@ -7,7 +7,7 @@ use wide::{CmpGt, i8x16, u8x16, u16x8, u32x4, u64x2};
 
 pub const ZEROS: u64 = u64::from_ne_bytes([b'0'; 8]);
 const ONES: u64 = u64::from_ne_bytes([1; 8]);
-const E8: u64 = 100_000_000;
+pub const E8: u64 = 100_000_000;
 
 #[derive(Default)]
 pub struct Out {

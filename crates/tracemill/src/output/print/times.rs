@@ -2,9 +2,7 @@
 
 use tracemill_core::Nanos;
 
-use super::out::{Literal, Out, Pen, Put, eight_digits};
-
-const E8: u64 = 100_000_000;
+use super::out::{E8, Literal, Out, Pen, Put, eight_digits};
 
 pub struct Times {
     between: &'static str,
