@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
-BINARY = Path(os.environ.get("TRACEMILL", ROOT / "target/release/tracemill"))
-TICKS = ROOT / "target/release/examples/ticks"
+BUILT = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug"
+BINARY = Path(os.environ.get("TRACEMILL", BUILT / "tracemill"))
+TICKS = BUILT / "examples/ticks"
 SHOP = ROOT / "examples/shop"
 CORPUS = ROOT.parent / "shared/corpus"
 sys.path.insert(0, str(ROOT / "bench"))

@@ -11,7 +11,7 @@ from collections import Counter
 import pyarrow
 import pytest
 import traces
-from conftest import ROOT, SHOP, TICKS, events, peer, run, summary
+from conftest import BUILT, ROOT, SHOP, TICKS, events, peer, run, summary
 from test_live import collector
 
 STRICT = ["-O1", "-g", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
@@ -25,7 +25,7 @@ def call(*command, **more):
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("prefix")
-    call(ROOT / "install", "--no-build", folder)
+    call(ROOT / "install", "--no-build", folder, env={**os.environ, "BUILT": str(BUILT)})
     shutil.copytree(ROOT / "examples/c", folder / "src")
     return folder
 
@@ -153,7 +153,7 @@ def test_record_takes_over_a_rust_programs_session_and_passes_on_a_signal(tmp_pa
     report = summary("check", "--strict", tmp_path / "all")
     assert (report["events"], report["lost_events"]) == (600_000, 0) and not (tmp_path / "own").exists()
 
-    command = [ROOT / "target/release/tracemill", "record", "-o", tmp_path / "cut", TICKS, "ring", "-", "1", str(2**31)]
+    command = [BUILT / "tracemill", "record", "-o", tmp_path / "cut", TICKS, "ring", "-", "1", str(2**31)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         first = process.stdout.readline()
         process.terminate()

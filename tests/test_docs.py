@@ -9,7 +9,7 @@ import lttng
 import make_linux
 import pytest
 import traces
-from conftest import BINARY, ROOT, run
+from conftest import BINARY, BUILT, ROOT, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -19,10 +19,10 @@ def shell(script, folder):
     traces.make("xray", folder).path.rename(folder / "app.xray")
     make_linux.make(folder, 3000)
     (folder / "trace-6.dat").rename(folder / "trace.dat")
-    (folder / "app").write_text(f"#!/bin/sh\nexec {ROOT}/target/release/examples/shop unused\n")
+    (folder / "app").write_text(f"#!/bin/sh\nexec {BUILT}/examples/shop unused\n")
     (folder / "app").chmod(0o755)
     script = script.replace("cargo run --release -- ", "tracemill ").replace("5350", str(lttng.free_port()))
-    script = re.sub(r"cargo run --release --example (\w+) --", rf"{ROOT}/target/release/examples/\1", script)
+    script = re.sub(r"cargo run --release --example (\w+) --", rf"{BUILT}/examples/\1", script)
     script = script.replace("tracemill sql", f"{sys.executable} -m tracemill sql")
     # The viewer runs until it is interrupted.
     interrupted = "timeout --foreground --preserve-status --signal INT 2"

@@ -23,6 +23,35 @@ def test_text_is_babeltraces(flags):
     ).removesuffix(b"\x1b[0m")
 
 
+@pytest.mark.parametrize(
+    "component",
+    [
+        "sink.text.pretty",
+        "own:sink.text.pretty -p no-delta=yes,clock-seconds=true -p name-default=show,field-default=hide",
+        'sink.text.pretty --params=name-default=hide,name-payload=yes,clock-date=yes,clock-gmt=yes,color="never"',
+        "sink.utils.counter",
+        "sink.utils.counter -p step=+0,hide-zero=yes",
+        "sink.utils.dummy",
+    ],
+)
+def test_components_are_babeltraces(component):
+    arguments, env = [SHOP, "-c", *component.split()], {**os.environ, "TZ": "NPT-5:45"}
+    assert run(*arguments, env=env).stdout == subprocess.check_output([peer("babeltrace2"), *arguments], env=env)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("-c sink.text.details", "sink.text.details is not supported"),
+        ("-c sink.text.pretty -p colour=never", "`colour` of sink.text.pretty is not supported"),
+        ("-c sink.utils.counter -p hide-zero=1", "`hide-zero` cannot be `1`"),
+        ("-c sink.text.pretty -c sink.utils.dummy", "only one"),
+    ],
+)
+def test_other_components_are_refused_by_name(options, cause):
+    assert cause in run(SHOP, *options.split(), status=[2]).err
+
+
 def test_the_longest_values_in_a_very_wide_event(tmp_path):
     bits, signed = "integer { size = 64; align = 8; base = 2; }", "integer { size = 64; align = 8; signed = true; }"
     fields, event = "", b""

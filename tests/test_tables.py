@@ -78,13 +78,27 @@ def test_tables_equal_json_lines(source, tmp_path):
                     row,
                 )
     run("convert", path, "--to", "parquet", "-o", tmp_path / "out")
-    files = [file for file in (tmp_path / "out").iterdir() if file.stem != "spans"]
-    assert sum(len(pyarrow.parquet.read_table(file)) for file in files) == 2 * len(lines)
-    assert sum(len(duckdb.read_parquet(str(file)).to_arrow_table()) for file in files) == 2 * len(lines)
+    files = [file for file in (tmp_path / "out").iterdir() if file.stem not in ("spans", "counters")]
+    assert sum(pyarrow.parquet.read_metadata(file).num_rows for file in files) == 2 * len(lines)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        check_parquet(tmp_path / "out", tracemill.open(path))
+
+
+def check_parquet(folder, trace):
+    """pyarrow, Polars and DuckDB each find in a file what they find in its table."""
+    for file in sorted(folder.iterdir())[:12]:
+        table = pa.table(trace.table(pyarrow.parquet.read_metadata(file).metadata[b"tracemill.table"].decode()))
+        written = pyarrow.parquet.read_table(file)
+        assert written.schema.types == table.schema.types and written.column_names == table.column_names
+        # A NaN equals nothing, but its text does.
+        assert written.equals(table) or repr(written.to_pylist()) == repr(table.to_pylist())
+        assert polars.read_parquet(file).equals(polars.DataFrame(table))
+        assert repr(duckdb.read_parquet(str(file)).fetchall()) == repr(duckdb.from_arrow(table).fetchall())
 
 
 @pytest.mark.parametrize("classes", [3, 500])
-def test_long_tables_keep_their_order_on_any_threads(classes, tmp_path):
+def test_long_tables_keep_their_order_on_any_threads(classes, tmp_path, tmp_path_factory):
     make_shapes.write(tmp_path, 3, classes, 40, 150_000)
     lines = events(tmp_path)
     for threads in (1, 4):
@@ -94,6 +108,12 @@ def test_long_tables_keep_their_order_on_any_threads(classes, tmp_path):
         assert [(row["ts"], row["text"]) for row in got] == [(e["ts"], e["fields"]["text"]) for e in lines]
         assert not any(map(list, rows.values()))
         assert pa.table(trace.table("events"))["ts"].to_pylist() == [event["ts"] for event in lines]
+    # Each batch has a dictionary of its own.
+    named = tracemill.sql("select name, stream from events", tmp_path).fetchall()
+    assert named == [(event["name"], event["stream"]) for event in lines]
+    folder = tmp_path_factory.mktemp("parquet") / "tables"
+    run("convert", tmp_path, "--to", "parquet", "-o", folder)
+    check_parquet(folder, trace)
 
 
 def test_events_frames_and_selection():
@@ -127,6 +147,50 @@ def test_sql():
     command = [sys.executable, "-m", "tracemill", "sql", "--format", "csv", query, SHOP]
     assert subprocess.check_output(command, text=True) == "name,n\nprice,48\n"
     assert "pip install" in run("sql", query, SHOP, status=[1]).err
+
+
+@pytest.mark.parametrize(
+    ("query", "columns"),
+    [
+        ("select NAME, count(*) from events group by all", {"name"}),
+        ("select count(*) from events", set()),
+        ("select e.tid, stream.upper() from events e where cpu is null order by ts", {"tid", "stream", "cpu", "ts"}),
+        ("select count(*) from events a join events b using (ts)", {"ts"}),
+        ("with few as (select dur from spans) select max(dur) from few", {"dur"}),
+        ("select fields ->> 'order' from events", {"fields"}),
+        ("from events", None),
+        ("select columns('^p') from events", None),
+        ("select #3 from events", None),
+        ("select e from events e", None),
+        ("select to_json(events) from events", None),
+        ("select e.to_json() from events e", None),
+        ("select count(*) from events natural join spans", None),
+        ("select b from events t(a, b)", None),
+        ("select name from query_table('events')", None),
+        ("select instant from events pivot (count(*) for kind in ('instant'))", None),
+        ("describe events", None),
+        ("summarize select cycles from events", None),
+    ],
+)
+def test_sql_reads_the_columns_that_a_query_can_see(query, columns):
+    assert tracemill._columns.words_of(duckdb.connect(), query) == columns
+    whole = duckdb.connect()
+    for name in ("events", "spans"):
+        whole.register(name, pa.table(tracemill.open(SHOP).table(name)))
+    got, want = tracemill.sql(query, SHOP), whole.sql(query)
+    assert (got.columns, got.types) == (want.columns, want.types)
+    assert sorted(map(repr, got.fetchall())) == sorted(map(repr, want.fetchall()))
+
+
+def test_columns_come_as_asked_and_a_wrong_one_is_told_the_right():
+    table = pa.table(tracemill.open(SHOP).table("shop:order_end", columns=["cents", "ts"]))
+    orders = [event for event in events(SHOP) if event["name"] == "shop:order_end"]
+    assert table.to_pylist() == [{"cents": event["fields"]["cents"], "ts": event["ts"]} for event in orders]
+    assert table.column_names == ["cents", "ts"]
+    with pytest.raises(tracemill.SelectionError, match="Did you mean `cents`"):
+        tracemill.open(SHOP).table("shop:order_end", columns="cent")
+    with pytest.raises(duckdb.BinderException, match='"cents"'):
+        tracemill.sql('select cent from "shop:order_end"', SHOP)
 
 
 @pytest.mark.parametrize("form", ["table", "csv", "jsonl"])

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use pyo3::prelude::*;
-use tracemill::tables::{Part, Tables};
+use tracemill::tables::{Part, Projection, Tables};
 use tracemill::{ExplainOptions, JobControl, Options, Selection, SpanOptions, temporary};
 
 use self::events::{Event, Events};
@@ -124,8 +124,17 @@ impl Trace {
     }
 
     /// A table that is decoded each time it is read.
-    #[pyo3(signature = (name, part, thread = false))]
-    fn stream(&self, py: Python<'_>, name: String, part: Option<&str>, thread: bool) -> PyResult<Stream> {
+    #[pyo3(signature = (name, part, thread = false, columns = None, dictionaries = false))]
+    fn stream(
+        &self,
+        py: Python<'_>,
+        name: String,
+        part: Option<&str>,
+        thread: bool,
+        columns: Option<Vec<String>>,
+        dictionaries: bool,
+    ) -> PyResult<Stream> {
+        let projection = Projection { columns, has_dictionaries: dictionaries };
         let mut tables = self.tables(py)?;
         if thread {
             tables = Arc::new(tables.with_threads().map_err(exception)?);
@@ -133,7 +142,7 @@ impl Trace {
         let spans = self.spans.clone();
         let part = part.map(Part::from_text).transpose().map_err(exception)?;
         Stream::lazy(
-            move |control| tables.reader(std::slice::from_ref(&name), &spans, part.clone(), Some(control)),
+            move |control| tables.reader(std::slice::from_ref(&name), &projection, &spans, part.clone(), Some(control)),
             &self.host,
         )
     }
@@ -141,7 +150,10 @@ impl Trace {
     /// Several tables, decoded now and in one pass.
     fn load(&self, py: Python<'_>, names: Vec<String>) -> PyResult<Vec<Stream>> {
         let control = JobControl::new();
-        let mut reader = self.tables(py)?.reader(&names, &self.spans, None, Some(&control)).map_err(exception)?;
+        let mut reader = self
+            .tables(py)?
+            .reader(&names, &Projection::default(), &self.spans, None, Some(&control))
+            .map_err(exception)?;
         let mut batches = vec![Vec::new(); names.len()];
         self.host.run(
             py,

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from . import _trace
+from . import _columns, _trace
 from ._errors import SelectionError, TraceError, printable
+from ._table import Table
 
 if TYPE_CHECKING:
     import duckdb
@@ -21,8 +23,8 @@ def sql(
 ) -> duckdb.DuckDBPyRelation:
     """Run a query over the tables of a trace: one for each event name, and the others that `show tables` lists.
 
-    The result is a DuckDB relation, with `fetchall()`, `df()`, `pl()` and so on. Only the tables that the query names
-    are decoded, as a stream. The options are those of `open`.
+    The result is a DuckDB relation, with `fetchall()`, `df()`, `pl()` and so on. Only the tables and columns that the query
+    names are decoded, as a stream. The options are those of `open`.
     """
     connection = connect()
     trace = path if isinstance(path, _trace.Trace) else _trace.open(path, *more, **options)
@@ -69,16 +71,32 @@ def _bind(
     """Tables of events get the column `thread` only for a query that misses it, since every event is then read."""
     import duckdb
 
-    for name in names:
-        connection.register(name, trace.table(name))
-    try:
+    def attempt(words: set[str] | None, thread: bool) -> duckdb.DuckDBPyRelation:
+        for name in names:
+            connection.register(name, _narrowed(trace, name, words, thread))
         return connection.sql(query)
+
+    words = _columns.words_of(connection, query)
+    try:
+        return attempt(words, thread=False)
     except duckdb.BinderException as error:
-        if '"thread"' not in str(error).lower():
+        thread = '"thread"' in str(error).lower()
+        if not thread and words is None:
             raise
-    for name in names:
-        connection.register(name, trace.table(name, thread=True))
-    return connection.sql(query)
+    if thread and words is not None:
+        with contextlib.suppress(duckdb.BinderException):
+            return attempt(words, thread)
+    # With all columns, an error can suggest the right one.
+    return attempt(None, thread)
+
+
+def _narrowed(trace: _trace.Trace, name: str, words: set[str] | None, thread: bool) -> Table:
+    """The columns that are among the words, or else the first. DuckDB takes a dictionary for text, and is faster on it."""
+    columns = None
+    if words is not None:
+        known = trace.table(name, thread=thread).column_names
+        columns = [column for column in known if column.lower() in words] or known[:1]
+    return Table(trace._native.stream(name, None, thread, columns, dictionaries=True))
 
 
 def _listing(connection: duckdb.DuckDBPyConnection, names: list[str]) -> duckdb.DuckDBPyRelation:

@@ -60,12 +60,13 @@ class Trace:
     def __exit__(self, *_: object) -> None:
         """A trace holds nothing that its last reference does not release."""
 
-    def table(self, name: str, *, thread: bool = False) -> Table:
+    def table(self, name: str, *, thread: bool = False, columns: str | Iterable[str] | None = None) -> Table:
         """The events of one name, or one of the `further_names`. It is decoded, as a stream, when it is read.
 
         With `thread`, a table of events has the thread that each ran in, recorded or inferred, as a last column.
+        With `columns`, it has only those, in that order, and the others cost nothing.
         """
-        return Table(self._native.stream(name, None, thread))
+        return Table(self._native.stream(name, None, thread, None if columns is None else _list(columns)))
 
     def tables(self) -> dict[str, Table]:
         """A table for each event name, decoded now and in one pass."""

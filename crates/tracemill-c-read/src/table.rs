@@ -7,7 +7,7 @@ use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::{RecordBatch, RecordBatchIterator};
 use arrow_schema::ArrowError;
 use arrow_schema::ffi::FFI_ArrowSchema;
-use tracemill::tables::{Reader, Tables};
+use tracemill::tables::{Projection, Reader, Tables};
 use tracemill::{Error, NoteKind, Result, SpanOptions, Trace};
 
 use crate::call::{OK, answer, required, text, without_panic};
@@ -22,7 +22,8 @@ pub unsafe extern "C" fn tracemill_table(
         let stream = required(stream, "the stream")?.write(FFI_ArrowArrayStream::empty());
         // SAFETY: it is null or a string.
         let name = required(unsafe { text(name) }, "the name")?.to_string_lossy().into_owned();
-        let reader = Tables::new(required(trace, "the trace")?)?.reader(&[name], &SpanOptions::new(), None, None)?;
+        let tables = Tables::new(required(trace, "the trace")?)?;
+        let reader = tables.reader(&[name], &Projection::default(), &SpanOptions::new(), None, None)?;
         let schema = reader.schema(0);
         // Arrow's own callbacks panic at a NUL in a text, and nothing can catch that.
         without_panic(|| FFI_ArrowSchema::try_from(&*schema).map_err(Error::new)).map_err(|_| {

@@ -7,11 +7,12 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use tracemill::{DebugInfoOptions, Error, PrintOptions, Result, TimeStyle};
 
+use crate::component::Component;
+
 /// These were no commands in an earlier release. So with no further path, each still prints a trace of its name.
 const LATER_COMMANDS: [&str; 6] = ["threads", "explain", "ros", "graph", "view", "record"];
 const UNSUPPORTED_COMMANDS: [&str; 3] = ["run", "query", "list-plugins"];
-const UNSUPPORTED_OPTIONS: [&str; 8] =
-    ["-c", "--component", "-p", "--params", "--plugin-path", "--run-args", "--run-args-0", "--connect"];
+const UNSUPPORTED_OPTIONS: [&str; 4] = ["--plugin-path", "--run-args", "--run-args-0", "--connect"];
 
 #[derive(Args)]
 #[command(next_help_heading = "Text, as in babeltrace2")]
@@ -54,7 +55,13 @@ pub struct TextOptions {
     input_format: Option<String>,
     /// babeltrace2's outputs; `ctf` writes CTF 1.8 to the folder given with -w
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
-    pub output_format: Sink,
+    output_format: Sink,
+    /// The same by its class: sink.text.pretty, sink.utils.counter or sink.utils.dummy
+    #[arg(short, long, value_name = "CLASS", conflicts_with = "output_format")]
+    component: Vec<String>,
+    /// The component's parameters
+    #[arg(short, long, value_name = "KEY=VALUE,…", requires = "component")]
+    params: Vec<String>,
     #[arg(short, long, short_alias = 'd', aliases = ["debug", "omit-home-plugin-path", "omit-system-plugin-path"], hide = true)]
     verbose: bool,
     #[arg(short, long, alias = "retry-duration", hide = true)]
@@ -62,7 +69,7 @@ pub struct TextOptions {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Color {
+pub enum Color {
     Never,
     Auto,
     Always,
@@ -74,6 +81,16 @@ pub enum Sink {
     Dummy,
     Ctf,
     CtfMetadata,
+    #[value(skip)]
+    Counter,
+}
+
+/// Where the events go, by the options and the component together.
+pub struct Choice {
+    pub sink: Sink,
+    pub path: Option<PathBuf>,
+    /// For [`Sink::Counter`].
+    pub hides_zero: bool,
 }
 
 /// Puts in the `print` that may be left out, and refuses by name what only babeltrace2 has.
@@ -110,7 +127,36 @@ pub fn normalize(mut arguments: Vec<OsString>, commands: fn() -> clap::Command) 
 }
 
 impl TextOptions {
-    pub fn apply(&self, options: &mut PrintOptions, to_stdout: bool) -> Result<()> {
+    /// Sets how text looks. `path` is that of `-w`.
+    pub fn choose(&self, options: &mut PrintOptions, path: Option<PathBuf>) -> Result<Choice> {
+        let mut choice = Choice { sink: self.output_format, path, hides_zero: false };
+        let mut color = self.color;
+        self.apply(options)?;
+        let components = self.component.iter().map(|class| Component::new(class, &self.params));
+        let mut components = components.collect::<Result<Vec<_>>>()?;
+        if components.len() > 1 {
+            return Err(Error::usage("there can be only one --component"));
+        }
+        if let Some(mut component) = components.pop() {
+            choice.sink = component.sink;
+            match component.sink {
+                Sink::Text => {
+                    component.apply(options)?;
+                    color = component.color()?.unwrap_or(color);
+                    choice.path = component.path().or(choice.path);
+                }
+                Sink::Counter => choice.hides_zero = component.hides_zero()?,
+                _ => {}
+            }
+            component.finish()?;
+        }
+        let to_stdout = choice.path.is_none();
+        options.terminal = to_stdout && std::io::stdout().is_terminal();
+        options.color = color.is_shown(options.terminal, to_stdout);
+        Ok(choice)
+    }
+
+    fn apply(&self, options: &mut PrintOptions) -> Result<()> {
         options.time = match (self.clock_cycles, self.clock_seconds, self.clock_date) {
             (true, ..) => TimeStyle::Cycles,
             (_, true, _) => TimeStyle::Seconds,
@@ -119,8 +165,6 @@ impl TextOptions {
         };
         options.delta = !self.no_delta;
         options.debug_info = self.debug_info();
-        options.terminal = to_stdout && std::io::stdout().is_terminal();
-        options.color = self.is_colored(options.terminal, to_stdout);
         let o = options;
         set(
             &self.names,
@@ -157,16 +201,18 @@ impl TextOptions {
         (self.debug_info || options.dir.is_some() || options.target_prefix.is_some() || options.full_path)
             .then_some(options)
     }
+}
 
+impl Color {
     /// As in babeltrace2, `--color=always` alone puts no colours into a pipe.
-    fn is_colored(&self, terminal: bool, to_stdout: bool) -> bool {
+    fn is_shown(self, terminal: bool, to_stdout: bool) -> bool {
         let variable = |name| std::env::var(name).unwrap_or_default().to_lowercase();
         let forced =
             variable("BABELTRACE_TERM_COLOR") == "always" || !matches!(&variable("CLICOLOR_FORCE")[..], "" | "0");
         let unwanted = variable("BABELTRACE_TERM_COLOR") == "never"
             || !variable("NO_COLOR").is_empty()
             || variable("TERM") == "dumb";
-        match self.color {
+        match self {
             Color::Never => false,
             Color::Auto => (forced && to_stdout) || (terminal && !unwanted),
             Color::Always => forced || terminal,

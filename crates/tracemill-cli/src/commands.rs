@@ -3,13 +3,13 @@
 use std::io::IsTerminal;
 
 use clap::CommandFactory;
-use tracemill::internal::LiveInput;
+use tracemill::internal::{LiveInput, count_messages};
 use tracemill::{
     Collector, ConvertOptions, Error, ExplainOptions, Options, Outcome, PrintOptions, Result, Target, ThreadOptions,
 };
 
 use crate::args::{self, Cli, Command, Summary};
-use crate::babeltrace::Sink;
+use crate::babeltrace::{Choice, Sink};
 use crate::calls;
 use crate::console::Console;
 use crate::output::{self, Output};
@@ -90,7 +90,7 @@ pub fn run(command: Command, console: &Console) -> Result<Status> {
 }
 
 fn print(print: args::Print, console: &Console) -> Result<Outcome> {
-    let args::Print { input, text, output: path, .. } = &print;
+    let args::Print { input, text, .. } = &print;
     let mut options = PrintOptions::default();
     options.utc = input.clock_gmt;
     options.format = match print.format {
@@ -98,7 +98,7 @@ fn print(print: args::Print, console: &Console) -> Result<Outcome> {
         args::PrintFormat::Jsonl => tracemill::PrintFormat::JsonLines,
         args::PrintFormat::Csv => tracemill::PrintFormat::Csv,
     };
-    text.apply(&mut options, path.is_none())?;
+    let Choice { sink, path, hides_zero } = text.choose(&mut options, print.output.clone())?;
     let url = input
         .paths
         .iter()
@@ -109,7 +109,7 @@ fn print(print: args::Print, console: &Console) -> Result<Outcome> {
     }
     let reading = input.options(console, path.is_none() && std::io::stdout().is_terminal())?;
     let selection = input.selection()?;
-    let is_text = matches!(text.output_format, Sink::Text);
+    let is_text = sink == Sink::Text;
     let is_following = url.is_some() || print.follow;
     // For the other sinks, the path is a folder or is not used.
     let output = Output::new(path.as_deref().filter(|_| is_text || is_following), &reading, &input.paths)?;
@@ -124,9 +124,14 @@ fn print(print: args::Print, console: &Console) -> Result<Outcome> {
         });
     }
     let trace = input.open_with(&reading)?;
-    match text.output_format {
+    match sink {
         Sink::Text => output.write(|file| trace.print(&options, output::widen_pipe(file))),
         Sink::Dummy => trace.check(),
+        Sink::Counter => {
+            let (counts, outcome) = count_messages(&trace, hides_zero)?;
+            console.finish();
+            output::print(counts).map(|()| outcome)
+        }
         Sink::CtfMetadata => output::print(format_args!("{}\n", trace.metadata_text()?)).map(|()| Outcome::default()),
         Sink::Ctf => {
             if options.debug_info.is_some() {

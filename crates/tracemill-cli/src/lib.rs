@@ -5,6 +5,7 @@ mod args;
 mod babeltrace;
 mod calls;
 mod commands;
+mod component;
 mod console;
 mod input;
 mod output;

@@ -155,6 +155,11 @@ impl Batch {
         self.bytes.len() + self.slots.capacity() * 8 + self.records.capacity() * 32 + self.transient.len() * 512
     }
 
+    /// About how large its events are. Unlike the weight, this does not depend on what the batch was used for before.
+    pub fn content(&self) -> usize {
+        self.consumed as usize + self.slots.len() * 8 + self.records.len() * 32 + self.transient.len() * 512
+    }
+
     pub(crate) fn add_transient(&mut self, class: EventClass) -> ClassId {
         self.transient.push(class);
         ClassId(ClassId::TRANSIENT + self.transient.len() as u32 - 1)

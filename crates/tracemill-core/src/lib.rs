@@ -42,7 +42,7 @@ pub use per_class::{ClassMap, PerClass};
 pub use position::Position;
 pub use reached::{Arrival, Counters, Reached};
 pub use settings::{Setting, Settings, Takes};
-pub use sink::{Appender, Material, Omissions, Placement, Sink, StreamSink, ThreadIds, summary};
+pub use sink::{Appender, Material, Omissions, Placement, Prepared, Sink, StreamSink, ThreadIds, summary};
 pub use slots::Slots;
 pub use sorter::{SortKey, Sorter};
 pub use source::{Scan, Segment, Segments, Source, Started, Stream};

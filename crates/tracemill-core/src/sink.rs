@@ -5,7 +5,7 @@ use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::{Batch, Catalog, Error, Event, Nanos, Note, Result, Source, SourceId, StreamId};
+use crate::{Batch, Catalog, Error, Event, Nanos, Note, Record, Result, Source, SourceId, StreamId};
 
 /// A writer of some format. It gets the events of all streams, merged in time order.
 pub trait Sink: Send {
@@ -57,6 +57,18 @@ pub struct Placement<'a> {
 pub trait StreamSink: Sync {
     /// A stream's next events, and the notes around them.
     fn batch(&self, batch: &Batch) -> Result<()>;
+
+    /// Does the work on some consecutive events that needs nothing before them, so that one stream can have several
+    /// threads. Writing the results in order, with the [notes](Self::note) between them, equals giving whole batches.
+    fn prepare(&self, batch: &Batch, records: &[Record]) -> Box<dyn Prepared + '_>;
+
+    fn note(&self, stream: StreamId, note: &Note);
+}
+
+/// Events that are ready to be written.
+pub trait Prepared: Send {
+    /// The events are those that were prepared.
+    fn write(self: Box<Self>, batch: &Batch, records: &[Record]) -> Result<()>;
 }
 
 /// What a sink is about to be given.

@@ -32,6 +32,11 @@ pub trait Stream: Send + Sync {
         None
     }
 
+    /// How many of its packets overlap a range, if its format has packets.
+    fn packets(&self, _range: TimeRange) -> Option<u64> {
+        None
+    }
+
     /// Whether its records are no events, and only tell of threads and mappings. Analyses alone read them.
     fn is_side_band(&self) -> bool {
         false

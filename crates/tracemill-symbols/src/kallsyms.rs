@@ -3,7 +3,6 @@
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use liblzma::read::XzDecoder;
 use tracemill_core::{Error, Result};
 
 use crate::functions::{Functions, Listed};
@@ -26,7 +25,13 @@ impl Kallsyms {
         let failed = |error| Error::file(path, error);
         let mut file = BufReader::new(open_regular(path)?);
         let is_packed = file.fill_buf().map_err(failed)?.starts_with(XZ_MAGIC);
-        let unpacked: Box<dyn Read> = if is_packed { Box::new(XzDecoder::new(file)) } else { Box::new(file) };
+        let unpacked: Box<dyn Read> = match is_packed {
+            false => Box::new(file),
+            #[cfg(feature = "codecs")]
+            true => Box::new(liblzma::read::XzDecoder::new(file)),
+            #[cfg(not(feature = "codecs"))]
+            true => return Err(Error::file(path, "this build lacks the `codecs` feature, which xz needs")),
+        };
         let mut bytes = Vec::new();
         unpacked.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(failed)?;
         if bytes.len() as u64 > MAX_BYTES {

@@ -12,6 +12,14 @@
 //! | write another format | [`Trace::convert`], or [`TraceWriter`] for a program's own events |
 //! | watch or stop a job | [`JobControl`] |
 //!
+//! These cargo features are on by default:
+//!
+//! | Feature | Gives |
+//! |---|---|
+//! | `codecs` | Archives in xz and bzip2; the compression, encryption and checksums of CTF proposal 1.6 |
+//! | `arrow`, `parquet` | Tables, and [`Target::Parquet`] |
+//! | `viewer` | What `tracemill view` serves |
+//!
 //! ```
 //! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
 //! use tracemill::{Selection, Trace};
@@ -27,6 +35,8 @@
 //! ```
 
 #![deny(missing_docs)]
+// The index and the analyses have parts that only a feature uses. The default build finds what nothing uses.
+#![cfg_attr(not(all(feature = "viewer", feature = "parquet")), allow(dead_code, unused_imports))]
 
 // Most of it is reachable only through `internal`.
 #[allow(missing_docs)]

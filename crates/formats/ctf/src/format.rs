@@ -140,10 +140,7 @@ fn read_key(path: &Path) -> Result<[u8; 32]> {
         .and_then(|file| std::io::Read::read_to_end(&mut std::io::Read::take(file, 1024), &mut bytes));
     read.map_err(|error| Error::file(path, error))?;
     let hex = || {
-        #[cfg(feature = "codecs")]
         let text = encoding_rs::UTF_8.decode(&bytes).0;
-        #[cfg(not(feature = "codecs"))]
-        let text = String::from_utf8_lossy(&bytes);
         let digits = text.trim().trim_start_matches("0x").chars().filter(|c| !c.is_whitespace());
         let digits = digits.map(|c| c.to_digit(16)).collect::<Option<Vec<_>>>().filter(|digits| digits.len() == 64)?;
         Some(std::array::from_fn(|index| (digits[2 * index] << 4 | digits[2 * index + 1]) as u8))

@@ -136,13 +136,21 @@ impl Content {
     /// `None` for a file that is neither an archive nor compressed.
     fn open(path: &Path) -> io::Result<Option<Self>> {
         let (head, plain) = peek(Box::new(BufReader::new(File::open(path)?)));
+        let is_xz = head.starts_with(b"\xFD7zXZ\0");
+        let is_bzip2 = matches!(head[..], [b'B', b'Z', b'h', b'1'..=b'9', b'1', ..]);
         let unpacked: Box<dyn Read> = match head[..] {
             [b'P', b'K', 3, 4, ..] => return Ok(Some(Self::Zip)),
             _ if is_tar(&head) => return Ok(Some(Self::Tar(plain))),
             [0x1F, 0x8B, 8, ..] => Box::new(flate2::read::MultiGzDecoder::new(plain)),
-            [0xFD, b'7', b'z', b'X', b'Z', 0, ..] => Box::new(liblzma::read::XzDecoder::new_multi_decoder(plain)),
             [0x28, 0xB5, 0x2F, 0xFD, ..] => Box::new(zstd::Decoder::new(plain)?),
-            [b'B', b'Z', b'h', b'1'..=b'9', b'1', ..] => Box::new(bzip2::read::MultiBzDecoder::new(plain)),
+            #[cfg(feature = "codecs")]
+            _ if is_xz => Box::new(liblzma::read::XzDecoder::new_multi_decoder(plain)),
+            #[cfg(feature = "codecs")]
+            _ if is_bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(plain)),
+            #[cfg(not(feature = "codecs"))]
+            _ if is_xz || is_bzip2 => {
+                return Err(io::Error::other("this build lacks the `codecs` feature, which xz and bzip2 need"));
+            }
             _ => return Ok(None),
         };
         let (head, reader) = peek(unpacked);

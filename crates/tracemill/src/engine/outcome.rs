@@ -21,6 +21,9 @@ pub struct Outcome {
     /// The first 10,000 notes of each kind.
     pub notes: Vec<Note>,
     kept: [usize; 3],
+    /// How many notes told of lost events, and how many of lost packets.
+    pub(crate) event_losses: u64,
+    pub(crate) packet_losses: u64,
 }
 
 impl Outcome {
@@ -41,6 +44,8 @@ impl Outcome {
         }
         self.lost_events = self.lost_events.saturating_add(note.lost_events);
         self.lost_packets = self.lost_packets.saturating_add(note.lost_packets);
+        self.event_losses += u64::from(note.lost_events > 0);
+        self.packet_losses += u64::from(note.lost_packets > 0);
         self.gaps += u64::from(note.kind == NoteKind::Damage);
         self.skipped_bytes = self.skipped_bytes.saturating_add(note.skipped);
         let kept =

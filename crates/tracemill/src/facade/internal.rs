@@ -9,6 +9,7 @@ pub use tracemill_core::{Setting, Takes};
 use super::convert::{self, ConvertOptions};
 use super::formats::registry;
 pub use super::live::LiveInput;
+#[cfg(feature = "viewer")]
 pub use super::viewer::Export;
 pub use crate::analysis::checkpoint::{Checkpoint, decode, encode};
 pub use crate::analysis::names::NameId;
@@ -17,6 +18,8 @@ use crate::analysis::run::Study;
 pub use crate::analysis::scene::Scene;
 pub use crate::analysis::step::{Analysis, Step};
 pub use crate::analysis::tracks::{Track, TrackId};
+pub use crate::output::messages::count_messages;
+#[cfg(feature = "viewer")]
 pub use crate::output::view::{Query, Viewer, page};
 use crate::{Outcome, SpanOptions, Trace};
 

@@ -9,5 +9,6 @@ pub mod live;
 pub mod schema;
 mod select;
 mod send;
+#[cfg(feature = "viewer")]
 pub mod viewer;
 pub mod writer;

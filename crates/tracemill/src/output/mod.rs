@@ -9,6 +9,7 @@ pub mod follow;
 pub mod graph;
 pub mod index;
 pub mod info;
+pub mod messages;
 pub mod paraver;
 pub mod print;
 pub mod profiles;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::file::reader::SerializedFileReader;
+use parquet::record::Field;
 use prost::bytes::Buf;
 use prost::encoding::{DecodeContext, decode_key, decode_varint, skip_field};
 use tracemill::{ConvertOptions, Options, Outcome, PrintFormat, Target, Trace};
@@ -140,8 +141,12 @@ fn parquet_times(folder: &Path) -> Vec<i128> {
     let mut times = Vec::new();
     for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
         if !path.ends_with("spans.parquet") && !path.ends_with("events.parquet") {
-            let reader = ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(path).unwrap()).unwrap();
-            times.extend(reader.build().unwrap().flat_map(|batch| observe::times(&batch.unwrap())));
+            let rows = SerializedFileReader::new(std::fs::File::open(path).unwrap()).unwrap().into_iter();
+            times.extend(rows.map(|row| match row.unwrap().get_column_iter().next().unwrap().1 {
+                Field::Decimal(wide) => i128::from_be_bytes(wide.data().try_into().unwrap()),
+                &Field::Long(time) => time.into(),
+                other => panic!("{other} is no time"),
+            }));
         }
     }
     times

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use fastrand::Rng;
-use tracemill::tables::Tables;
+use tracemill::tables::{Projection, Tables};
 use tracemill::{ConvertOptions, ErrorKind, Options, Outcome, PrintOptions, Result, SpanOptions, Target, Trace};
 
 use crate::generate::{Demands, Generated};
@@ -76,7 +76,13 @@ fn any_job(rng: &mut Rng, trace: &Trace, generated: &Generated) -> Result<Outcom
         2 => trace.print(&PrintOptions::default(), io::sink()),
         3 => iterate(trace, generated),
         4 => {
-            let mut reader = Tables::new(trace)?.reader(&["events".into()], &SpanOptions::default(), None, None)?;
+            let mut reader = Tables::new(trace)?.reader(
+                &["events".into()],
+                &Projection::default(),
+                &SpanOptions::default(),
+                None,
+                None,
+            )?;
             while reader.next_batch()?.is_some() {}
             Ok(reader.outcome().clone())
         }

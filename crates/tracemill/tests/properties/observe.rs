@@ -5,7 +5,7 @@ use std::fmt::{Debug, Display};
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use tracemill::tables::Tables;
+use tracemill::tables::{Projection, Tables};
 use tracemill::{Event, Fields, Outcome, PrintFormat, PrintOptions, SpanOptions, Trace, Value};
 
 /// What all ways of reading say about an event.
@@ -66,8 +66,10 @@ pub fn by_json_lines(trace: &Trace) -> (Vec<Fact>, Outcome) {
 }
 
 pub fn by_arrow(trace: &Trace) -> (Vec<Fact>, Outcome) {
-    let mut reader =
-        Tables::new(trace).unwrap().reader(&["events".into()], &SpanOptions::default(), None, None).unwrap();
+    let mut reader = Tables::new(trace)
+        .unwrap()
+        .reader(&["events".into()], &Projection::default(), &SpanOptions::default(), None, None)
+        .unwrap();
     let mut facts = Vec::new();
     while let Some((_, batch)) = reader.next_batch().unwrap() {
         let texts = |name| batch.column_by_name(name).unwrap().as_string::<i32>().iter();

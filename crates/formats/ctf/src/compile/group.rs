@@ -19,13 +19,20 @@ pub struct Group {
     pub references: [u64; 4],
     pub loads: [Load; 4],
     pub starts: [u8; 2],
-    pub count: u8,
+    /// Never more than four, on which the decoder's safety rests.
+    count: u8,
 }
 
 /// In a shuffle, bytes with the top bit set are zero.
 const NOTHING: u64 = u64::from_ne_bytes([0x80; 8]);
 
 impl Group {
+    /// How many slots it gives.
+    #[inline(always)]
+    pub fn count(&self) -> usize {
+        self.count.into()
+    }
+
     /// The groups that give the slots of a run with these loads and extras.
     pub fn all(loads: &[Load], extras: &[RunExtra]) -> Vec<Self> {
         let mut groups = vec![Self::default()];

@@ -6,6 +6,7 @@ use wide::{CmpEq, i8x16};
 
 use crate::compile::load::{Load, RunBytes, RunExtra};
 use crate::compile::plan::{Count, Run, Step};
+use crate::decode::gather::extend_within;
 use crate::metadata::model::{Encoding, Register, Scalar};
 
 /// A batch ends early once it has this many slots.
@@ -14,6 +15,9 @@ pub const BATCH_SLOTS: usize = 1 << 20;
 pub const MAX_ELEMENTS: u64 = 1 << 24;
 /// The most of them that may take no bits.
 pub const MAX_EMPTY_ELEMENTS: u64 = 1 << 16;
+
+/// An array of up to so many bytes takes no branch on its length.
+const SHORT_ARRAY: usize = 16;
 
 /// Why decoding stopped. [`Machine::detail`] has the offending value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,6 +79,41 @@ pub struct Discard {
 pub fn extend(clock: u64, low: u64, bits: u32) -> u64 {
     let mask = u64::MAX >> (64 - bits.min(64));
     clock.wrapping_add(low.wrapping_sub(clock) & mask)
+}
+
+/// The bytes before the first NUL, if there is one.
+#[inline(always)]
+pub fn text_length(bytes: &[u8]) -> Option<usize> {
+    // Most strings are too short to repay a call.
+    let zeros = bytes.first_chunk::<32>().map_or(0, |chunk| {
+        let [low, high] = bytemuck::cast::<_, [i8x16; 2]>(*chunk).map(|half| half.cmp_eq(i8x16::ZERO).move_mask());
+        low | high << 16
+    });
+    if zeros != 0 { Some(zeros.trailing_zeros() as usize) } else { memchr::memchr(0, bytes) }
+}
+
+/// Appends `length` scalars of `each` bytes. `None` if there is not room for them and for a [`SHORT_ARRAY`].
+#[inline(always)]
+pub fn append_numbers(bytes: &[u8], length: usize, each: usize, load: &Load, slots: &mut Vec<u64>) -> Option<()> {
+    let stored = slots.len() + length;
+    let room = slots.capacity() - slots.len();
+    match bytes.first_chunk::<SHORT_ARRAY>() {
+        _ if room < SHORT_ARRAY || room < length => return None,
+        // Lengths vary at random, so a few bytes are widened all at once.
+        Some(bytes) if length <= SHORT_ARRAY && load.mask == 0xFF => {
+            let mut numbers = [0; SHORT_ARRAY];
+            for index in 0..SHORT_ARRAY {
+                numbers[index] = (u64::from(bytes[index]) ^ load.sign).wrapping_sub(load.sign);
+            }
+            slots.extend_from_slice(&numbers);
+            slots.truncate(stored);
+        }
+        _ => {
+            let mut numbers = (0..length).map(|at| load.extract(ByteOrder::Little.read::<8>(bytes, at * each)));
+            extend_within(slots, length, || numbers.next());
+        }
+    }
+    Some(())
 }
 
 impl<'a> Machine<'a> {
@@ -192,14 +231,7 @@ impl<'a> Machine<'a> {
     fn text(&mut self, store: bool) -> Stepped {
         let start = self.index(self.position);
         let end = self.index(self.limit);
-        let bytes = self.bytes.get(start..end).ok_or(Fault::Short)?;
-        // Most strings are too short to repay a call.
-        let zeros = bytes.first_chunk::<32>().map_or(0, |chunk| {
-            let [low, high] = bytemuck::cast::<_, [i8x16; 2]>(*chunk).map(|half| half.cmp_eq(i8x16::ZERO).move_mask());
-            low | high << 16
-        });
-        let len =
-            if zeros != 0 { zeros.trailing_zeros() as usize } else { memchr::memchr(0, bytes).ok_or(Fault::Short)? };
+        let len = self.bytes.get(start..end).and_then(text_length).ok_or(Fault::Short)?;
         self.position += 8 * (len as u64 + 1);
         self.store(store, Batch::reference(start, len));
         Ok(())
@@ -238,16 +270,9 @@ impl<'a> Machine<'a> {
     #[inline(always)]
     fn numbers(&mut self, count: Count, each: usize, load: &Load, store: bool) -> Stepped {
         let length = self.open_array(count, 8 * each as u64, store)? as usize;
-        let bytes = &self.bytes[self.index(self.position)..];
-        let stored = self.slots.len() + length;
-        match bytes.first_chunk::<16>() {
-            _ if !store => {}
-            // Lengths vary at random, so a few bytes are widened all at once.
-            Some(bytes) if length <= 16 && load.mask == 0xFF => {
-                self.slots.extend_from_slice(&bytes.map(|byte| load.extended(byte.into())));
-                self.slots.truncate(stored);
-            }
-            _ => self.slots.extend((0..length).map(|at| load.extract(ByteOrder::Little.read::<8>(bytes, at * each)))),
+        if store {
+            self.slots.reserve(length.max(SHORT_ARRAY));
+            append_numbers(&self.bytes[self.index(self.position)..], length, each, load, self.slots);
         }
         self.position += 8 * (length * each) as u64;
         Ok(())

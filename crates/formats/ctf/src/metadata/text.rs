@@ -36,11 +36,7 @@ pub fn unwrap(path: &Path, bytes: &[u8], notes: &mut Vec<Note>) -> Result<Text> 
         (_, Some(order)) => (&unpack_early(bytes)[..], Some(order)),
         _ => (bytes, None),
     };
-    #[cfg(not(feature = "codecs"))]
-    let text = String::from_utf8_lossy(content).into_owned();
-    #[cfg(feature = "codecs")]
     let text = encoding_rs::UTF_8.decode(content).0.into_owned();
-    #[cfg(feature = "codecs")]
     if encoding_rs::Encoding::for_bom(content).is_some() {
         notes.push(Note::quirk(path, "the metadata starts with a byte-order mark"));
     }

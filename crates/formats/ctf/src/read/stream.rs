@@ -8,7 +8,7 @@ use tracemill_core::{Scan, Segment, Segments, Started, Stream, StreamInfo, TimeR
 use crate::compile::schema::Schema;
 use crate::decode::cache::DecoderCache;
 use crate::read::chain::Chain;
-use crate::read::packet::Item;
+use crate::read::packet::{Item, Packet};
 use crate::read::reader::Reader;
 use crate::read::shares::StreamFile;
 use crate::read::walk::Walker;
@@ -78,6 +78,16 @@ impl Stream for DataStream {
             (input.path().into(), starts.chain([input.size()]).filter_map(piece).collect())
         };
         self.files.iter().filter(|file| file.is_first_in_file).map(pieces).collect()
+    }
+
+    fn packets(&self, range: TimeRange) -> Option<u64> {
+        let scale = self.schema.streams.get(self.class)?.scale;
+        let overlaps = |packet: &Packet| {
+            packet.begin.is_none_or(|begin| scale.time(begin) <= range.end)
+                && packet.end.is_none_or(|end| scale.time(end) >= range.begin)
+        };
+        let items = Chain::new(&self.schema, self.identity, &self.files, &Arc::new(Scan::whole()));
+        Some(items.filter_map(Item::packet).filter(overlaps).count() as u64)
     }
 
     fn extent(&self) -> Option<TimeRange> {

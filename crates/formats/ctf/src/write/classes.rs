@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use foldhash::HashMap;
-use tracemill_core::{ClassId, Clock, EventClass, Kind, Layout, Nanos, Rounding, Source};
+use tracemill_core::{ClassId, Clock, Event, EventClass, Kind, Layout, Nanos, Rounding, Source};
 
 use super::blueprint::{self, Blueprint, EventPlan};
 use super::settings::Settings;
@@ -61,6 +61,22 @@ pub enum Timing {
     Cycles,
     /// Nanoseconds from this time.
     Nanos(Nanos),
+}
+
+impl Timing {
+    pub fn is_some(self) -> bool {
+        self != Self::None
+    }
+
+    /// The time that is written for an event; `None` if it has none that can be.
+    #[inline(always)]
+    pub fn of(self, event: Event<'_>) -> Option<u64> {
+        match self {
+            Self::None => Some(0),
+            Self::Cycles => Some(event.record().cycles),
+            Self::Nanos(origin) => (event.ts()? - origin).try_into().ok(),
+        }
+    }
 }
 
 impl Trace {

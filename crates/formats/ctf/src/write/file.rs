@@ -51,6 +51,32 @@ impl Lost {
     const NOTHING: Self = Self { events: 0, packets: 0 };
 }
 
+/// What stands before an event's values, beside its class.
+pub struct Header {
+    pub time: u64,
+    /// From the event before it in its packet, if there is one.
+    pub step: u64,
+    pub is_timed: bool,
+}
+
+impl Header {
+    #[inline(always)]
+    pub fn put(&self, plan: &EventPlan, dialect: Dialect, events: &mut Encoded) {
+        let time = self.time;
+        if dialect != Dialect::Early {
+            events.number(plan.id.into(), 4);
+            events.number(time, 8 * usize::from(self.is_timed));
+        } else if self.step < 1 << 32 && plan.id < 0xFFFF && plan.missing.iter().all(|&bits| bits == 0) {
+            events.number(time & 0xFFFF_FFFF | u64::from(plan.id) << 32, 6);
+        } else {
+            events.number(time & 0xFFFF_FFFF | 0xFFFF << 32, 6);
+            events.number(time, 8);
+            events.number(plan.id.into(), 4);
+            events.bytes.extend(&plan.missing);
+        }
+    }
+}
+
 impl StreamFile {
     pub fn new(path: PathBuf, trace: usize, head: Head) -> Self {
         Self {
@@ -115,22 +141,24 @@ impl StreamFile {
             };
             self.head.times = self.head.times.map(|_| (time.saturating_add(delay), time));
         }
-        let is_near = time.wrapping_sub(self.last) < 1 << 32 || self.events.bytes.is_empty();
-        if settings.dialect != Dialect::Early {
-            self.events.number(plan.id.into(), 4);
-            self.events.number(time, 8 * usize::from(self.head.times.is_some()));
-        } else if is_near && plan.id < 0xFFFF && plan.missing.iter().all(|&bits| bits == 0) {
-            self.events.number(time & 0xFFFF_FFFF | u64::from(plan.id) << 32, 6);
-        } else {
-            self.events.number(time & 0xFFFF_FFFF | 0xFFFF << 32, 6);
-            self.events.number(time, 8);
-            self.events.number(plan.id.into(), 4);
-            self.events.bytes.extend(&plan.missing);
-        }
+        let step = if self.events.bytes.is_empty() { 0 } else { time.wrapping_sub(self.last) };
+        Header { time, step, is_timed: self.head.times.is_some() }.put(plan, settings.dialect, &mut self.events);
         self.events.put(&plan.steps, &mut event.slots());
         self.last = time;
         self.count += 1;
         Ok(())
+    }
+
+    /// How many more bytes of events the open packet takes before it ends.
+    pub fn room_left(&self) -> usize {
+        self.room.saturating_sub(self.events.bytes.len())
+    }
+
+    /// Adds `count` encoded events that follow on the last, and leave the packet room for another. `time` is the last's.
+    pub fn extend(&mut self, bytes: &[u8], count: usize, time: u64) {
+        self.events.bytes.extend_from_slice(bytes);
+        self.count += count as u64;
+        self.last = time;
     }
 
     pub fn end_loss(&mut self) {

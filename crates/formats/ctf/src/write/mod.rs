@@ -2,8 +2,9 @@
 //!
 //! `lift` gives the source's types a layout, and `blueprint` gathers them into a trace class. `classes` keeps
 //! one for each trace. `stream` deals events out to files, `file` cuts them into packets, and `encode` stores their
-//! values.
+//! values. `ahead` lets several threads share that work on one stream.
 
+mod ahead;
 mod blueprint;
 mod classes;
 mod encode;
@@ -16,9 +17,12 @@ use std::path::Path;
 use std::sync::{Mutex, RwLock};
 
 use foldhash::HashSet;
-use tracemill_core::{Appender, Batch, Event, Material, Note, Omissions, Result, Sink, StreamId, StreamSink, held};
+use tracemill_core::{
+    Appender, Batch, Event, Material, Note, Omissions, Prepared, Record, Result, Sink, StreamId, StreamSink, held,
+};
 
-use self::classes::{Classes, Planned, Trace};
+use self::ahead::Ahead;
+use self::classes::{Classes, Planned, Timing, Trace};
 pub use self::settings::{FinishedPacket, Outlet, Settings};
 use self::stream::Stream;
 use crate::metadata::model::Dialect;
@@ -31,6 +35,7 @@ pub struct Writer {
     classes: RwLock<Classes>,
     /// By [`StreamId`].
     streams: Vec<Mutex<Stream>>,
+    timings: Vec<Timing>,
     /// Whether all classes are known from the start, so that their ids do not depend on the order of events.
     is_declared: bool,
     omissions: Omissions,
@@ -42,6 +47,7 @@ impl Writer {
         let packet_bytes = settings.packet_bytes.unwrap_or((PACKET_BUDGET / count.max(1)).clamp(4 << 10, 256 << 10));
         let mut classes = Classes::default();
         let mut streams = Vec::new();
+        let mut timings = Vec::new();
         let mut folders = HashSet::default();
         let is_one_of_many = material.sources.len() > 1;
         for (index, &(source, shift)) in material.sources.iter().enumerate() {
@@ -55,6 +61,7 @@ impl Writer {
                 let name = if is_path { info.name.rsplit('/').next().unwrap_or_default() } else { &info.name };
                 let path = trace.folder.join(unique(&mut names, name));
                 streams.push(Mutex::new(Stream::new(path, index, id, trace.groups[&info.group], packet_bytes)));
+                timings.push(trace.groups[&info.group].timing);
             }
             classes.traces.push(trace);
             for &id in source.classes.iter().flatten() {
@@ -69,7 +76,25 @@ impl Writer {
             omissions.add_environments(material, "");
         }
         let is_declared = material.sources.iter().all(|(source, _)| source.classes.is_some());
-        Self { settings, classes: classes.into(), streams, is_declared, omissions }
+        Self { settings, classes: classes.into(), streams, timings, is_declared, omissions }
+    }
+
+    /// Writes consecutive events of a batch to their stream.
+    fn write(&self, stream: &mut Stream, batch: &Batch, records: &[Record]) -> Result<()> {
+        let mut classes = held(self.classes.read());
+        for record in records {
+            let event = batch.event(record);
+            let plan = if let Some(plan) = classes.known(record.class) {
+                plan
+            } else {
+                drop(classes);
+                let plan = held(self.classes.write()).plan(stream.trace, record.class, event.class());
+                classes = held(self.classes.read());
+                plan
+            };
+            stream.event(event, plan, &classes, &self.settings)?;
+        }
+        Ok(())
     }
 }
 
@@ -123,26 +148,22 @@ impl Sink for Writer {
 impl StreamSink for Writer {
     fn batch(&self, batch: &Batch) -> Result<()> {
         let mut stream = held(self.streams[batch.stream_id.index()].lock());
-        let mut classes = held(self.classes.read());
         for note in &batch.before {
             stream.note(note);
         }
-        for record in &batch.records {
-            let event = batch.event(record);
-            let plan = if let Some(plan) = classes.known(record.class) {
-                plan
-            } else {
-                drop(classes);
-                let plan = held(self.classes.write()).plan(stream.trace, record.class, event.class());
-                classes = held(self.classes.read());
-                plan
-            };
-            stream.event(event, plan, &classes, &self.settings)?;
-        }
+        self.write(&mut stream, batch, &batch.records)?;
         for note in &batch.after {
             stream.note(note);
         }
         Ok(())
+    }
+
+    fn prepare(&self, batch: &Batch, records: &[Record]) -> Box<dyn Prepared + '_> {
+        Box::new(Ahead::new(self, batch, records))
+    }
+
+    fn note(&self, stream: StreamId, note: &Note) {
+        held(self.streams[stream.index()].lock()).note(note);
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use tracemill_core::{Event, Note, NoteKind, Omissions, Result};
 
 use super::blueprint::Head;
-use super::classes::{Classes, Group, Planned, Timing};
+use super::classes::{Classes, Group, Planned};
 use super::file::StreamFile;
 use super::settings::Settings;
 use crate::metadata::model::Dialect;
@@ -36,7 +36,7 @@ impl Stream {
     /// Its name and id are no other stream's, and do not depend on how far those have come.
     fn add_file(&mut self, group: Group) -> usize {
         let split = self.files.len();
-        let times = (group.timing != Timing::None).then_some((0, 0));
+        let times = group.timing.is_some().then_some((0, 0));
         let path = if split == 0 { self.path.clone() } else { self.path.with_extension(split.to_string()) };
         let head = Head { stream_class: group.id, stream: self.id | (split as u64) << 32, times, ..Head::default() };
         self.files.push(StreamFile::new(path, self.trace, head));
@@ -56,11 +56,8 @@ impl Stream {
         if !plan.omitted.is_empty() {
             count.fetch_add(1, Ordering::Relaxed);
         }
-        let time = match self.group.timing {
-            Timing::None => 0,
-            Timing::Cycles => event.record().cycles,
-            Timing::Nanos(origin) => self.omissions.unsigned_time(event.ts().map(|time| time - origin)),
-        };
+        // Whatever the time is, it is out of range if there is one.
+        let time = self.group.timing.of(event).unwrap_or_else(|| self.omissions.unsigned_time(event.ts().map(|_| -1)));
         let group = if *group == event.batch().stream.group { self.group } else { trace.groups[group] };
         let index = self.files.iter().position(|file| file.last <= time && file.head.stream_class == group.id);
         let index = index.unwrap_or_else(|| self.split(group, settings.dialect));
@@ -76,6 +73,11 @@ impl Stream {
             self.omissions.add("a stream's own order where its clock steps back, for it is split there", 1);
             self.add_file(group)
         })
+    }
+
+    /// Its file, unless it was split.
+    pub fn only_file(&mut self) -> Option<&mut StreamFile> {
+        if let [file] = &mut self.files[..] { Some(file) } else { None }
     }
 
     pub fn note(&mut self, note: &Note) {

@@ -20,7 +20,7 @@ use crate::engine::trace::Trace;
 /// The input that one batch covers.
 const WINDOW: usize = 64 << 10;
 /// The same in a merge, for all streams together and for one. Batches that are small beside a run are mostly used by the
-/// thread that decoded them.
+/// thread that decoded them. Longer runs have larger ones.
 const MERGE_BYTES: usize = 4 << 20;
 const MERGE_WINDOW: Range<usize> = 2 << 10..16 << 10;
 
@@ -81,7 +81,8 @@ impl Job {
         needs.values |= trace.criteria.filter.is_some() || trace.criteria.gate.is_some();
         let criteria = if trace.criteria.gate.is_some() { Arc::default() } else { trace.criteria.clone() };
         let window = if needs.ordered {
-            (MERGE_BYTES / opened.streams.len().max(1)).clamp(MERGE_WINDOW.start, MERGE_WINDOW.end)
+            let most = (needs.run_scale * MERGE_WINDOW.end).min(WINDOW);
+            (MERGE_BYTES / opened.streams.len().max(1)).clamp(MERGE_WINDOW.start, most)
         } else {
             WINDOW
         };

@@ -22,9 +22,12 @@ use super::losses::LossSieve;
 use super::run::{Notice, Place, Run};
 use super::tournament::{END, Key, Packing, play, replay};
 
-/// A run ends at this many events or notes, or once it has taken batches that weigh this much.
-const RUN_EVENTS: usize = 4096;
+/// A run ends at this many events or notes, or once it has taken batches whose content is this much.
+pub const RUN_EVENTS: usize = 4096;
 const RUN_BYTES: usize = 1 << 20;
+/// It also ends at batches that weigh this much, as those do that were unpacked from few bytes. Only then does its end
+/// depend on what their buffers held before, and so on the threads.
+const RUN_WEIGHT: usize = 2 * RUN_BYTES;
 /// The first runs are shorter and grow by this much, for a small job's time goes into touching fresh memory.
 const FIRST_RUN_EVENTS: usize = 512;
 const RUN_GROWTH: usize = 48;
@@ -57,7 +60,8 @@ struct Lane {
     feed: Feed,
     /// It has at least one event.
     batch: Option<Arc<Loan>>,
-    next: u32,
+    /// The index of its next record. Were it as narrow as `part`, one load would take both, and stall behind the store.
+    next: usize,
     /// The batch's first event takes its turn no earlier than this, which counts like its records' times.
     held_until: u64,
     /// The keys of the batch's events, and then [`END`].
@@ -139,9 +143,10 @@ impl Merger {
         if self.tree.is_empty() {
             self.start(&mut run, worker)?;
         }
-        let most_weight = self.job.needs.run_scale * RUN_BYTES;
+        let scale = self.job.needs.run_scale;
         let mut weight = 0;
-        while self.left > 0 && run.notices.len() < RUN_EVENTS && (weight < most_weight || run.len() == 0) {
+        let mut is_heavy = false;
+        while self.left > 0 && run.notices.len() < RUN_EVENTS && (!is_heavy || run.len() == 0) {
             let Some(index) = self.spent.take().or_else(|| self.take_events(&mut run, room.most)) else {
                 if run.len() == room.most || self.tree[0] == END || self.lanes.len() == 1 {
                     break;
@@ -154,7 +159,11 @@ impl Merger {
                 break;
             }
             self.reload(index, &mut run, worker)?;
-            weight += self.lanes[index].batch.as_ref().map_or(0, |batch| batch.weight());
+            if let Some(batch) = &self.lanes[index].batch {
+                run.content += batch.content();
+                weight += batch.weight();
+                is_heavy = run.content >= scale * RUN_BYTES || weight >= scale * RUN_WEIGHT;
+            }
         }
         self.unmarked += run.len() as u64;
         if self.job.needs.bookmark_every.is_some_and(|every| self.unmarked >= every) {
@@ -181,7 +190,7 @@ impl Merger {
         for lane in &self.lanes {
             if let Some(batch) = &lane.batch {
                 let EventPlace { from, passed } = lane.feed.next_place;
-                let waiting = batch.records.len() as u64 - u64::from(lane.next);
+                let waiting = batch.records.len() as u64 - lane.next as u64;
                 places[lane.feed.stream.index()] = EventPlace { from, passed: passed - waiting };
             }
         }
@@ -208,10 +217,10 @@ impl Merger {
         let lanes = &mut self.lanes[..];
         let number = self.runs;
         if let [lane] = lanes {
-            let count = lane.batch.as_ref().filter(|_| run.len() < most)?.records.len() as u32;
+            let count = lane.batch.as_ref().filter(|_| run.len() < most)?.records.len();
             let part = lane.part_in(run, number);
-            let end = count.min(lane.next + (most - run.len()) as u32);
-            run.order.extend((lane.next..end).map(|record| Place { part, record }));
+            let end = count.min(lane.next + most - run.len());
+            run.order.extend((lane.next as u32..end as u32).map(|record| Place { part, record }));
             lane.next = end;
             return (end == count).then_some(0);
         }
@@ -223,9 +232,9 @@ impl Merger {
         while winner < packing.far() && order.len() < most && order.len() != order.capacity() {
             let index = packing.lane(winner);
             let lane = &mut lanes[index];
-            order.push(Place { part: lane.part_in(run, number), record: lane.next });
+            order.push(Place { part: lane.part_in(run, number), record: lane.next as u32 });
             lane.next += 1;
-            let key = lane.keys[lane.next as usize];
+            let key = lane.keys[lane.next];
             if key == END {
                 ended = Some(index);
                 break;
@@ -312,7 +321,7 @@ impl Lane {
     /// The time at which the next event takes its turn.
     fn next_turn(&self) -> Option<Nanos> {
         let batch = self.batch.as_ref()?;
-        let next = self.next as usize;
+        let next = self.next;
         let held_until = if next == 0 { self.held_until } else { 0 };
         let nanos = batch.records[next].nanos.max(batch.peak_at(next)).max(held_until);
         Some(time_zero(batch) + Nanos::from(nanos))

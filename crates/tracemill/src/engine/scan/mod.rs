@@ -25,5 +25,7 @@ pub use self::bookmark::Bookmark;
 pub use self::events::Events;
 pub use self::job::{Job, Needs};
 pub use self::lock::lock;
-pub use self::run::{Described, Descriptions, Passage, Run};
+#[cfg(feature = "arrow")]
+pub use self::merge::RUN_EVENTS;
+pub use self::run::{Described, Descriptions, Passage, Run, Slice};
 pub use self::threads::on_threads;

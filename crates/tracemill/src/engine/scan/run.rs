@@ -1,8 +1,9 @@
 //! A stretch of the merged timeline, which one thread prints or tabulates at a time.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use tracemill_core::{Event, Nanos, Note, StreamId};
+use tracemill_core::{Batch, Event, Nanos, Note, Record, StreamId};
 use tracemill_symbols::babeltrace::Description;
 
 use super::bookmark::Bookmark;
@@ -15,6 +16,8 @@ pub struct Run {
     /// The batches that hold its events.
     pub(super) parts: Vec<Arc<Loan>>,
     pub(super) order: Vec<Place>,
+    /// The [content](tracemill_core::Batch::content) of the batches that were loaded for it.
+    pub content: usize,
     /// In the order of their places.
     pub notices: Vec<Notice>,
     /// Each event's thread, if a gate tells them.
@@ -56,6 +59,12 @@ pub enum Passage<'a> {
     Event(Event<'a>),
     Note(StreamId, &'a Note),
     End(StreamId),
+}
+
+/// Some consecutive events of one of a run's batches.
+pub struct Slice {
+    part: usize,
+    records: Range<usize>,
 }
 
 /// Where one of a run's events is.
@@ -100,6 +109,24 @@ impl Run {
                 each(note.as_ref().map_or(Passage::End(*stream), |note| Passage::Note(*stream, note)));
             }
         }
+    }
+
+    /// The events at these places, with each batch's together. A stream's events keep their order. No gate may have
+    /// left any out.
+    pub fn slices(&self, places: Range<usize>) -> Vec<Slice> {
+        let mut slices: Vec<_> = (0..self.parts.len()).map(|part| Slice { part, records: 0..0 }).collect();
+        for stretch in self.order[places].chunk_by(|one, next| one.part == next.part) {
+            let records = &mut slices[stretch[0].part as usize].records;
+            let first = stretch[0].record as usize;
+            *records = if records.end == 0 { first } else { records.start }..first + stretch.len();
+        }
+        slices.retain(|slice| !slice.records.is_empty());
+        slices
+    }
+
+    pub fn records(&self, slice: &Slice) -> (&Batch, &[Record]) {
+        let batch = &self.parts[slice.part];
+        (batch, &batch.records[slice.records.clone()])
     }
 
     pub fn take_notes(&mut self) -> Vec<Note> {

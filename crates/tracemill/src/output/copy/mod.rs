@@ -1,6 +1,7 @@
 //! Gives the selected events to a format's writer.
 
 mod placer;
+mod spread;
 #[cfg(test)]
 mod tests;
 
@@ -27,7 +28,11 @@ pub fn copy(trace: &Trace, mut sink: Box<dyn Sink>, spans: &SpanOptions, shown: 
         changed_spans = analysed.results.omissions;
         verdict.outcome
     } else if let Some(sink) = sink.by_stream().filter(|_| !trace.criteria.needs_merge()) {
-        job.fold(|| (), |(), batch, _| sink.batch(batch))?.1
+        if spread::is_worthwhile(trace) {
+            spread::copy(trace, sink)?
+        } else {
+            job.fold(|| (), |(), batch, _| sink.batch(batch))?.1
+        }
     } else {
         let mut events = Events::new(job);
         while let Some(event) = events.next_with(&mut |stream, note| tell(&mut *sink, stream, note))? {

@@ -1,5 +1,7 @@
 //! A copy has the spans of its original, or a warning says which it has not.
 
+use std::collections::BTreeMap;
+
 use crate::analysis::scenario;
 use crate::{ConvertOptions, Options, Selection, SpanOptions, Target, Trace};
 
@@ -126,4 +128,32 @@ fn a_cut_with_its_context_has_only_the_losses_that_may_be_in_it() {
     // That of the packet before may end here, and that of the next may begin here.
     assert_eq!(lost_between("290ns", "360ns"), 3);
     assert_eq!(lost_between("1ns", "1000ns"), 6);
+}
+
+#[test]
+fn one_stream_on_several_threads_gives_the_bytes_that_one_event_at_a_time_gives() {
+    let event = |number: u64| {
+        // Its clock steps back once, which splits the stream.
+        let time = 1000 * (number % 30_000) + 1;
+        let loss = if number % 7001 == 7000 { format!("{time} 0 LOST\n") } else { String::new() };
+        format!("{loss}{time} 0 e{} | n={number} text=t{}\n", number % 3, "x".repeat(number as usize % 9))
+    };
+    let folder = scenario::write(&(0..32_000).map(event).collect::<String>());
+    let trace = Options::new().threads(3).piece_sizes(3000, 100).open([folder.path()]).unwrap();
+    assert!(super::spread::is_worthwhile(&trace));
+    for target in [Target::Ctf1, Target::Ctf2Prop, Target::Ctf16] {
+        // A limit needs the merge, which gives the writer one event at a time.
+        let [spread, merged] = [Selection::new(), Selection::new().limit(u64::MAX)].map(|selection| {
+            let scratch = tempfile::tempdir().unwrap();
+            let path = scratch.path().join("copy");
+            let outcome = trace.select(&selection).unwrap().convert(&path, &ConvertOptions::new(target)).unwrap();
+            let files = std::fs::read_dir(path).unwrap().map(Result::unwrap);
+            let files: BTreeMap<_, _> =
+                files.map(|file| (file.file_name(), std::fs::read(file.path()).unwrap())).collect();
+            let omissions = outcome.notes.iter().filter(|note| note.reason.starts_with("not kept"));
+            (outcome.events, omissions.map(|note| note.reason.clone()).collect::<Vec<_>>(), files)
+        });
+        assert_eq!((spread.0, &spread.1), (32_000, &merged.1), "{target:?}");
+        assert!(spread.2 == merged.2, "{target:?}");
+    }
 }

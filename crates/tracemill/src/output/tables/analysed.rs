@@ -1,10 +1,10 @@
 //! The tables that analyses fill.
 
-use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use tracemill_core::Result;
 
 use super::causes::CauseRow;
+use super::column::Rows;
 use super::counters::{CounterRow, CounterTable};
 use super::records::{Gathering, RecordTable, record_schema};
 use super::schedule::{Content, ScheduleTable, StateRow, WakeupRow};
@@ -38,8 +38,23 @@ pub enum Analysed {
     Topics,
 }
 
-/// Takes the next rows, if there are any, and fails once no one wants more.
-pub type Give<'a> = &'a dyn Fn(Option<RecordBatch>) -> Result<()>;
+/// One of them, ready to be filled.
+pub struct AnalysedTable {
+    /// Among the tables that are read together.
+    pub index: usize,
+    pub table: Analysed,
+    pub study: Study,
+    pub schema: SchemaRef,
+}
+
+/// Takes the next rows, if there are any, and clears them. It fails once no one wants more.
+pub type Give<'a> = &'a mut dyn FnMut(Option<&mut Rows>) -> Result<()>;
+
+impl AnalysedTable {
+    pub fn produce(&self, give: Give<'_>) -> Result<Outcome> {
+        self.table.produce(&self.study, self.schema.clone(), give)
+    }
+}
 
 impl Analysed {
     pub const ALL: [Self; 8] = [
@@ -98,7 +113,7 @@ impl Analysed {
         }
     }
 
-    pub fn produce(self, study: &Study, schema: SchemaRef, give: Give<'_>) -> Result<Outcome> {
+    fn produce(self, study: &Study, schema: SchemaRef, give: Give<'_>) -> Result<Outcome> {
         let table = || RecordTable::new(schema.clone());
         match self {
             Self::Spans => stream(study, study.spans(), SpanTable::new(schema), give),
@@ -140,7 +155,7 @@ fn stream(study: &Study, analysis: impl Analysis, table: impl Gathering, give: G
     let mut goes_on = true;
     while goes_on {
         goes_on = pass.advance()?;
-        give(pass.driver.results.take(if goes_on { ROWS_AT_ONCE } else { 1 })?)?;
+        give(at_least(if goes_on { ROWS_AT_ONCE } else { 1 }, pass.driver.results.rows()))?;
     }
     Ok(study.verdict(&pass)?.outcome)
 }
@@ -148,9 +163,13 @@ fn stream(study: &Study, analysis: impl Analysis, table: impl Gathering, give: G
 fn give_all(rows: impl IntoIterator<Item = impl Record>, mut table: RecordTable, give: Give<'_>) -> Result<()> {
     for row in rows {
         table.add(&row);
-        if let Some(batch) = table.take(ROWS_AT_ONCE)? {
-            give(Some(batch))?;
+        if table.rows.count >= ROWS_AT_ONCE {
+            give(Some(&mut table.rows))?;
         }
     }
-    give(table.take(1)?)
+    give(at_least(1, &mut table.rows))
+}
+
+fn at_least(count: usize, rows: &mut Rows) -> Option<&mut Rows> {
+    (rows.count >= count).then_some(rows)
 }

@@ -1,4 +1,4 @@
-//! Which tables a trace has, and a reader for some of them.
+//! Which tables a trace has, and the job that fills some of them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,23 +7,22 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use foldhash::{HashMap, HashSet};
 use tracemill_core::{Error, EventClass, Kind, Layout, PerClass, Result};
 
-use super::analysed::Analysed;
+use super::analysed::{Analysed, AnalysedTable};
+use super::filler::Routes;
 use super::limits::{self, EmptyValues, MAX_CLASSES, MAX_COLUMNS, MAX_TABLES, VALUE_BYTES, too_many};
 use super::part::Part;
-use super::reader::{AnalysedTable, Filling, Reader, Routes};
 use super::shape::Shape;
 use crate::analysis::gate::gated_with_threads;
 use crate::analysis::run::Study;
 use crate::analysis::system::Setup;
-use crate::engine::scan::{Job, Needs};
+use crate::engine::scan::{Job, Needs, RUN_EVENTS};
 use crate::engine::select::Criteria;
 use crate::engine::select::names::unknown_name;
-use crate::{JobControl, Options, SpanOptions, Trace};
+use crate::{Options, SpanOptions, Trace};
 
 pub const EVENTS: &str = "events";
 pub const SPANS: &str = "spans";
-/// Tables are filled from runs of about this many events, or of fewer if their rows would take more than this.
-const RUN_EVENTS: usize = 32 << 10;
+/// A run has no more events than make rows of this size.
 const RUN_BYTES: usize = 64 << 20;
 /// The bytes of a batch and the events of a run, where the limit on empty values must be met before much is decoded.
 const WARY_PIECE: usize = 256;
@@ -31,7 +30,7 @@ const WARY_PIECE: usize = 256;
 /// The tables that a trace has.
 #[derive(Clone)]
 pub struct Tables {
-    trace: Trace,
+    pub(super) trace: Trace,
     /// By table name, the classes of its events.
     classes: BTreeMap<String, Vec<EventClass>>,
     /// Whether the classes that only reading tells are too many, and so left out.
@@ -45,6 +44,17 @@ pub struct Tables {
 pub(super) struct Table {
     pub name: String,
     pub shape: Arc<Shape>,
+}
+
+/// What fills some tables. An analysis is of the whole trace and events are of the selection, so each sort of table has
+/// a job of its own.
+pub(super) struct Filling {
+    pub job: Arc<Job>,
+    pub routes: Routes,
+    /// Whether there is any table of events.
+    pub has_events: bool,
+    /// If there is one, its job reports what it finds in the trace, and the other is quiet.
+    pub analysed: Option<AnalysedTable>,
 }
 
 /// Classes that differ in what matters to a table.
@@ -86,7 +96,7 @@ impl Tables {
         if is_taken { format!("analysis:{name}") } else { name.into() }
     }
 
-    fn analysed(&self, name: &str) -> Option<Analysed> {
+    pub(super) fn analysed(&self, name: &str) -> Option<Analysed> {
         let own_name = name.trim_start_matches("analysis:");
         Analysed::ALL.into_iter().find(|table| table.name() == own_name).filter(|_| !self.classes.contains_key(name))
     }
@@ -94,19 +104,6 @@ impl Tables {
     /// The tables of event names.
     pub fn names(&self) -> Result<Vec<String>> {
         if self.is_cut { Err(too_many_classes()) } else { Ok(self.classes.keys().cloned().collect()) }
-    }
-
-    /// With a `control`, that stops the reader and no other.
-    pub fn reader(
-        &self,
-        names: &[String],
-        spans: &SpanOptions,
-        part: Option<Part>,
-        control: Option<&JobControl>,
-    ) -> Result<Reader> {
-        let mut options = self.trace.options().clone();
-        options.control = control.cloned();
-        self.reader_of(&self.tables(names)?, spans, part, options)
     }
 
     /// The named tables, if they are within the limits together.
@@ -133,20 +130,23 @@ impl Tables {
         Ok(tables)
     }
 
-    pub(super) fn reader_of(
+    /// `run_scale` is as in [`Needs`].
+    pub(super) fn filling(
         &self,
         tables: &[Table],
         spans: &SpanOptions,
         part: Option<Part>,
         mut options: Options,
-    ) -> Result<Reader> {
+        run_scale: usize,
+    ) -> Result<Filling> {
+        let needs_values = tables.iter().any(|table| table.shape.needs_values());
         let position = |name| tables.iter().position(|table| table.name == name);
         let event_name = |table: &Table| Some(self.classes.get(&table.name)?[0].name.clone());
         let routes = Routes {
             shapes: tables.iter().map(|table| table.shape.clone()).collect(),
             indexes: tables.iter().zip(0..).filter_map(|(table, index)| Some((event_name(table)?, index))).collect(),
             all: position(EVENTS),
-            empty_values: EmptyValues::default(),
+            empty_values: needs_values.then(EmptyValues::default),
         };
         let mut analysed = None;
         for (index, table) in tables.iter().enumerate() {
@@ -171,19 +171,19 @@ impl Tables {
             criteria.only = Some(routes.indexes.keys().cloned().collect::<HashSet<_>>());
         }
 
-        let mut needs = Needs { run_scale: 8, ..Needs::ORDERED };
+        let mut needs = Needs { run_scale, values: needs_values, ..Needs::ORDERED };
         let mut fitting_events = (RUN_BYTES / self.row_bytes(tables).max(1)).max(1);
         let is_read = |class: &&EventClass| are_all_wanted || routes.indexes.contains_key(&class.name);
         if self.classes.values().flatten().filter(is_read).any(limits::has_hollow_array) {
             options.batch_bytes = Some(WARY_PIECE);
             fitting_events = fitting_events.min(WARY_PIECE);
         }
+        needs.run_scale = run_scale.min(fitting_events / RUN_EVENTS).max(1);
         if fitting_events < RUN_EVENTS {
-            needs.run_scale = 1;
             options.run_events = Some(fitting_events);
         }
         let job = Job::new(&self.trace.with_criteria(criteria).with_options(options), needs);
-        Ok(Reader::new(Filling { job, routes, has_events, analysed }))
+        Ok(Filling { job, routes, has_events, analysed })
     }
 
     /// At most what a row of any of these tables takes, beyond its event's own bytes.
@@ -203,7 +203,7 @@ impl Tables {
         })
     }
 
-    /// Pieces of about `bytes` each, which [`Tables::reader`] can read apart.
+    /// Pieces of about `bytes` each, which can be read apart.
     pub fn parts(&self, bytes: u64) -> Vec<Part> {
         Part::split(&self.trace, bytes)
     }

@@ -1,8 +1,8 @@
 //! The table of counters.
 
-use arrow_array::RecordBatch;
-use tracemill_core::{Nanos, Result};
+use tracemill_core::Nanos;
 
+use super::column::Rows;
 use super::records::{Gathering, RecordTable};
 use crate::analysis::names::NameId;
 use crate::analysis::results::{Point, Results};
@@ -22,8 +22,8 @@ pub struct CounterRow<'a> {
 }
 
 impl Gathering for CounterTable {
-    fn take(&mut self, least: usize) -> Result<Option<RecordBatch>> {
-        self.0.take(least)
+    fn rows(&mut self) -> &mut Rows {
+        &mut self.0.rows
     }
 }
 

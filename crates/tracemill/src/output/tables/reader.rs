@@ -1,26 +1,25 @@
-//! Fills tables on several threads. Each makes batches of its own from a long run of events.
+//! Tables as Arrow's record batches. Each of several threads makes batches of its own from a long run of events.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use foldhash::HashMap;
-use tracemill_core::{Error, Event, Locator, Note, PerClass, Result};
+use tracemill_core::{Error, Note, Result};
 
-use super::analysed::Analysed;
-use super::events::EventTable;
-use super::limits::EmptyValues;
-use super::shape::Shape;
-use crate::Outcome;
-use crate::analysis::run::Study;
+use super::arrays::take_batch;
+use super::catalog::{Filling, Table, Tables};
+use super::filler::{Filler, Routes};
+use super::part::Part;
 use crate::engine::scan::{Ahead, Job, Run};
+use crate::engine::select::names::nearest_name;
+use crate::{JobControl, Outcome, SpanOptions};
 
 /// Each holds a run, so this bounds the memory.
 const MAX_THREADS: usize = 4;
-/// The events that stay in the cache while their columns are filled.
-const EVENTS_AT_ONCE: usize = 1024;
+const RUN_SCALE: usize = 8;
+/// Smaller batches than this are joined.
+const LEAST_ROWS: usize = 1024;
 /// Batches that wait to be joined are given out once they take this much. Many columns need more, lest
 /// their batches be tiny.
 const WAITING_BYTES: usize = 32 << 20;
@@ -29,56 +28,40 @@ const MAX_WAITING_BYTES: usize = 128 << 20;
 /// A thread keeps its tables from one run to the next, with their memory, unless they have more columns than this.
 const KEPT_COLUMNS: usize = 32 << 10;
 
+/// What a reader gives of one table.
+#[derive(Clone, Default)]
+pub struct Projection {
+    /// The columns' names, in order. The others are not filled. `None` is all.
+    pub columns: Option<Vec<String>>,
+    /// Whether the keys with few distinct texts, such as `name`, come as dictionaries.
+    pub has_dictionaries: bool,
+}
+
 /// Reads some tables in one pass.
 pub struct Reader {
     job: Arc<Job>,
-    schemas: Vec<SchemaRef>,
     /// Until the first batch is asked for.
     work: Option<Filling>,
     pieces: Option<Ahead<Yield>>,
-    /// Smaller batches than this are joined.
-    pub(super) least_rows: usize,
-    pub(super) threads: usize,
-    /// For each table.
-    waiting: Vec<Unjoined>,
+    outlets: Vec<Outlet>,
     most_waiting_bytes: usize,
     ready: VecDeque<(usize, RecordBatch)>,
     outcome: Outcome,
 }
 
-/// A table's batches that are still to be joined.
-#[derive(Clone, Default)]
+/// A table's batches on their way out.
+struct Outlet {
+    schema: SchemaRef,
+    /// For each column that is given, its index among those that are filled.
+    picks: Vec<usize>,
+    waiting: Unjoined,
+}
+
+#[derive(Default)]
 struct Unjoined {
     batches: Vec<RecordBatch>,
     rows: usize,
     bytes: usize,
-}
-
-/// Which tables an event goes to.
-pub struct Routes {
-    pub shapes: Vec<Arc<Shape>>,
-    /// By event name, the index of its table.
-    pub indexes: HashMap<String, usize>,
-    /// The index of the table of all events.
-    pub all: Option<usize>,
-    pub empty_values: EmptyValues,
-}
-
-/// What fills the tables.
-pub struct Filling {
-    pub job: Arc<Job>,
-    pub routes: Routes,
-    /// Whether there is any table of events.
-    pub has_events: bool,
-    /// An analysis reads the whole trace, so its findings are the job's.
-    pub analysed: Option<AnalysedTable>,
-}
-
-pub struct AnalysedTable {
-    pub index: usize,
-    pub table: Analysed,
-    pub study: Study,
-    pub schema: SchemaRef,
 }
 
 /// What came of one run.
@@ -91,58 +74,90 @@ struct Yield {
     outcome: Option<Outcome>,
 }
 
-/// One thread's tables.
-#[derive(Default)]
-struct Filler {
-    /// Each with its index, in the order in which they were met.
-    tables: Vec<(usize, EventTable)>,
-    routes: PerClass<Route>,
-    /// By a table's index, its place in `tables`.
-    places: HashMap<usize, usize>,
+impl Tables {
+    /// Reads tables of events, or one table that an analysis fills. With a `control`, that stops this reader alone.
+    pub fn reader(
+        &self,
+        names: &[String],
+        projection: &Projection,
+        spans: &SpanOptions,
+        part: Option<Part>,
+        control: Option<&JobControl>,
+    ) -> Result<Reader> {
+        let mut options = self.trace.options().clone();
+        options.control = control.cloned();
+        let mut tables = self.tables(names)?;
+        for table in tables.iter_mut().filter(|table| self.analysed(&table.name).is_none()) {
+            projection.narrow(table)?;
+        }
+        let work = self.filling(&tables, spans, part, options, RUN_SCALE)?;
+        if work.analysed.is_some() && work.has_events {
+            return Err(Error::usage("the tables that analyses fill are read one at a time"));
+        }
+        Reader::new(work, projection)
+    }
 }
 
-/// Where the events of one class go.
-struct Route {
-    /// The places of its own table and that of all events.
-    places: [Option<usize>; 2],
-    /// The scopes whose empty values must be counted.
-    suspects: Vec<Locator>,
+impl Projection {
+    fn narrow(&self, table: &mut Table) -> Result<()> {
+        if let Some(columns) = &self.columns {
+            self.picks(&table.shape.schema)?;
+            table.shape = Arc::new(table.shape.only(columns));
+        }
+        if self.has_dictionaries {
+            table.shape = Arc::new(Arc::unwrap_or_clone(table.shape.clone()).with_dictionaries());
+        }
+        Ok(())
+    }
+
+    fn picks(&self, schema: &SchemaRef) -> Result<Vec<usize>> {
+        let find = |name: &String| {
+            schema.index_of(name).map_err(|_| {
+                let nearest = nearest_name(name, schema.fields().iter().map(|field| field.name().clone()).collect());
+                let error = Error::usage(format_args!("the table has no column `{name}`"));
+                error.advise(nearest.map(|nearest| format!("Did you mean `{nearest}`?")).unwrap_or_default())
+            })
+        };
+        match &self.columns {
+            None => Ok((0..schema.fields().len()).collect()),
+            Some(columns) if columns.is_empty() => Err(Error::usage("a table needs at least one column")),
+            Some(columns) => columns.iter().map(find).collect(),
+        }
+    }
 }
 
 impl Reader {
-    pub(super) fn new(work: Filling) -> Self {
-        let routes = &work.routes;
-        let mut schemas: Vec<_> = routes.shapes.iter().map(|shape| shape.schema.clone()).collect();
-        if let Some(analysed) = &work.analysed {
-            schemas[analysed.index] = analysed.schema.clone();
-        }
-        let columns: usize = routes.shapes.iter().map(|shape| shape.width).sum();
-        Self {
+    fn new(work: Filling, projection: &Projection) -> Result<Self> {
+        let shapes = &work.routes.shapes;
+        let outlets = shapes.iter().map(|shape| {
+            let filled = work.analysed.as_ref().map_or(&shape.schema, |analysed| &analysed.schema);
+            let picks = projection.picks(filled)?;
+            let schema = Arc::new(filled.project(&picks).map_err(Error::new)?);
+            Ok(Outlet { schema, picks, waiting: Unjoined::default() })
+        });
+        let columns: usize = shapes.iter().map(|shape| shape.width).sum();
+        Ok(Self {
             job: work.job.clone(),
-            waiting: vec![Unjoined::default(); schemas.len()],
+            outlets: outlets.collect::<Result<_>>()?,
             most_waiting_bytes: (columns * WAITING_BYTES_PER_COLUMN).clamp(WAITING_BYTES, MAX_WAITING_BYTES),
-            schemas,
             work: Some(work),
             pieces: None,
-            least_rows: 1024,
-            threads: MAX_THREADS,
             ready: VecDeque::new(),
             outcome: Outcome::default(),
-        }
+        })
     }
 
     pub fn schema(&self, table: usize) -> SchemaRef {
-        self.schemas[table].clone()
+        self.outlets[table].schema.clone()
     }
 
     /// The next batch of any table, with the table's index.
     pub fn next_batch(&mut self) -> Result<Option<(usize, RecordBatch)>> {
         if let Some(work) = self.work.take() {
-            let threads = self.threads;
             if work.analysed.is_none() {
                 self.outcome = self.job.begin()?;
             }
-            self.pieces = Some(Ahead::start(threads / 2, move |give| produce(&work, threads, give))?);
+            self.pieces = Some(Ahead::start(MAX_THREADS / 2, move |give| produce(&work, give))?);
         }
         while let Some(pieces) = self.pieces.as_mut().filter(|_| self.ready.is_empty()) {
             let piece = pieces.next()?;
@@ -166,17 +181,17 @@ impl Reader {
             return Ok(());
         }
         for (index, batch) in piece.batches {
-            let waiting = &mut self.waiting[index];
+            let Outlet { picks, waiting, .. } = &mut self.outlets[index];
+            let batch = batch.project(picks).map_err(Error::new)?;
             waiting.rows += batch.num_rows();
             waiting.bytes += batch.get_array_memory_size();
             waiting.batches.push(batch);
         }
-        let bytes: usize = self.waiting.iter().map(|waiting| waiting.bytes).sum();
+        let bytes: usize = self.outlets.iter().map(|outlet| outlet.waiting.bytes).sum();
         let is_due = self.pieces.is_none() || bytes > self.most_waiting_bytes;
-        for (index, waiting) in self.waiting.iter_mut().enumerate() {
-            if waiting.rows >= if is_due { 1 } else { self.least_rows } {
-                let joined =
-                    arrow_select::concat::concat_batches(&self.schemas[index], &std::mem::take(waiting).batches);
+        for (index, Outlet { schema, waiting, .. }) in self.outlets.iter_mut().enumerate() {
+            if waiting.rows >= if is_due { 1 } else { LEAST_ROWS } {
+                let joined = arrow_select::concat::concat_batches(schema, &std::mem::take(waiting).batches);
                 self.ready.push_back((index, joined.map_err(Error::new)?));
             }
         }
@@ -190,96 +205,34 @@ impl Drop for Reader {
     }
 }
 
-/// An analysis is of the whole trace and events are of the selection, so each sort of table has a job of its own.
-fn produce(work: &Filling, threads: usize, give: &(dyn Fn(Yield) -> Result<()> + Sync)) -> Result<()> {
-    let Some(AnalysedTable { index, table, study, schema }) = &work.analysed else {
-        return produce_events(work, threads, give);
-    };
-    let analyse = || {
-        table.produce(study, schema.clone(), &|batch| {
-            give(Yield { batches: batch.map(|batch| (*index, batch)).into_iter().collect(), ..Yield::default() })
-        })
-    };
-    if !work.has_events {
-        return give(Yield { outcome: Some(analyse()?), ..Yield::default() });
+fn produce(work: &Filling, give: &(dyn Fn(Yield) -> Result<()> + Sync)) -> Result<()> {
+    if let Some(analysed) = &work.analysed {
+        let outcome = analysed.produce(&mut |rows| {
+            let batch = rows.map(take_batch).transpose()?;
+            give(Yield {
+                batches: batch.map(|batch| (analysed.index, batch)).into_iter().collect(),
+                ..Yield::default()
+            })
+        })?;
+        return give(Yield { outcome: Some(outcome), ..Yield::default() });
     }
-    let events_given = AtomicU64::new(0);
-    let give_events = |piece: Yield| {
-        events_given.fetch_add(piece.events as u64, Ordering::Relaxed);
-        give(Yield { notes: Vec::new(), ..piece })
-    };
-    let mut outcome = std::thread::scope(|scope| {
-        let analysis = std::thread::Builder::new().spawn_scoped(scope, analyse)?;
-        let events = produce_events(work, threads, &give_events);
-        let outcome = analysis.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        events.and(outcome)
-    })?;
-    outcome.events = events_given.into_inner();
-    give(Yield { outcome: Some(outcome), ..Yield::default() })
-}
-
-fn produce_events(work: &Filling, threads: usize, give: &(dyn Fn(Yield) -> Result<()> + Sync)) -> Result<()> {
     work.job.map_runs(
-        threads,
+        MAX_THREADS,
         Filler::default,
-        |filler, mut run| (filler.fill(&work.routes, &run), run.len(), run.take_notes()),
-        |(batches, events, notes)| give(Yield { batches: batches?, events, notes, outcome: None }),
+        |filler, mut run| {
+            let batches = batches_of(&run, &work.routes, filler)?;
+            Ok(Yield { batches, events: run.len(), notes: run.take_notes(), outcome: None })
+        },
+        |piece: Result<Yield>| give(piece?),
     )
 }
 
-impl Filler {
-    fn fill(&mut self, routes: &Routes, run: &Run) -> Result<Vec<(usize, RecordBatch)>> {
-        // For each of the tables, its events with their plans; and which have any.
-        let mut rows = Vec::<Vec<(Event<'_>, usize)>>::new();
-        let mut used = Vec::new();
-        let mut events = run.events().enumerate().peekable();
-        while events.peek().is_some() {
-            for (number, event) in events.by_ref().take(EVENTS_AT_ONCE) {
-                for place in self.places(routes, event)? {
-                    let Some(place) = place else { continue };
-                    if rows.len() <= place {
-                        rows.resize(self.tables.len(), Vec::new());
-                    }
-                    if rows[place].is_empty() {
-                        used.push(place);
-                    }
-                    let table = &mut self.tables[place].1;
-                    rows[place].push((event, table.plan(event)));
-                    if let Some(thread) = run.threads.get(number) {
-                        table.add_thread(&thread.facts());
-                    }
-                }
-            }
-            for place in used.drain(..) {
-                self.tables[place].1.extend(&rows[place]);
-                rows[place].clear();
-            }
-        }
-        let filled = self.tables.iter_mut().filter(|(_, table)| table.rows.count > 0);
-        let batches = filled.map(|(index, table)| Ok((*index, table.rows.finish()?))).collect();
-        if self.tables.iter().map(|(index, _)| routes.shapes[*index].width).sum::<usize>() > KEPT_COLUMNS {
-            *self = Self::default();
-        }
-        batches
+fn batches_of(run: &Run, routes: &Routes, filler: &mut Filler) -> Result<Vec<(usize, RecordBatch)>> {
+    filler.fill(routes, run, |_| Ok(()))?;
+    let filled = filler.tables.iter_mut().filter(|indexed| indexed.table.rows.count > 0);
+    let batches = filled.map(|indexed| Ok((indexed.index, take_batch(&mut indexed.table.rows)?))).collect();
+    if filler.tables.iter().map(|indexed| routes.shapes[indexed.index].width).sum::<usize>() > KEPT_COLUMNS {
+        *filler = Filler::default();
     }
-
-    /// The places of the tables that an event goes to, unless it has too many empty values for them.
-    #[inline(always)]
-    fn places(&mut self, routes: &Routes, event: Event<'_>) -> Result<[Option<usize>; 2]> {
-        let mut place = |index: usize| {
-            *self.places.entry(index).or_insert_with(|| {
-                self.tables.push((index, EventTable::new(routes.shapes[index].clone())));
-                self.tables.len() - 1
-            })
-        };
-        let route = self.routes.get(event, |class| {
-            let places = [routes.indexes.get(&class.name).copied(), routes.all].map(|index| index.map(&mut place));
-            let is_wanted = places != [None, None];
-            Route { places, suspects: if is_wanted { EmptyValues::suspects(&class.layout) } else { Vec::new() } }
-        });
-        if !route.suspects.is_empty() {
-            routes.empty_values.add(event, &route.suspects)?;
-        }
-        Ok(route.places)
-    }
+    batches
 }

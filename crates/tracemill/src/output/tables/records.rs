@@ -1,21 +1,19 @@
-//! Arrow batches whose rows are [`Record`]s.
+//! Tables whose rows are [`Record`]s.
 
-use arrow_array::RecordBatch;
 use arrow_schema::{DataType, SchemaRef};
-use tracemill_core::Result;
 
-use super::column::{Rows, schema, time_type};
+use super::column::Rows;
+use super::types::{schema, time_type};
 use crate::analysis::results::Results;
 use crate::output::record::{Cell, Record};
 
 /// An output that gathers rows.
 pub trait Gathering: Results {
-    /// The rows so far, if there are at least so many.
-    fn take(&mut self, least: usize) -> Result<Option<RecordBatch>>;
+    fn rows(&mut self) -> &mut Rows;
 }
 
 pub struct RecordTable {
-    rows: Rows,
+    pub rows: Rows,
 }
 
 pub fn record_schema<R: Record>(has_wide_times: bool) -> SchemaRef {
@@ -46,10 +44,5 @@ impl RecordTable {
             }
         }
         self.rows.count += 1;
-    }
-
-    /// The rows so far, if there are at least so many.
-    pub fn take(&mut self, least: usize) -> Result<Option<RecordBatch>> {
-        (self.rows.count >= least).then(|| self.rows.finish()).transpose()
     }
 }

@@ -1,8 +1,8 @@
 //! The tables of thread states and of wake-ups.
 
-use arrow_array::RecordBatch;
-use tracemill_core::{Nanos, Result};
+use tracemill_core::Nanos;
 
+use super::column::Rows;
 use super::records::{Gathering, RecordTable};
 use crate::analysis::results::Results;
 use crate::analysis::scene::Scene;
@@ -59,8 +59,8 @@ struct WakerCells<'a> {
 }
 
 impl Gathering for ScheduleTable {
-    fn take(&mut self, least: usize) -> Result<Option<RecordBatch>> {
-        self.table.take(least)
+    fn rows(&mut self) -> &mut Rows {
+        &mut self.table.rows
     }
 }
 

@@ -4,10 +4,11 @@ use arrow_schema::{DataType, SchemaRef};
 use foldhash::{HashMap, HashSet};
 use tracemill_core::{EventClass, Kind, Layout, Member, Result, Scope};
 
-use super::column::{Namer, is_labelled, member_type, schema, thread_type, time_type};
 use super::limits::{MAX_ADDED_COLUMNS, MAX_TABLE_COLUMNS, too_many};
+use super::types::{Namer, is_labelled, member_type, schema, thread_type, time_type};
 use crate::engine::field::{Access, KEYS};
 
+#[derive(Clone)]
 pub struct Shape {
     pub schema: SchemaRef,
     /// The first columns, which any event may have a value for.
@@ -20,9 +21,15 @@ pub struct Shape {
     pub has_thread: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Common {
-    Key(&'static str),
+    Time,
+    Cycles,
+    Stream,
+    /// A key that is a text, which is mostly the same for a whole class.
+    Text(&'static str),
+    /// A key that is one of the event's integers.
+    Number(&'static str),
     /// A whole part of the event, as JSON.
     Json(Part),
 }
@@ -43,7 +50,7 @@ pub enum Part {
 
 impl Shape {
     pub fn of_all(has_wide_times: bool) -> Self {
-        let common = KEYS.into_iter().map(Common::Key).chain([Part::Context, Part::Payload].map(Common::Json));
+        let common = KEYS.into_iter().map(Common::of_key).chain([Part::Context, Part::Payload].map(Common::Json));
         Self::new(common.collect(), Vec::new(), has_wide_times)
     }
 
@@ -54,7 +61,7 @@ impl Shape {
             "kind" => classes.iter().any(|class| class.trace.has_kinds || class.kind != Kind::Instant),
             _ => classes.iter().any(|class| Access::key(key, class).is_some()),
         };
-        let common = KEYS.into_iter().filter(applies).map(Common::Key).collect();
+        let common = KEYS.into_iter().filter(applies).map(Common::of_key).collect();
 
         let mut own = Vec::new();
         let mut known = HashSet::default();
@@ -98,6 +105,38 @@ impl Shape {
         }
     }
 
+    /// The same with only the columns that have these names, in the order that they have here.
+    pub fn only(&self, names: &[String]) -> Self {
+        let fields = self.schema.fields();
+        let kept: Vec<_> = (0..fields.len()).filter(|&index| names.contains(fields[index].name())).collect();
+        let own = self.own.iter().filter_map(|(own, index)| Some((own.clone(), kept.binary_search(index).ok()?)));
+        Self {
+            schema: schema(kept.iter().map(|&index| (fields[index].name().clone(), fields[index].data_type().clone()))),
+            common: kept.iter().filter_map(|&index| self.common.get(index).copied()).collect(),
+            own: own.collect(),
+            width: kept.iter().map(|&index| leaves(fields[index].data_type())).sum(),
+            has_thread: self.has_thread && kept.last() == Some(&(fields.len() - 1)),
+        }
+    }
+
+    /// The same, with the type of a dictionary for each column that is kept as codes.
+    pub fn with_dictionaries(self) -> Self {
+        let dictionary = DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
+        let fields = self.schema.fields().iter().enumerate().map(|(index, field)| {
+            let is_coded = self.common.get(index).is_some_and(|common| common.is_coded());
+            (field.name().clone(), if is_coded { &dictionary } else { field.data_type() }.clone())
+        });
+        Self { schema: schema(fields), ..self }
+    }
+
+    /// Whether any column is made of the events' values, which a reader can otherwise pass over.
+    pub fn needs_values(&self) -> bool {
+        let is_outside = |common: &Common| {
+            matches!(common, Common::Time | Common::Cycles | Common::Stream | Common::Text("name" | "kind"))
+        };
+        !self.own.is_empty() || !self.common.iter().all(is_outside)
+    }
+
     /// Common columns get their names first, then the payload, the context, and last the labels.
     fn new(common: Vec<Common>, own: Vec<Own>, has_wide_times: bool) -> Self {
         let mut namer = Namer::default();
@@ -130,11 +169,28 @@ impl Shape {
 }
 
 impl Common {
+    fn of_key(key: &'static str) -> Self {
+        match key {
+            "ts" => Self::Time,
+            "cycles" => Self::Cycles,
+            "stream" => Self::Stream,
+            "name" | "kind" | "host" => Self::Text(key),
+            _ => Self::Number(key),
+        }
+    }
+
+    /// Whether it has few distinct texts, and so is kept as codes.
+    pub fn is_coded(self) -> bool {
+        matches!(self, Self::Stream | Self::Text(_))
+    }
+
     fn field(self, has_wide_times: bool) -> (&'static str, DataType) {
         match self {
-            Self::Key("ts") => ("ts", time_type(has_wide_times)),
-            Self::Key(key @ ("name" | "stream" | "kind" | "host")) => (key, DataType::Utf8),
-            Self::Key(key) => (key, DataType::UInt64),
+            Self::Time => ("ts", time_type(has_wide_times)),
+            Self::Cycles => ("cycles", DataType::UInt64),
+            Self::Stream => ("stream", DataType::Utf8),
+            Self::Text(key) => (key, DataType::Utf8),
+            Self::Number(key) => (key, DataType::UInt64),
             Self::Json(part) => (part.name(), DataType::Utf8),
         }
     }

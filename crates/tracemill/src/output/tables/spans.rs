@@ -1,12 +1,12 @@
 //! The table of spans, in the order in which they close.
 
-use arrow_array::RecordBatch;
 use arrow_schema::DataType::{Boolean, UInt64, Utf8};
 use arrow_schema::SchemaRef;
-use tracemill_core::{Event, PerClass, Result};
+use tracemill_core::{Event, PerClass};
 
-use super::column::{Column, Rows, schema, thread_type, time_type};
+use super::column::{Column, Rows};
 use super::records::Gathering;
+use super::types::{schema, thread_type, time_type};
 use crate::analysis::results::{Begun, Closed, Ending, Results, Seat};
 use crate::analysis::scene::Scene;
 use crate::analysis::tracks::TrackId;
@@ -80,8 +80,8 @@ impl SpanTable {
 }
 
 impl Gathering for SpanTable {
-    fn take(&mut self, least: usize) -> Result<Option<RecordBatch>> {
-        (self.rows.count >= least).then(|| self.rows.finish()).transpose()
+    fn rows(&mut self) -> &mut Rows {
+        &mut self.rows
     }
 }
 

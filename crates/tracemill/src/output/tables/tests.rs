@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::UInt64Type;
-use arrow_array::{Array, RecordBatch};
+use arrow_array::types::{Int32Type, UInt64Type};
+use arrow_array::{Array, RecordBatch, StringArray};
 use tracemill_heph::packet;
 
 use super::limits::{MAX_ADDED_COLUMNS, MAX_CLASSES, MAX_TABLES};
@@ -13,7 +13,7 @@ use crate::Options;
 use crate::{Result, SpanOptions, Trace};
 
 /// A Heph trace of `count` events. `names` gives each its name and that of its one field, whose value is its number.
-fn heph(folder: &Path, count: usize, names: impl Fn(usize) -> [String; 2]) -> PathBuf {
+pub(super) fn heph(folder: &Path, count: usize, names: impl Fn(usize) -> [String; 2]) -> PathBuf {
     let mut bytes = Vec::new();
     for number in 0..count {
         let [name, field] = names(number);
@@ -30,7 +30,7 @@ fn heph(folder: &Path, count: usize, names: impl Fn(usize) -> [String; 2]) -> Pa
 }
 
 /// A CTF trace with one class of event, `e`.
-fn ctf(folder: &Path, fields: &str, stream: &[u8]) -> Trace {
+pub(super) fn ctf(folder: &Path, fields: &str, stream: &[u8]) -> Trace {
     let metadata = format!(
         "/* CTF 1.8 */ typealias integer {{ size = 8; }} := u8; trace {{ major = 1; minor = 8; byte_order = le; }};
         event {{ name = e; fields := struct {{ {fields} }}; }};"
@@ -41,7 +41,8 @@ fn ctf(folder: &Path, fields: &str, stream: &[u8]) -> Trace {
 }
 
 fn batches(trace: &Trace, name: &str) -> Result<Vec<RecordBatch>> {
-    let mut reader = Tables::new(trace)?.reader(&[name.into()], &SpanOptions::new(), None, None)?;
+    let mut reader =
+        Tables::new(trace)?.reader(&[name.into()], &Projection::default(), &SpanOptions::new(), None, None)?;
     std::iter::from_fn(|| reader.next_batch().transpose()).map(|batch| Ok(batch?.1)).collect()
 }
 
@@ -68,7 +69,10 @@ fn too_many_tables_at_once_are_refused_and_each_alone_is_read() {
     let folder = tempfile::tempdir().unwrap();
     let trace = Trace::open(heph(folder.path(), MAX_TABLES + 1, |number| [format!("n{number}"), "x".into()])).unwrap();
     let tables = Tables::new(&trace).unwrap();
-    assert_refused(tables.reader(&tables.names().unwrap(), &SpanOptions::new(), None, None), "over 10,000 event names");
+    assert_refused(
+        tables.reader(&tables.names().unwrap(), &Projection::default(), &SpanOptions::new(), None, None),
+        "over 10,000 event names",
+    );
     assert_eq!(table(&trace, "n9999")["x"].as_primitive::<UInt64Type>().values(), &[9999]);
 }
 
@@ -133,22 +137,23 @@ fn a_few_empty_elements_in_each_event_are_no_expansion() {
     assert_eq!(table(&ctf(folder.path(), "u8 n; struct { } a[n];", &[60; 80_000]), "e").num_rows(), 80_000);
 }
 
-#[cfg(feature = "parquet")]
 #[test]
-fn parquet_has_every_row_of_tables_that_take_several_passes() {
-    use ::parquet::arrow::arrow_reader::ParquetRecordBatchReader;
-
+fn a_projection_has_its_columns_in_its_order() {
     let folder = tempfile::tempdir().unwrap();
-    let trace = Trace::open(heph(folder.path(), 30, |number| [format!("n{}", number % 10), "x".into()])).unwrap();
-    let output = folder.path().join("tables");
-    let outcome = parquet::write_in_passes(&trace, &output, &SpanOptions::new(), 40).unwrap();
-    let read = |name: &str| {
-        let file = std::fs::File::open(output.join(format!("{name}.parquet"))).unwrap();
-        ParquetRecordBatchReader::try_new(file, 100).unwrap().next().unwrap().unwrap()
+    let trace = ctf(folder.path(), "u8 a; string s; enum : u8 { off, on } b;", b"\x07x\0\x01\x08yz\0\x00");
+    let read = |name: &str, columns: &[&str]| {
+        let columns = Some(columns.iter().map(|&column| column.into()).collect());
+        let projection = Projection { columns, has_dictionaries: true };
+        let mut reader = Tables::new(&trace)?.reader(&[name.into()], &projection, &SpanOptions::new(), None, None)?;
+        Ok(reader.next_batch()?.unwrap().1)
     };
-    assert_eq!((outcome.events, read(EVENTS).num_rows(), read(SPANS).num_rows()), (30, 30, 30));
-    for number in 0..10 {
-        let values = [number, number + 10, number + 20];
-        assert_eq!(read(&format!("n{number}"))["x"].as_primitive::<UInt64Type>().values(), &values);
-    }
+    let rows = read("e", &["b_label", "s"]).unwrap();
+    let texts = |column: usize| rows.column(column).as_string::<i32>().iter().flatten().collect::<Vec<_>>();
+    assert_eq!((rows.num_columns(), texts(0), texts(1)), (2, vec!["on", "off"], vec!["x", "yz"]));
+
+    let rows = read(EVENTS, &["name", "host"]).unwrap();
+    let names = rows["name"].as_dictionary::<Int32Type>().downcast_dict::<StringArray>().unwrap();
+    assert_eq!(names.into_iter().collect::<Vec<_>>(), [Some("e"); 2]);
+    assert_eq!(rows["host"].null_count(), 2);
+    assert_refused(read("e", &["b_lable"]), "Did you mean `b_label`?");
 }

@@ -8,7 +8,12 @@ use tracemill_symbols::short_name;
 use crate::analysis::names::NameId;
 use crate::analysis::scene::Scene;
 use crate::output::index::item::{Item, RowId, Time, What};
+use crate::output::index::piece::Piece;
 use crate::output::short_names::is_function;
+
+/// In a piece's flags.
+const UNMEASURED: u8 = 1;
+const ROUNDED: u8 = 2;
 
 /// The characters of a name, and of a text that is shown on its own.
 const MAX_NAME: usize = 200;
@@ -93,4 +98,14 @@ fn cut(text: &str, most: usize) -> String {
         Some((end, _)) => format!("{}…", printable(&text[..end])),
         None => printable(text).into(),
     }
+}
+
+/// The four numbers of a piece that follow its start and its length.
+pub fn piece_numbers(piece: &Piece, labels: &mut Labels, scene: &Scene) -> [Value; 4] {
+    if let What::Value(last) = piece.what {
+        return [piece.least.into(), piece.count.into(), piece.greatest.into(), f64::from_bits(last).into()];
+    }
+    let mut flags = if piece.ending.is_measured() { 0 } else { UNMEASURED };
+    flags |= if piece.rounding > 0 { ROUNDED } else { 0 };
+    [labels.place(piece.what, scene).into(), piece.count.into(), piece.busy_share().into(), flags.into()]
 }

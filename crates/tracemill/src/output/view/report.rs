@@ -8,12 +8,11 @@ use serde_json::{Value, json};
 use tracemill_core::text::counted;
 use tracemill_core::{Appender, Result, TimeRange};
 
-use super::answer::{Labels, exact, name, text};
+use super::answer::{Labels, exact, name, piece_numbers, text};
 use super::figures::Figures;
 use super::overview::{overview, quoted};
 use super::page::page_with;
 use super::rows::{self, Row};
-use super::window::piece_numbers;
 use crate::analysis::run::{Analysed, Study, Verdict};
 use crate::analysis::scene::Scene;
 use crate::analysis::spans::SpanOptions;

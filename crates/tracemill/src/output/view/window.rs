@@ -7,13 +7,13 @@ use foldhash::{HashMap, HashSet};
 use serde_json::{Value, json};
 use tracemill_core::Result;
 
-use super::answer::Labels;
+use super::answer::{Labels, piece_numbers};
 use super::query::Query;
 use super::session::{Replayed, Session};
 use crate::analysis::run::Study;
 use crate::analysis::scene::Scene;
 use crate::output::index::analyses::has_arrows;
-use crate::output::index::item::{Arrow, Lane, RowId, Time, What};
+use crate::output::index::item::{Arrow, Lane, RowId, Time};
 use crate::output::index::lanes::PerLane;
 use crate::output::index::piece::{Piece, merge, reduce};
 use crate::output::index::series::Visit;
@@ -29,9 +29,6 @@ const MAX_REPLAYED_EVENTS: u64 = 2 << 20;
 /// A window that reaches into more chapters has no arrows.
 const MAX_CHAPTERS_WITH_ARROWS: usize = 2;
 const MAX_ARROWS: usize = 400;
-/// In a piece's flags.
-const UNMEASURED: u8 = 1;
-const ROUNDED: u8 = 2;
 
 struct Window {
     begin: Time,
@@ -100,16 +97,6 @@ pub fn answer(session: &Session, study: &Study, query: &Query) -> Result<Value> 
     answer["labels"] = labels.list.into();
     answer["arrows"] = arrows.into();
     Ok(answer)
-}
-
-/// The four numbers of a piece that follow its start and its length.
-pub fn piece_numbers(piece: &Piece, labels: &mut Labels, scene: &Scene) -> [Value; 4] {
-    if let What::Value(last) = piece.what {
-        return [piece.least.into(), piece.count.into(), piece.greatest.into(), f64::from_bits(last).into()];
-    }
-    let mut flags = if piece.ending.is_measured() { 0 } else { UNMEASURED };
-    flags |= if piece.rounding > 0 { ROUNDED } else { 0 };
-    [labels.place(piece.what, scene).into(), piece.count.into(), piece.busy_share().into(), flags.into()]
 }
 
 impl Window {

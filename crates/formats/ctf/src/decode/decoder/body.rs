@@ -2,6 +2,7 @@
 
 use tracemill_core::ClassId;
 
+use super::packed::Part;
 use crate::compile::group::Group;
 use crate::compile::load::RUN_BYTES;
 use crate::compile::plan::{Run, Step, Steps};
@@ -23,10 +24,15 @@ pub struct Body {
     /// latter is `usize::MAX` unless both are the same for every event.
     pub offset: usize,
     pub stride: usize,
+    /// The same steps, if they and the usual header keep to whole bytes.
+    pub parts: Option<Box<[Part]>>,
 }
 
 impl Body {
     pub fn new(class: ClassId, wanted: bool, mut steps: Vec<Step>, header: Option<&FastHeader>) -> Self {
+        let is_packed =
+            |header: &&FastHeader| header.mask == 7 && header.bits.is_multiple_of(8) && header.gap.is_none();
+        let parts = header.filter(is_packed).and_then(|_| Part::all(&steps));
         let first = if let Some(Step::Run(run)) = steps.first_mut() { Some(std::mem::take(run)) } else { None };
         let mut rest = steps.split_off(first.is_some().into());
         let first = first.unwrap_or_default();
@@ -51,6 +57,7 @@ impl Body {
             rest: rest.into(),
             offset,
             stride,
+            parts,
         }
     }
 }

@@ -1,10 +1,13 @@
 //! Decodes the events of one stream class for one scan. Most take the loops in [`quick`].
 
 mod body;
+mod fixed;
+mod packed;
 mod quick;
 #[cfg(test)]
 mod tests;
 
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use foldhash::HashMap;
@@ -36,6 +39,8 @@ pub struct Decoder {
     indexes: HashMap<u64, usize>,
     /// By event id; each is compiled when first met.
     dense: Box<[OnceLock<Body>]>,
+    /// Their strides, where they are known and fixed; otherwise more than any window.
+    strides: Box<[AtomicU32]>,
     /// By index, for the other ids.
     sparse: Box<[OnceLock<Body>]>,
     patterns: Mutex<HashMap<Pattern, Arc<Body>>>,
@@ -90,6 +95,7 @@ impl Decoder {
             scan: scan.clone(),
             fast_header: schema.streams[stream].fast_header,
             dense: cells(dense as usize),
+            strides: (0..dense).map(|_| AtomicU32::new(u32::MAX)).collect(),
             sparse: cells(if indexes.keys().all(|&id| id < dense) { 0 } else { events.len() }),
             indexes,
             patterns: Mutex::default(),
@@ -118,14 +124,15 @@ impl Decoder {
                 let stop = loop {
                     if let Some(header) = &self.fast_header {
                         let bodies = &self.dense[..self.dense.len().min(header.last_id.saturating_add(1) as usize)];
-                        quick::Loops { header, bodies, shared }.run(cpu, machine, guard, records);
+                        quick::Loops { header, bodies, strides: &self.strides, shared }
+                            .run(cpu, machine, guard, records);
                     }
                     if let Some(stop) = self.checked_event(machine, guard, shared, records) {
                         break stop;
                     }
                 };
                 if !scale.is_identity() {
-                    records[first..].iter_mut().for_each(|record| record.nanos = scale.nanos(record.cycles));
+                    scale.set_nanos(cpu, &mut records[first..]);
                 }
                 stop
             },
@@ -250,8 +257,14 @@ impl Decoder {
         let extended = short_id.is_some_and(|id| id.count_ones() == plan.header_widths.bits(Register::ShortId));
         let pattern = if extended { self.missing_fields(index, machine)? } else { None };
         let cell = || self.dense.get(id as usize).unwrap_or_else(|| &self.sparse[index]);
-        let body =
-            pattern.as_deref().unwrap_or_else(|| cell().get_or_init(|| self.compile(index, plan.classes[index], &[])));
+        let compile = || {
+            let body = self.compile(index, plan.classes[index], &[]);
+            if let (Some(known), Ok(stride)) = (self.strides.get(id as usize), body.stride.try_into()) {
+                known.store(stride, Ordering::Relaxed);
+            }
+            body
+        };
+        let body = pattern.as_deref().unwrap_or_else(|| cell().get_or_init(compile));
 
         let event = self.run(body, machine)?;
         if machine.position == start { Err(Fault::Empty) } else { Ok(event) }

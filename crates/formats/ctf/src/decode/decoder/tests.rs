@@ -115,3 +115,53 @@ fn every_loop_gives_the_same_events() {
     let reading = Sample::new(&metadata, &bytes).read();
     assert_eq!((reading.times, reading.values, reading.notes), (times, values, vec![]));
 }
+
+#[test]
+fn strings_and_sequences_among_fixed_events_are_read_in_any_window() {
+    let metadata = tsdl(
+        "typealias integer { size = 8; align = 8; encoding = UTF8; } := char;
+        typealias integer { size = 8; align = 8; signed = true; } := i8;
+        stream { event.header := struct { u32 timestamp; u8 id; }; };
+        event { name = fixed; id = 0; fields := struct { u16 a; }; };
+        event { name = texts; id = 1; fields := struct { string a; string b; u8 n; char c[n]; u32 d; }; };
+        event { name = lists; id = 2; fields := struct { u8 n; i8 a[n]; u8 m; u16 b[m]; }; };
+        event { name = apart; id = 3; fields := struct { u8 n; string a; u8 b[n]; }; };
+        event { name = bare; id = 4; fields := struct { }; };",
+    );
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut bytes = Vec::new();
+    let mut want = Vec::new();
+    let mut id = 0;
+    for time in 1..=5000_u32 {
+        // Some classes come in long streaks.
+        id = if rng.u8(..if id == 0 { 20 } else { 2 }) == 0 { rng.u8(..5) } else { id };
+        bytes.extend(time.to_le_bytes().into_iter().chain([id]));
+        let count = rng.u8(..40);
+        let text = "x".repeat(count.into());
+        let list = |first: i32| format!("{:?}", (first..first + i32::from(count)).collect::<Vec<_>>());
+        let (values, fields) = match id {
+            0 => (count.to_string(), vec![count, 0]),
+            1 => {
+                let fields = [text.as_bytes(), b"\0y\0", &[count], text.as_bytes(), &[7, 0, 0, 0]].concat();
+                (format!("{text} y {count} {text} 7"), fields)
+            }
+            2 => {
+                let narrow = (0..count).map(|item| item.wrapping_sub(5));
+                let wide = (0..count).flat_map(|item| [item, 1]);
+                let fields = [count].into_iter().chain(narrow).chain([count]).chain(wide).collect();
+                (format!("{count} {} {count} {}", list(-5), list(256)), fields)
+            }
+            3 => (format!("{count} z {}", list(0)), [count, b'z', 0].into_iter().chain(0..count).collect()),
+            _ => (String::new(), Vec::new()),
+        };
+        bytes.extend(fields);
+        want.push(values);
+    }
+    let sample = Sample::new(&metadata, &bytes);
+    for window in [64, 1000, 64 << 10] {
+        let reading = sample.scan(Scan { window, ..Scan::whole() });
+        assert_eq!(reading.notes, []);
+        assert!(reading.times.iter().copied().eq(1..=5000));
+        reading.values.iter().zip(&want).for_each(|(got, want)| assert_eq!(got, want));
+    }
+}
