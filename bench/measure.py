@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 OURS = Path(__file__).resolve().parent.parent / "target/release/tracemill"
+PYTHON = Path(__file__).resolve().parent.parent / ".venv/bin/python"
 
 Command = Sequence[str | Path]
 
@@ -91,6 +92,11 @@ class Table:
             self.missed.append(job)
             target += " missed"
         print(f"| {job} | {share:.2%} |  | the limit | {limit:.0%} | {limit / share:.3g} | {target} |", flush=True)
+
+    def size(self, job: str, ours: int, peer: str, theirs: int) -> None:
+        self.missed += [job] * (ours > theirs)
+        cells = [job, f"{ours / 1e6:.0f} MB", "", peer, f"{theirs / 1e6:.0f} MB", f"{theirs / ours:.3g}"]
+        print("|", " | ".join([*cells, "1" + " missed" * (ours > theirs)]), "|", flush=True)
 
     def mean(self, job: str, ratios: list[float], target: float) -> None:
         mean = statistics.geometric_mean(ratios)

@@ -25,6 +25,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import babeltrace
 import linux
 import lttng
 import make_crowd
@@ -34,15 +35,17 @@ import make_shapes
 import outputs
 import prv
 import recording
+import tables
 import xray_graph
-from measure import OURS, Command, Cost, Table, agree, cpu_times, digest, in_turns, measure, output
+from measure import OURS, PYTHON, Command, Cost, Table, agree, cpu_times, digest, in_turns, measure, output
 
 HERE = Path(__file__).resolve().parent
-PYTHON = HERE.parent / ".venv/bin/python"
 WORKLOADS = ["ust-mixed", "ust-small", "barectf-bits"]
 RUNS = 3
 # The script with babeltrace2's bindings reads only so many of the kernel's events.
 SCRIPTED_EVENTS = 1_000_000
+# A smaller kernel trace has no target, for start-up bounds its time.
+LEAST_KERNEL_EVENTS = 100_000
 
 Job = Callable[[], Cost]
 
@@ -57,7 +60,6 @@ class Bench:
     scratch: Path
     table: Table
     babeltrace: str
-    other_babeltrace: str | None
     kernel: list[Path]
     scale: float
 
@@ -78,13 +80,10 @@ class Bench:
     def convert(self, trace: Path, form: str, *more: str | Path) -> Job:
         return self.writing(form, OURS, "convert", trace, *more, "--to", form, "-o")
 
-    def text(
-        self, name: str, trace: Path, target: float, *others: Job, runs: int = 1, program: str | None = None
-    ) -> list[Cost]:
-        label, program = ("the other babeltrace2", program) if program else ("babeltrace2", self.babeltrace)
-        agree(name, digest([OURS, trace]), digest([program, trace]))
-        costs = in_turns(self.ours(trace, runs=max(runs, RUNS)), peer(program, trace, runs=runs), *others)
-        self.table.add(f"print {name}", costs[0], label, costs[1], target)
+    def text(self, name: str, trace: Path, target: float, *others: Job, runs: int = 1) -> list[Cost]:
+        agree(name, digest([OURS, trace]), digest([self.babeltrace, trace]))
+        costs = in_turns(self.ours(trace, runs=max(runs, RUNS)), peer(self.babeltrace, trace, runs=runs), *others)
+        self.table.add(f"print {name}", costs[0], "babeltrace2", costs[1], target)
         return costs
 
     def ctf(self) -> None:
@@ -94,15 +93,12 @@ class Bench:
             ours, theirs, alone = self.text(name, trace, 30, self.ours(trace, "--threads", "1"))
             prints.append(theirs.seconds / ours.seconds)
             add(f"print {name}, one thread", alone, "babeltrace2", theirs, 15)
-            if self.other_babeltrace:
-                ours, theirs = in_turns(self.ours(trace), peer(self.other_babeltrace, trace), rounds=1)
-                add(f"print {name}", ours, "the other babeltrace2", theirs)
             floor = peer("cat", *filter(Path.is_file, trace.iterdir()), runs=RUNS)
             check, dummy, cat = in_turns(self.ours("check", trace), peer(self.babeltrace, "-o", "dummy", trace), floor)
             checks.append(add(f"check {name}", check, "`-o dummy`", dummy, 30))
             add(f"check {name}", check, "`cat`", cat)
-        self.table.mean("print, geometric mean", prints, 40)
-        self.table.mean("check, geometric mean", checks, 50)
+        self.table.mean("print, geometric mean", prints, 55)
+        self.table.mean("check, geometric mean", checks, 60)
 
     def outputs(self) -> None:
         for name in WORKLOADS:
@@ -121,9 +117,8 @@ class Bench:
             self.text(name, self.data / name, 15)
         for trace in self.kernel:
             count = json.loads(output([OURS, "check", "--json", trace]))["events"]
-            is_read = subprocess.run([self.babeltrace, "-o", "dummy", trace], capture_output=True).returncode == 0
-            program = None if is_read else self.other_babeltrace
-            self.text(f"a kernel trace of {count:,} events", trace, 15, runs=7, program=program)
+            target = 15 if count >= LEAST_KERNEL_EVENTS else 0
+            self.text(f"a kernel trace of {count:,} events", trace, target, runs=7)
         self.text("examples/shop (start-up)", HERE.parent / "examples/shop", 1, runs=21)
 
     def write(self) -> None:
@@ -138,10 +133,15 @@ class Bench:
             subprocess.run(["sync"], check=True)
             copy, original = in_turns(self.ours(self.scratch / form, runs=1), self.ours(trace, runs=1), rounds=41)
             add(f"print ust-mixed as {form}", copy, "the original", original, 0.91)
-        self.parquet()
+        single = self.data / "barectf-bits"
+        spread, alone = in_turns(self.convert(single, "ctf1"), self.convert(single, "ctf1", "--threads=1"), rounds=7)
+        add("barectf-bits, one stream, to ctf1", spread, "one thread", alone)
 
-    def parquet(self) -> None:
-        self.table.add("ust-mixed to parquet", self.convert(self.data / "ust-mixed", "parquet")(), "", None, memory=256)
+    def tables(self) -> None:
+        trace = self.data / "ust-mixed"
+        tables.parquet(self.table, trace, self.convert(trace, "parquet"), self.scratch / "parquet")
+        tables.count_by_name(self.table, trace)
+        self.sql()
 
     def xray(self) -> None:
         log, names, add = self.data / "fdr/trace", ["--instr-map", str(self.data / "fdr/instr-map")], self.table.add
@@ -293,7 +293,6 @@ class Bench:
         agree("the first events' fields", results["iterate"], results["bt2"])
         self.table.add("iterate in Python, an event", iterate, "python3-bt2", theirs, 20)
         self.table.add("load into pyarrow, an event", load, "python3-bt2", theirs, 300)
-        self.sql()
 
     def sql(self) -> None:
         query = 'select status, count(*), avg(bytes) from "bench:req_end" group by status'
@@ -315,7 +314,7 @@ class Bench:
             for job in ("print", "check"):
                 cost = self.ours(job, self.data / name, runs=2)()
                 self.table.add(f"{job} {name}", cost, "", None, memory=128 if name in WORKLOADS else 256)
-        self.parquet()
+        self.table.add("ust-mixed to parquet", self.convert(self.data / "ust-mixed", "parquet")(), "", None, memory=256)
         self.sql()
 
 
@@ -382,22 +381,29 @@ def make_crowds(data: Path, scale: float) -> None:
             (data / f"{name}.json").write_text(json.dumps(asdict(truth)))
 
 
+def build() -> None:
+    """`./test` leaves a debug build of the Python package, which this replaces."""
+    subprocess.run(["cargo", "build", "--release", "--lib", "--bins", "--examples"], cwd=HERE.parent, check=True)
+    subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "--editable", "."], cwd=HERE.parent, check=True)
+
+
 def main() -> int:
-    parts = ["ctf", "seek", "shapes", "write", "xray", "symbols", "waits", "flat", "paraver", "record", "tcp"]
-    parts += ["outputs", "linux", "python", "view"]
+    parts = ["outputs", "ctf", "seek", "shapes", "write", "tables", "python", "xray", "symbols", "waits", "flat"]
+    parts += ["paraver", "linux", "tcp", "record", "view"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} and memory; by default all but the last")
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--data", type=Path, help="where inputs are kept (default: bench/data/SCALE)")
-    parser.add_argument("--babeltrace", default="babeltrace2")
-    parser.add_argument("--other-babeltrace", metavar="PROGRAM", help="a second version to time")
+    parser.add_argument(
+        "--babeltrace", metavar="PROGRAM", help="babeltrace2 2.1 (default: the system's, or Debian 13's)"
+    )
     parser.add_argument(
         "--kernel", type=Path, action="append", default=[], metavar="TRACE", help="a real kernel trace to time"
     )
     parser.add_argument("--no-build", action="store_true")
     options = parser.parse_args()
     if not options.no_build:
-        subprocess.run(["cargo", "build", "--release", "--lib", "--bins", "--examples"], cwd=HERE.parent, check=True)
+        build()
     data = (options.data or HERE / "data" / f"{options.scale:g}").resolve()
     data.mkdir(parents=True, exist_ok=True)
     chosen = options.parts or parts
@@ -413,12 +419,12 @@ def main() -> int:
         make_tasks(data, options.scale)
     if "view" in chosen:
         make_crowds(data, options.scale)
+    has_ctf_peer = {"outputs", "ctf", "shapes", "write", "symbols"} & set(chosen)
+    ctf_peer = babeltrace.find(options.babeltrace, HERE / "data/debian-13") if has_ctf_peer else ""
     table = Table()
     for part in chosen:
         with tempfile.TemporaryDirectory(dir=data) as scratch:
-            bench = Bench(
-                data, Path(scratch), table, options.babeltrace, options.other_babeltrace, options.kernel, options.scale
-            )
+            bench = Bench(data, Path(scratch), table, ctf_peer, options.kernel, options.scale)
             getattr(bench, part)()
     print(f"\nMissed: {'; '.join(table.missed)}" if table.missed else "\nEvery target that was measured is met.")
     return int(bool(table.missed))

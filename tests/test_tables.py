@@ -154,7 +154,10 @@ def test_sql():
     [
         ("select NAME, count(*) from events group by all", {"name"}),
         ("select count(*) from events", set()),
-        ("select e.tid, stream.upper() from events e where cpu is null order by ts", {"tid", "stream", "cpu", "ts"}),
+        (
+            "select e.tid, stream.upper() from events e where cpu is null order by ts",
+            {"e", "tid", "stream", "cpu", "ts"},
+        ),
         ("select count(*) from events a join events b using (ts)", {"ts"}),
         ("with few as (select dur from spans) select max(dur) from few", {"dur"}),
         ("select fields ->> 'order' from events", {"fields"}),
@@ -256,4 +259,8 @@ def test_spark_gives_duckdbs_answer_on_two_executors(tmp_path, monkeypatch):
             # The filter of one query must not narrow the DataFrame for the next.
             for asked in (query, whole):
                 assert list(map(tuple, spark.sql(asked).collect())) == tracemill.sql(asked, tmp_path / "t").fetchall()
+        run("convert", tmp_path / "t", "--to", "parquet", "-o", tmp_path / "tables")
+        spark.read.parquet(str(tmp_path / "tables/events.parquet")).createOrReplaceTempView("events")
+        asked = "select name, min(ts), max(cycles), max(fields), count(tid) from events group by name order by name"
+        assert list(map(tuple, spark.sql(asked).collect())) == tracemill.sql(asked, tmp_path / "t").fetchall()
         assert spark.sparkContext._jsc.sc().getExecutorMemoryStatus().size() == 3

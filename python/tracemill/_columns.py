@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import duckdb
 
-# What a `from` clause may consist of. The rest, such as `pivot` and `query_table()`, takes columns that it does not name.
+# What a `from` clause may consist of. The rest, such as `pivot` and `query_table()`, takes unnamed columns.
 _PLAIN_SOURCES = {"BASE_TABLE", "JOIN", "SUBQUERY", "EMPTY", "EXPRESSION_LIST"}
 _SOURCE_KEYS = {"from_table", "left", "right"}
 _UNNAMING_EXPRESSIONS = {"STAR", "POSITIONAL_REFERENCE"}
@@ -18,7 +18,7 @@ Node = dict[str, Any]
 
 
 def words_of(connection: duckdb.DuckDBPyConnection, query: str) -> set[str] | None:
-    """In lower case, every word of a query that could name a column. `None` if it may use a column without naming it."""
+    """In lower case, every word of a query that could name a column. `None` if it may use unnamed ones."""
     ((text,),) = connection.execute("select json_serialize_sql(?::varchar)", [query]).fetchall()
     try:
         parsed = json.loads(text)

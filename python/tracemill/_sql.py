@@ -23,8 +23,8 @@ def sql(
 ) -> duckdb.DuckDBPyRelation:
     """Run a query over the tables of a trace: one for each event name, and the others that `show tables` lists.
 
-    The result is a DuckDB relation, with `fetchall()`, `df()`, `pl()` and so on. Only the tables and columns that the query
-    names are decoded, as a stream. The options are those of `open`.
+    The result is a DuckDB relation, with `fetchall()`, `df()`, `pl()` and so on. Only the tables and columns that
+    the query names are decoded, as a stream. The options are those of `open`.
     """
     connection = connect()
     trace = path if isinstance(path, _trace.Trace) else _trace.open(path, *more, **options)
@@ -91,7 +91,7 @@ def _bind(
 
 
 def _narrowed(trace: _trace.Trace, name: str, words: set[str] | None, thread: bool) -> Table:
-    """The columns that are among the words, or else the first. DuckDB takes a dictionary for text, and is faster on it."""
+    """The columns among the words, or else the first. To DuckDB a dictionary is text, and faster than plain text."""
     columns = None
     if words is not None:
         known = trace.table(name, thread=thread).column_names

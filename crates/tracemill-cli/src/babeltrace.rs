@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use tracemill::{DebugInfoOptions, Error, PrintOptions, Result, TimeStyle};
 
-use crate::component::Component;
+use crate::component::{Color, Component, Sink};
 
 /// These were no commands in an earlier release. So with no further path, each still prints a trace of its name.
 const LATER_COMMANDS: [&str; 6] = ["threads", "explain", "ros", "graph", "view", "record"];
@@ -66,23 +66,6 @@ pub struct TextOptions {
     verbose: bool,
     #[arg(short, long, alias = "retry-duration", hide = true)]
     log_level: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Color {
-    Never,
-    Auto,
-    Always,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Sink {
-    Text,
-    Dummy,
-    Ctf,
-    CtfMetadata,
-    #[value(skip)]
-    Counter,
 }
 
 /// Where the events go, by the options and the component together.
@@ -200,23 +183,6 @@ impl TextOptions {
         options.full_path = self.debug_info_full_path;
         (self.debug_info || options.dir.is_some() || options.target_prefix.is_some() || options.full_path)
             .then_some(options)
-    }
-}
-
-impl Color {
-    /// As in babeltrace2, `--color=always` alone puts no colours into a pipe.
-    fn is_shown(self, terminal: bool, to_stdout: bool) -> bool {
-        let variable = |name| std::env::var(name).unwrap_or_default().to_lowercase();
-        let forced =
-            variable("BABELTRACE_TERM_COLOR") == "always" || !matches!(&variable("CLICOLOR_FORCE")[..], "" | "0");
-        let unwanted = variable("BABELTRACE_TERM_COLOR") == "never"
-            || !variable("NO_COLOR").is_empty()
-            || variable("TERM") == "dumb";
-        match self {
-            Color::Never => false,
-            Color::Auto => (forced && to_stdout) || (terminal && !unwanted),
-            Color::Always => forced || terminal,
-        }
     }
 }
 

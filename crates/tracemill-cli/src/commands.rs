@@ -9,8 +9,9 @@ use tracemill::{
 };
 
 use crate::args::{self, Cli, Command, Summary};
-use crate::babeltrace::{Choice, Sink};
+use crate::babeltrace::Choice;
 use crate::calls;
+use crate::component::Sink;
 use crate::console::Console;
 use crate::output::{self, Output};
 use crate::status::Status;

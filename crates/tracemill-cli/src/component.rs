@@ -1,13 +1,29 @@
-//! babeltrace2's `--component` and `--params`, for the sinks that tracemill has a counterpart of.
+//! babeltrace2's sinks that tracemill has a counterpart of, and their `--component` and `--params`.
 
 use std::path::PathBuf;
 
+use clap::ValueEnum;
 use tracemill::{Error, PrintOptions, Result, TimeStyle};
 
-use crate::babeltrace::{Color, Sink};
-
-pub const CLASSES: [(&str, Sink); 3] =
+const CLASSES: [(&str, Sink); 3] =
     [("sink.text.pretty", Sink::Text), ("sink.utils.counter", Sink::Counter), ("sink.utils.dummy", Sink::Dummy)];
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Color {
+    Never,
+    Auto,
+    Always,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Sink {
+    Text,
+    Dummy,
+    Ctf,
+    CtfMetadata,
+    #[value(skip)]
+    Counter,
+}
 
 pub struct Component {
     class: &'static str,
@@ -120,6 +136,23 @@ impl Component {
     /// The last value of a key.
     fn take(&mut self, key: &str) -> Option<String> {
         self.parameters.extract_if(.., |parameter| parameter.key == key).last().map(|parameter| parameter.value)
+    }
+}
+
+impl Color {
+    /// As in babeltrace2, `--color=always` alone puts no colours into a pipe.
+    pub fn is_shown(self, terminal: bool, to_stdout: bool) -> bool {
+        let variable = |name| std::env::var(name).unwrap_or_default().to_lowercase();
+        let forced =
+            variable("BABELTRACE_TERM_COLOR") == "always" || !matches!(&variable("CLICOLOR_FORCE")[..], "" | "0");
+        let unwanted = variable("BABELTRACE_TERM_COLOR") == "never"
+            || !variable("NO_COLOR").is_empty()
+            || variable("TERM") == "dumb";
+        match self {
+            Color::Never => false,
+            Color::Auto => (forced && to_stdout) || (terminal && !unwanted),
+            Color::Always => forced || terminal,
+        }
     }
 }
 

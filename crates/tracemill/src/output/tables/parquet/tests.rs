@@ -25,14 +25,17 @@ fn rows(folder: &Path, name: &str, first: &str) -> Vec<String> {
 }
 
 fn joined<'a>(fields: impl Iterator<Item = &'a Field>) -> String {
-    let shown = |field: &Field| match field {
+    fields.map(shown).collect::<Vec<_>>().join(" ")
+}
+
+fn shown(field: &Field) -> String {
+    match field {
         Field::Group(members) => format!("({})", joined(members.get_column_iter().map(|(_, field)| field))),
         Field::ListInternal(list) => format!("[{}]", joined(list.elements().iter())),
         Field::Float(number) => number.to_bits().to_string(),
         Field::Double(number) => number.to_bits().to_string(),
         other => other.to_string(),
-    };
-    fields.map(shown).collect::<Vec<_>>().join(" ")
+    }
 }
 
 fn first_chunk(folder: &Path, name: &str, column: &str) -> ColumnChunkMetaData {
