@@ -42,6 +42,9 @@ pub struct Merger {
     packing: Packing,
     /// Empty until the first run.
     tree: Vec<Key>,
+    /// For each lane, the key after the one that it has in the tree. Each winner waits for the one before, and this
+    /// is one load away where the lane's own keys are three.
+    following: Vec<Key>,
     /// The lane whose batch the last run used up. Whoever takes the next run decodes on, and so has that in its cache.
     spent: Option<usize>,
     /// The number of the latest run, from 1.
@@ -64,7 +67,7 @@ struct Lane {
     next: usize,
     /// The batch's first event takes its turn no earlier than this, which counts like its records' times.
     held_until: u64,
-    /// The keys of the batch's events, and then [`END`].
+    /// The keys of the batch's events, and then [`END`] twice.
     keys: Vec<Key>,
     /// The last run that has the batch among its parts, and where.
     run: u64,
@@ -87,6 +90,7 @@ impl Merger {
             lanes: job.streams().iter().map(|&stream| Lane::new(Feed::new(job, stream))).collect(),
             packing: Packing::new(0, 0),
             tree: Vec::new(),
+            following: vec![END; job.streams().len()],
             spent: None,
             runs: 0,
             left: job.criteria.limit.unwrap_or(u64::MAX),
@@ -176,7 +180,7 @@ impl Merger {
     fn reload(&mut self, index: usize, run: &mut Run, worker: &mut Worker) -> Result<()> {
         self.load(index, run, worker)?;
         if self.lanes.len() > 1 {
-            let key = self.lanes[index].pack(self.packing, index);
+            let key = self.pack(index);
             self.tree[0] = replay(&mut self.tree, index, key);
         }
         Ok(())
@@ -215,6 +219,7 @@ impl Merger {
     fn take_events(&mut self, run: &mut Run, most: usize) -> Option<usize> {
         let tree = &mut self.tree[..];
         let lanes = &mut self.lanes[..];
+        let following = &mut self.following[..lanes.len()];
         let number = self.runs;
         if let [lane] = lanes {
             let count = lane.batch.as_ref().filter(|_| run.len() < most)?.records.len();
@@ -234,7 +239,7 @@ impl Merger {
             let lane = &mut lanes[index];
             order.push(Place { part: lane.part_in(run, number), record: lane.next as u32 });
             lane.next += 1;
-            let key = lane.keys[lane.next];
+            let key = std::mem::replace(&mut following[index], lane.keys[lane.next + 1]);
             if key == END {
                 ended = Some(index);
                 break;
@@ -264,8 +269,16 @@ impl Merger {
     fn pack_anew(&mut self) {
         let origin = self.lanes.iter().filter_map(Lane::next_turn).min();
         self.packing = Packing::new(self.lanes.len(), origin.unwrap_or(0));
-        let keys = self.lanes.iter_mut().enumerate().map(|(index, lane)| lane.pack(self.packing, index));
-        self.tree = play(&keys.collect::<Vec<_>>());
+        let keys: Vec<_> = (0..self.lanes.len()).map(|index| self.pack(index)).collect();
+        self.tree = play(&keys);
+    }
+
+    /// Makes a lane's keys, and gives its next event's.
+    fn pack(&mut self, index: usize) -> Key {
+        let lane = &mut self.lanes[index];
+        let key = lane.pack(self.packing, index);
+        self.following[index] = if lane.batch.is_some() { lane.keys[lane.next + 1] } else { END };
+        key
     }
 
     /// Moves a lane to its next batch with events, and gives the run the notes on the way.

@@ -39,7 +39,7 @@ impl Packing {
         ((time - self.origin).clamp(0, (END >> self.lane_bits).into()) as Key) << self.lane_bits | lane as Key
     }
 
-    /// Replaces `keys` with those of a lane's records, whose times count from `base`, and [`END`].
+    /// Replaces `keys` with those of a lane's records, whose times count from `base`, and then [`END`] twice.
     pub fn keys(self, base: Nanos, records: &[Record], lane: usize, keys: &mut Vec<Key>) {
         let (offset, mut all) = (base - self.origin, 0);
         keys.clear();
@@ -54,7 +54,7 @@ impl Packing {
                 .zip(records)
                 .for_each(|(key, record)| *key = self.key(base + Nanos::from(record.nanos), lane));
         }
-        keys.push(END);
+        keys.extend([END; 2]);
     }
 }
 
