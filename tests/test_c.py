@@ -25,7 +25,7 @@ def call(*command, **more):
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("prefix")
-    call(ROOT / "install", "--no-build", folder, env={**os.environ, "BUILT": str(BUILT)})
+    call(ROOT / "install", "--no-build", folder, env={**os.environ, "TRACEMILL_BUILT": str(BUILT)})
     shutil.copytree(ROOT / "examples/c", folder / "src")
     return folder
 

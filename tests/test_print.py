@@ -9,7 +9,7 @@ import subprocess
 import make_shapes
 import pytest
 import traces
-from conftest import BINARY, SHOP, events, peer, run, summary
+from conftest import BINARY, CORPUS, SHOP, events, peer, run, summary
 
 
 @pytest.mark.parametrize(
@@ -39,6 +39,14 @@ def test_components_are_babeltraces(component):
     assert run(*arguments, env=env).stdout == subprocess.check_output([peer("babeltrace2"), *arguments], env=env)
 
 
+@pytest.mark.parametrize("case", ["bt-2-streams-lost-in-1", "bt-lttng-tracefile-rotation", "real-hello-lost"])
+def test_the_counter_has_babeltraces_packets_and_losses(case):
+    if not CORPUS.exists():
+        pytest.skip("there is no corpus")
+    arguments = [CORPUS / "ctf1" / case, "-c", "sink.utils.counter", "-p", "step=+0"]
+    assert run(*arguments).stdout == subprocess.check_output([peer("babeltrace2"), *arguments])
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -46,6 +54,7 @@ def test_components_are_babeltraces(component):
         ("-c sink.text.pretty -p colour=never", "`colour` of sink.text.pretty is not supported"),
         ("-c sink.utils.counter -p hide-zero=1", "`hide-zero` cannot be `1`"),
         ("-c sink.text.pretty -c sink.utils.dummy", "only one"),
+        ("-c sink.utils.counter --follow", "cannot follow"),
     ],
 )
 def test_other_components_are_refused_by_name(options, cause):

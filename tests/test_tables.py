@@ -176,13 +176,26 @@ def test_sql():
     ],
 )
 def test_sql_reads_the_columns_that_a_query_can_see(query, columns):
-    assert tracemill._columns.words_of(duckdb.connect(), query) == columns
+    reach = tracemill._columns.reach_of(duckdb.connect(), query)
+    assert (reach and reach.words) == columns
     whole = duckdb.connect()
     for name in ("events", "spans"):
         whole.register(name, pa.table(tracemill.open(SHOP).table(name)))
     got, want = tracemill.sql(query, SHOP), whole.sql(query)
+    assert ("tracemill_narrowed" in got.sql_query()) == (columns is not None)
     assert (got.columns, got.types) == (want.columns, want.types)
     assert sorted(map(repr, got.fetchall())) == sorted(map(repr, want.fetchall()))
+
+
+def test_the_catalog_and_later_queries_see_whole_tables():
+    known = tracemill.open(SHOP).table("shop:order_end").column_names
+    listing = "select column_name from information_schema.columns where table_name = 'shop:order_end'"
+    assert [name for (name,) in tracemill.sql(listing, SHOP).fetchall()] == known
+    cents = tracemill.sql('select cents from "shop:order_end"', SHOP)
+    assert cents.query("earlier", 'select * from "shop:order_end"').columns == known
+    # Neither of these can be joined with another `with` clause.
+    for start in ("with events as", "/* first */ with events as"):
+        assert tracemill.sql(f"{start} (select 7 as ts) select ts from events", SHOP).fetchall() == [(7,)]
 
 
 def test_columns_come_as_asked_and_a_wrong_one_is_told_the_right():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     import duckdb
@@ -17,15 +17,22 @@ _UNNAMING_EXPRESSIONS = {"STAR", "POSITIONAL_REFERENCE"}
 Node = dict[str, Any]
 
 
-def words_of(connection: duckdb.DuckDBPyConnection, query: str) -> set[str] | None:
-    """In lower case, every word of a query that could name a column. `None` if it may use unnamed ones."""
+class Reach(NamedTuple):
+    """Names in a query, in lower case."""
+
+    tables: set[str]
+    # Every word that could name a column.
+    words: set[str]
+
+
+def reach_of(connection: duckdb.DuckDBPyConnection, query: str) -> Reach | None:
+    """`None` if the query is not one `select` statement, or may use a column that it does not name."""
     ((text,),) = connection.execute("select json_serialize_sql(?::varchar)", [query]).fetchall()
     try:
         parsed = json.loads(text)
     except RecursionError:
         return None
-    # Only `select` statements can be serialized.
-    if parsed["error"]:
+    if parsed["error"] or len(parsed["statements"]) != 1:
         return None
     nodes = list(_nodes(parsed))
     if any(map(_takes_unnamed_columns, nodes)):
@@ -35,9 +42,9 @@ def words_of(connection: duckdb.DuckDBPyConnection, query: str) -> set[str] | No
     rows = {table[key].lower() for table in tables for key in ("table_name", "alias")} - {""}
     if any(word.lower() in rows for node in nodes for word in _operands(node)):
         return None
-    return {
-        word.lower() for node in nodes if "class" in node or "using_columns" in node for word in _texts(node) if word
-    }
+    naming = [node for node in nodes if "class" in node or "using_columns" in node]
+    words = {word.lower() for node in naming for word in _texts(node) if word}
+    return Reach({table["table_name"].lower() for table in tables}, words)
 
 
 def _nodes(root: Node) -> Iterator[Node]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
     import duckdb
 
 _LISTING = re.compile(r"\bshow\s+(all\s+)?tables\b")
+_WITH = re.compile(r"\s*with\s+(recursive\s+)?", re.IGNORECASE)
 _NEED_EVENTS = {"threads", "thread_states", "wakeups", "causes", "callbacks", "topics"}
 
 
@@ -35,7 +35,7 @@ def connect() -> duckdb.DuckDBPyConnection:
     try:
         import duckdb
     except ImportError:
-        raise TraceError("SQL needs DuckDB: pip install 'tracemill[sql]'") from None
+        raise TraceError("SQL needs DuckDB: pip install duckdb pyarrow") from None
     return duckdb.connect()
 
 
@@ -71,32 +71,49 @@ def _bind(
     """Tables of events get the column `thread` only for a query that misses it, since every event is then read."""
     import duckdb
 
-    def attempt(words: set[str] | None, thread: bool) -> duckdb.DuckDBPyRelation:
+    def bind(thread: bool) -> duckdb.DuckDBPyRelation:
         for name in names:
-            connection.register(name, _narrowed(trace, name, words, thread))
-        return connection.sql(query)
+            connection.register(name, trace.table(name, thread=thread))
+        relation = connection.sql(query)
+        narrowed = _narrowed(connection, query, trace, names, thread)
+        return relation if narrowed is None else narrowed
 
-    words = _columns.words_of(connection, query)
     try:
-        return attempt(words, thread=False)
+        return bind(thread=False)
     except duckdb.BinderException as error:
-        thread = '"thread"' in str(error).lower()
-        if not thread and words is None:
+        if '"thread"' not in str(error).lower():
             raise
-    if thread and words is not None:
-        with contextlib.suppress(duckdb.BinderException):
-            return attempt(words, thread)
-    # With all columns, an error can suggest the right one.
-    return attempt(None, thread)
+    return bind(thread=True)
 
 
-def _narrowed(trace: _trace.Trace, name: str, words: set[str] | None, thread: bool) -> Table:
-    """The columns among the words, or else the first. To DuckDB a dictionary is text, and faster than plain text."""
-    columns = None
-    if words is not None:
+def _narrowed(
+    connection: duckdb.DuckDBPyConnection, query: str, trace: _trace.Trace, names: list[str], thread: bool
+) -> duckdb.DuckDBPyRelation | None:
+    """The same query over only the columns that it names, if that can be had.
+
+    A `with` clause puts those in the tables' place for this query alone, so that later ones see the whole tables.
+    """
+    import duckdb
+
+    reach = _columns.reach_of(connection, query)
+    if reach is None:
+        return None
+    stand_ins = []
+    for number, name in enumerate(name for name in names if name.lower() in reach.tables):
         known = trace.table(name, thread=thread).column_names
-        columns = [column for column in known if column.lower() in words] or known[:1]
-    return Table(trace._native.stream(name, None, thread, columns, dictionaries=True))
+        columns = [column for column in known if column.lower() in reach.words] or known[:1]
+        # To DuckDB a dictionary is text, and is faster than plain text.
+        table = Table(trace._native.stream(name, None, thread, columns, dictionaries=True))
+        connection.register(f"tracemill_narrowed_{number}", table)
+        quoted = name.replace('"', '""')
+        stand_ins.append(f'"{quoted}" as not materialized (select * from tracemill_narrowed_{number})')
+    own = _WITH.match(query)
+    start, rest = (own[0], "," + query[own.end() :]) if own else ("with ", query)
+    try:
+        return connection.sql(f"{start}{', '.join(stand_ins)}\n{rest}")
+    except duckdb.ParserException:
+        # The query has no table of the trace, or its own `with` clause cannot be joined so.
+        return None
 
 
 def _listing(connection: duckdb.DuckDBPyConnection, names: list[str]) -> duckdb.DuckDBPyRelation:

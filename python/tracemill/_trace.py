@@ -64,7 +64,7 @@ class Trace:
         """The events of one name, or one of the `further_names`. It is decoded, as a stream, when it is read.
 
         With `thread`, a table of events has the thread that each ran in, recorded or inferred, as a last column.
-        With `columns`, it has only those, in that order, and the others cost nothing.
+        With `columns`, it has only those, in that order. A table of events then fills no others.
         """
         return Table(self._native.stream(name, None, thread, None if columns is None else _list(columns)))
 

@@ -77,7 +77,7 @@ pub fn run(command: Command, console: &Console) -> Result<Status> {
         Command::Collect(collect) => self::collect(&collect, console),
         Command::Record(record) => return crate::record::run(&record, console),
         Command::Sql { .. } => {
-            let advice = "Install it with `pip install 'tracemill[sql]'`, and run its `tracemill sql` or `python -m tracemill sql`.";
+            let advice = "In the source's folder, install it with `pip install '.[sql]'`, and run its `tracemill sql` or `python -m tracemill sql`.";
             Err(Error::new("`sql` comes with the Python package, not with this binary").advise(advice))
         }
         Command::Completions { shell } => {
@@ -112,6 +112,9 @@ fn print(print: args::Print, console: &Console) -> Result<Outcome> {
     let selection = input.selection()?;
     let is_text = sink == Sink::Text;
     let is_following = url.is_some() || print.follow;
+    if is_following && sink == Sink::Counter {
+        return Err(Error::usage("sink.utils.counter counts a whole trace, and cannot follow one"));
+    }
     // For the other sinks, the path is a folder or is not used.
     let output = Output::new(path.as_deref().filter(|_| is_text || is_following), &reading, &input.paths)?;
     if is_text && let Some(live) = LiveInput::open(&reading, &input.paths, input.baud)? {

@@ -152,12 +152,19 @@ impl Batch {
 
     /// About how much memory the batch holds.
     pub fn weight(&self) -> usize {
-        self.bytes.len() + self.slots.capacity() * 8 + self.records.capacity() * 32 + self.transient.len() * 512
+        self.bytes.capacity() + self.slots.capacity() * 8 + self.records.capacity() * 32 + self.transient.len() * 512
     }
 
-    /// About how large its events are. Unlike the weight, this does not depend on what the batch was used for before.
-    pub fn content(&self) -> usize {
-        self.consumed as usize + self.slots.len() * 8 + self.records.len() * 32 + self.transient.len() * 512
+    /// The part of its weight that its events need, beside their bytes.
+    pub fn decoded_bytes(&self) -> usize {
+        self.slots.len() * 8 + self.records.len() * 32 + self.transient.len() * 512
+    }
+
+    /// Gives back the memory that it does not use.
+    pub fn shrink(&mut self) {
+        self.bytes.shrink_to_fit();
+        self.slots.shrink_to_fit();
+        self.records.shrink_to_fit();
     }
 
     pub(crate) fn add_transient(&mut self, class: EventClass) -> ClassId {

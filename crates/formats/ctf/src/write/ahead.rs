@@ -4,6 +4,7 @@
 //! are copied when their turn comes. Every other event, and the first and last of each packet, is written as usual. So
 //! the output is the same to the byte.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use tracemill_core::{Batch, Prepared, Record, Result, held};
@@ -11,9 +12,9 @@ use tracemill_core::{Batch, Prepared, Record, Result, held};
 use super::Writer;
 use super::classes::Planned;
 use super::encode::Encoded;
-use super::file::Header;
+use super::file::{Header, StreamFile};
 
-pub struct Ahead<'a> {
+pub struct EncodedAhead<'a> {
     writer: &'a Writer,
     encoded: Encoded,
     /// For each event, where its bytes end. One that does not follow on has none that count.
@@ -24,7 +25,7 @@ pub struct Ahead<'a> {
     has_omissions: bool,
 }
 
-impl<'a> Ahead<'a> {
+impl<'a> EncodedAhead<'a> {
     pub fn new(writer: &'a Writer, batch: &Batch, records: &[Record]) -> Self {
         let mut encoded = Encoded::default();
         encoded.bytes.reserve(2 * batch.consumed.min(1 << 20) as usize);
@@ -59,6 +60,20 @@ impl<'a> Ahead<'a> {
         Self { writer, encoded, ends, breaks, has_omissions }
     }
 
+    /// Copies the first events of `offered` to the open packet, as far as they leave it room for one more. Gives their count.
+    fn copy(&self, offered: Range<usize>, batch: &Batch, records: &[Record], file: &mut StreamFile) -> usize {
+        let start = self.ends[offered.start - 1];
+        let count = self.ends[offered.clone()].partition_point(|end| end - start < file.room_left());
+        let copied = &records[offered.start..][..count];
+        let timing = self.writer.timings[batch.stream_id.index()];
+        let Some(time) = copied.last().and_then(|last| timing.of(batch.event(last))) else { return 0 };
+        file.extend(&self.encoded.bytes[start..self.ends[offered.start + count - 1]], count, time);
+        if self.has_omissions {
+            self.count_omissions(copied);
+        }
+        count
+    }
+
     fn count_omissions(&self, records: &[Record]) {
         let classes = held(self.writer.classes.read());
         for planned in records.iter().filter_map(|record| Some(&classes.plans[classes.known(record.class)?])) {
@@ -67,24 +82,17 @@ impl<'a> Ahead<'a> {
     }
 }
 
-impl Prepared for Ahead<'_> {
+impl Prepared for EncodedAhead<'_> {
     fn write(self: Box<Self>, batch: &Batch, records: &[Record]) -> Result<()> {
         let mut stream = held(self.writer.streams[batch.stream_id.index()].lock());
-        let timing = self.writer.timings[batch.stream_id.index()];
         let mut next = 0;
         for &stop in self.breaks.iter().chain([&records.len()]) {
             while next < stop {
                 self.writer.write(&mut stream, batch, &records[next..=next])?;
-                let start = self.ends[next];
                 next += 1;
-                let Some(file) = stream.only_file().filter(|_| next < stop) else { continue };
-                let count = self.ends[next..stop - 1].partition_point(|end| end - start < file.room_left());
-                let copied = &records[next..next + count];
-                let Some(time) = copied.last().and_then(|last| timing.of(batch.event(last))) else { continue };
-                next += count;
-                file.extend(&self.encoded.bytes[start..self.ends[next - 1]], count, time);
-                if self.has_omissions {
-                    self.count_omissions(copied);
+                // The last event before a break is not copied, since it may be the last of its packet.
+                if let Some(file) = stream.only_file().filter(|_| next + 1 < stop) {
+                    next += self.copy(next..stop - 1, batch, records, file);
                 }
             }
         }

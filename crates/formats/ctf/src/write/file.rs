@@ -116,6 +116,7 @@ impl StreamFile {
         }
         let is_new = !is_known && self.candidate.bytes != self.shared.bytes;
         let is_held = batch.held_until > record.nanos && std::ptr::eq(record, &batch.records[0]);
+        // `ahead` must know each of these reasons to end a packet.
         if self.events.bytes.len() >= self.room
             || is_new
             || self.lost != Lost::NOTHING

@@ -21,7 +21,7 @@ use tracemill_core::{
     Appender, Batch, Event, Material, Note, Omissions, Prepared, Record, Result, Sink, StreamId, StreamSink, held,
 };
 
-use self::ahead::Ahead;
+use self::ahead::EncodedAhead;
 use self::classes::{Classes, Planned, Timing, Trace};
 pub use self::settings::{FinishedPacket, Outlet, Settings};
 use self::stream::Stream;
@@ -159,7 +159,7 @@ impl StreamSink for Writer {
     }
 
     fn prepare(&self, batch: &Batch, records: &[Record]) -> Box<dyn Prepared + '_> {
-        Box::new(Ahead::new(self, batch, records))
+        Box::new(EncodedAhead::new(self, batch, records))
     }
 
     fn note(&self, stream: StreamId, note: &Note) {

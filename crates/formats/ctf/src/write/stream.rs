@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use tracemill_core::{Event, Note, NoteKind, Omissions, Result};
 
 use super::blueprint::Head;
-use super::classes::{Classes, Group, Planned};
+use super::classes::{Classes, Group, Planned, Timing};
 use super::file::StreamFile;
 use super::settings::Settings;
 use crate::metadata::model::Dialect;
@@ -56,8 +56,10 @@ impl Stream {
         if !plan.omitted.is_empty() {
             count.fetch_add(1, Ordering::Relaxed);
         }
-        // Whatever the time is, it is out of range if there is one.
-        let time = self.group.timing.of(event).unwrap_or_else(|| self.omissions.unsigned_time(event.ts().map(|_| -1)));
+        let time = match self.group.timing {
+            Timing::Nanos(origin) => self.omissions.unsigned_time(event.ts().map(|time| time - origin)),
+            timing => timing.of(event).unwrap_or(0),
+        };
         let group = if *group == event.batch().stream.group { self.group } else { trace.groups[group] };
         let index = self.files.iter().position(|file| file.last <= time && file.head.stream_class == group.id);
         let index = index.unwrap_or_else(|| self.split(group, settings.dialect));

@@ -31,6 +31,8 @@ pub struct Needs {
     pub ordered: bool,
     /// How many times as long as usual its runs are.
     pub run_scale: usize,
+    /// Whether runs must end at the same events on any threads. Otherwise that depends on what buffers held before.
+    pub steady_runs: bool,
     /// For a growing trace: where earlier jobs stopped.
     pub reached: Option<Arc<Reached>>,
     /// Where to start, if not at the beginning.
@@ -45,7 +47,7 @@ impl Needs {
     pub const ORDERED: Self = Self::of(true, true);
 
     const fn of(values: bool, ordered: bool) -> Self {
-        Self { values, ordered, run_scale: 1, reached: None, from: None, bookmark_every: None }
+        Self { values, ordered, run_scale: 1, steady_runs: false, reached: None, from: None, bookmark_every: None }
     }
 }
 
@@ -54,6 +56,8 @@ pub struct Job {
     pub(super) needs: Needs,
     /// What the readers and the merge apply: the trace's criteria, unless a gate does that.
     pub(super) criteria: Arc<Criteria>,
+    /// The bytes of input that a batch should cover.
+    window: usize,
     /// For each source.
     scans: Vec<Arc<Scan>>,
     /// For each source that declares its classes, the groups of streams that may hold selected events.
@@ -86,6 +90,7 @@ impl Job {
         } else {
             WINDOW
         };
+        let window = options.batch_bytes.unwrap_or(window);
         let scans = opened.shifts.iter().zip(0..).map(|(shift, source)| {
             let wanted = criteria.clone();
             Arc::new(Scan {
@@ -95,7 +100,7 @@ impl Job {
                 values: needs.values,
                 sorted: needs.ordered,
                 strict: options.strict,
-                window: options.batch_bytes.unwrap_or(window),
+                window,
                 reached: needs.reached.clone(),
             })
         });
@@ -105,6 +110,7 @@ impl Job {
         });
         Arc::new(Self {
             trace: trace.clone(),
+            window,
             scans: scans.collect(),
             wanted_groups: wanted_groups.collect(),
             needs,
@@ -174,6 +180,9 @@ impl Job {
         batch.stream.clone_from(stream.info());
         batch.stream_id = id;
         batch.source_id = stream.source;
+        if self.needs.steady_runs {
+            batch.bytes.truncate(self.window);
+        }
         // The latest time in the batches that had nothing selected.
         let mut passed = 0;
         loop {
@@ -198,12 +207,21 @@ impl Job {
         if passed > 0 {
             batch.peaks.insert(0, Peak { place: 0, nanos: passed });
         }
+        if self.needs.steady_runs && batch.weight() > 2 * self.weigh(batch) {
+            batch.shrink();
+        }
         for note in batch.before.iter_mut().chain(&mut batch.after) {
             note.path = opened.unpacked.shown(&note.path);
             note.time = note.time.map(|time| time + stream.shift);
         }
         self.events_due.fetch_add(batch.records.len() as u64, Ordering::Relaxed);
         Ok(Some(loan))
+    }
+
+    /// About how much memory a batch holds. For steady runs that is a measure of what it needs, which
+    /// [`read`](Self::read) holds it to: its bytes then start no longer than a window, and grow only for its own events.
+    pub(super) fn weigh(&self, batch: &Batch) -> usize {
+        if self.needs.steady_runs { batch.bytes.len().max(self.window) + batch.decoded_bytes() } else { batch.weight() }
     }
 
     /// Events that were read are left out on purpose.

@@ -22,12 +22,9 @@ use super::losses::LossSieve;
 use super::run::{Notice, Place, Run};
 use super::tournament::{END, Key, Packing, play, replay};
 
-/// A run ends at this many events or notes, or once it has taken batches whose content is this much.
+/// A run ends at this many events or notes, or once it has taken batches that weigh this much.
 pub const RUN_EVENTS: usize = 4096;
 const RUN_BYTES: usize = 1 << 20;
-/// It also ends at batches that weigh this much, as those do that were unpacked from few bytes. Only then does its end
-/// depend on what their buffers held before, and so on the threads.
-const RUN_WEIGHT: usize = 2 * RUN_BYTES;
 /// The first runs are shorter and grow by this much, for a small job's time goes into touching fresh memory.
 const FIRST_RUN_EVENTS: usize = 512;
 const RUN_GROWTH: usize = 48;
@@ -147,10 +144,8 @@ impl Merger {
         if self.tree.is_empty() {
             self.start(&mut run, worker)?;
         }
-        let scale = self.job.needs.run_scale;
-        let mut weight = 0;
-        let mut is_heavy = false;
-        while self.left > 0 && run.notices.len() < RUN_EVENTS && (!is_heavy || run.len() == 0) {
+        let most_weight = self.job.needs.run_scale * RUN_BYTES;
+        while self.left > 0 && run.notices.len() < RUN_EVENTS && (run.weight < most_weight || run.len() == 0) {
             let Some(index) = self.spent.take().or_else(|| self.take_events(&mut run, room.most)) else {
                 if run.len() == room.most || self.tree[0] == END || self.lanes.len() == 1 {
                     break;
@@ -163,11 +158,7 @@ impl Merger {
                 break;
             }
             self.reload(index, &mut run, worker)?;
-            if let Some(batch) = &self.lanes[index].batch {
-                run.content += batch.content();
-                weight += batch.weight();
-                is_heavy = run.content >= scale * RUN_BYTES || weight >= scale * RUN_WEIGHT;
-            }
+            run.weight += self.lanes[index].batch.as_ref().map_or(0, |batch| self.job.weigh(batch));
         }
         self.unmarked += run.len() as u64;
         if self.job.needs.bookmark_every.is_some_and(|every| self.unmarked >= every) {

@@ -16,8 +16,8 @@ pub struct Run {
     /// The batches that hold its events.
     pub(super) parts: Vec<Arc<Loan>>,
     pub(super) order: Vec<Place>,
-    /// The [content](tracemill_core::Batch::content) of the batches that were loaded for it.
-    pub content: usize,
+    /// About how much memory the batches hold that were loaded for it.
+    pub weight: usize,
     /// In the order of their places.
     pub notices: Vec<Notice>,
     /// Each event's thread, if a gate tells them.

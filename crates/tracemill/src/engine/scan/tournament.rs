@@ -95,7 +95,7 @@ mod tests {
         for (origin, nanos) in origins.flat_map(|origin| edges.map(|nanos| (origin, nanos))) {
             let (packing, mut keys) = (Packing::new(5, origin), Vec::new());
             packing.keys(0, &[Record { nanos, cycles: 0, class: ClassId(0), slot: 0, shared: 0 }], 4, &mut keys);
-            assert_eq!(keys, [packing.key(nanos.into(), 4), END], "{nanos} from {origin}");
+            assert_eq!(keys, [packing.key(nanos.into(), 4), END, END], "{nanos} from {origin}");
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::engine::trace::Trace;
 const RUN_SCALE: usize = 4;
 
 /// What is to be written next.
-enum Step<'a> {
+enum Pending<'a> {
     Events(Slice, Box<dyn Prepared + 'a>),
     /// The run's notice that has this index.
     Notice(usize),
@@ -32,11 +32,11 @@ pub fn copy(trace: &Trace, sink: &dyn StreamSink) -> Result<Outcome> {
         |(steps, run)| {
             outcome.events += run.len() as u64;
             steps.into_iter().try_for_each(|step| match step {
-                Step::Events(slice, prepared) => {
+                Pending::Events(slice, prepared) => {
                     let (batch, records) = run.records(&slice);
                     prepared.write(batch, records)
                 }
-                Step::Notice(index) => {
+                Pending::Notice(index) => {
                     let notice = &run.notices[index];
                     let Some(note) = &notice.note else { return Ok(()) };
                     sink.note(notice.stream, note);
@@ -48,18 +48,18 @@ pub fn copy(trace: &Trace, sink: &dyn StreamSink) -> Result<Outcome> {
     Ok(outcome)
 }
 
-fn prepare<'a>(run: &Run, sink: &'a dyn StreamSink) -> Vec<Step<'a>> {
+fn prepare<'a>(run: &Run, sink: &'a dyn StreamSink) -> Vec<Pending<'a>> {
     let events = |places| {
         run.slices(places).into_iter().map(|slice| {
             let (batch, records) = run.records(&slice);
-            Step::Events(slice, sink.prepare(batch, records))
+            Pending::Events(slice, sink.prepare(batch, records))
         })
     };
     let mut steps = Vec::new();
     let mut start = 0;
     for (index, notice) in run.notices.iter().enumerate() {
         steps.extend(events(start..notice.place));
-        steps.push(Step::Notice(index));
+        steps.push(Pending::Notice(index));
         start = notice.place;
     }
     steps.extend(events(start..run.len()));

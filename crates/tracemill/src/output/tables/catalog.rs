@@ -171,7 +171,7 @@ impl Tables {
             criteria.only = Some(routes.indexes.keys().cloned().collect::<HashSet<_>>());
         }
 
-        let mut needs = Needs { run_scale, values: needs_values, ..Needs::ORDERED };
+        let mut needs = Needs { values: needs_values, steady_runs: true, ..Needs::ORDERED };
         let mut fitting_events = (RUN_BYTES / self.row_bytes(tables).max(1)).max(1);
         let is_read = |class: &&EventClass| are_all_wanted || routes.indexes.contains_key(&class.name);
         if self.classes.values().flatten().filter(is_read).any(limits::has_hollow_array) {

@@ -33,8 +33,7 @@ pub struct Column {
     pub bytes: Vec<u8>,
     pub dictionary: Dictionary,
     pub children: Vec<Column>,
-    /// Labels by slot, for those met lately.
-    labels: Vec<Option<(Int, u64, Option<String>)>>,
+    recent_labels: Vec<Option<Labelled>>,
     recent_codes: Vec<Option<KeyedCode>>,
     overflowed: bool,
 }
@@ -56,6 +55,14 @@ pub enum Form {
     List,
     /// In a child for each member.
     Structure,
+}
+
+/// A value of an enumeration, and its labels as one text.
+#[derive(Clone)]
+struct Labelled {
+    int: Int,
+    slot: u64,
+    text: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -107,7 +114,7 @@ impl Column {
             bytes: Vec::new(),
             dictionary: Dictionary::default(),
             children,
-            labels: Vec::new(),
+            recent_labels: Vec::new(),
             recent_codes: Vec::new(),
             overflowed: false,
         }
@@ -322,19 +329,18 @@ impl Column {
     /// The labels of a value, joined by `|`; null if it has none.
     pub fn label(&mut self, ty: &Type, slots: Slots<'_>) {
         let (Type::Int(int), slot) = (ty, { slots }.take()) else { return self.null() };
-        self.labels.resize(RECENT, None);
-        let known = self.labels[slot as usize % RECENT]
-            .take()
-            .filter(|known| known.1 == slot && known.0.is(int))
-            .unwrap_or_else(|| {
-                let labels = if let Value::Enum(value) = Value::read(ty, slots) { value.labels() } else { Vec::new() };
-                (int.clone(), slot, (!labels.is_empty()).then(|| labels.join("|")))
-            });
-        match &known.2 {
-            Some(label) => self.bytes(label.as_bytes()),
+        let place = slot as usize % RECENT;
+        self.recent_labels.resize(RECENT, None);
+        let known = self.recent_labels[place].take().filter(|known| known.slot == slot && known.int.is(int));
+        let known = known.unwrap_or_else(|| {
+            let labels = if let Value::Enum(value) = Value::read(ty, slots) { value.labels() } else { Vec::new() };
+            Labelled { int: int.clone(), slot, text: (!labels.is_empty()).then(|| labels.join("|")) }
+        });
+        match &known.text {
+            Some(text) => self.bytes(text.as_bytes()),
             None => self.null(),
         }
-        self.labels[slot as usize % RECENT] = Some(known);
+        self.recent_labels[place] = Some(known);
     }
 
     /// Takes a value whose column has its [`member_type`].

@@ -32,7 +32,7 @@ pub struct EventTable {
 
 /// An event that is to be added.
 #[derive(Clone, Copy)]
-pub struct Planned<'a> {
+pub struct PlannedEvent<'a> {
     pub event: Event<'a>,
     /// What [`EventTable::plan`] gave for its class.
     pub plan: usize,
@@ -117,7 +117,7 @@ impl EventTable {
     }
 
     /// Adds events. A column at a time, so that the loops do not branch.
-    pub fn extend(&mut self, events: &[Planned<'_>], json: &mut JsonBuffer) {
+    pub fn extend(&mut self, events: &[PlannedEvent<'_>], json: &mut JsonBuffer) {
         for index in 0..self.shape.common.len() {
             self.extend_common(index, events, json);
         }
@@ -129,9 +129,9 @@ impl EventTable {
         self.spare.append(&mut self.passing);
     }
 
-    fn extend_common(&mut self, index: usize, events: &[Planned<'_>], json: &mut JsonBuffer) {
+    fn extend_common(&mut self, index: usize, events: &[PlannedEvent<'_>], json: &mut JsonBuffer) {
         let column = &mut self.rows.columns[index];
-        let source = |planned: &Planned<'_>| &self.plans[planned.plan].common[index];
+        let source = |planned: &PlannedEvent<'_>| &self.plans[planned.plan].common[index];
         let uniform = self.is_uniform[index].then(|| source(&events[0]));
         match (self.shape.common[index], uniform) {
             (Common::Text(_) | Common::Number(_), Some(Source::None)) => column.pad_to(self.rows.count + events.len()),
@@ -172,7 +172,7 @@ impl EventTable {
     }
 
     /// Adds the members of events that have one plan.
-    fn extend_own(&mut self, alike: &[Planned<'_>]) {
+    fn extend_own(&mut self, alike: &[PlannedEvent<'_>]) {
         let events = || alike.iter().map(|planned| planned.event);
         let plan = &self.plans[alike[0].plan];
         for (index, field) in &plan.fields {
@@ -206,7 +206,7 @@ fn empty_rows(shape: &Shape) -> Rows {
 
 impl JsonBuffer {
     /// Takes the events' texts for the common column at `index`.
-    fn write(&mut self, events: &[Planned<'_>], plans: &mut [Plan], index: usize) {
+    fn write(&mut self, events: &[PlannedEvent<'_>], plans: &mut [Plan], index: usize) {
         self.joined.truncate(0);
         self.ends.clear();
         accelerated(

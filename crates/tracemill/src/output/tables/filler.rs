@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tracemill_core::{Event, Locator, PerClass, Result};
 
-use super::events::{EventTable, JsonBuffer, Planned};
+use super::events::{EventTable, JsonBuffer, PlannedEvent};
 use super::limits::EmptyValues;
 use super::shape::Shape;
 use crate::engine::scan::Run;
@@ -60,7 +60,7 @@ struct Goal {
 impl Filler {
     /// How many events of a run are added at once.
     pub fn events_at_once(run: &Run) -> usize {
-        (run.len() * BYTES_AT_ONCE / run.content.max(1)).clamp(1, EVENTS_AT_ONCE)
+        (run.len() * BYTES_AT_ONCE / run.weight.max(1)).clamp(1, EVENTS_AT_ONCE)
     }
 
     /// Adds a run's events. Each table that has grown by some of them is shown to `grown`, which may take its rows.
@@ -71,7 +71,7 @@ impl Filler {
         mut grown: impl FnMut(&mut IndexedTable) -> Result<()>,
     ) -> Result<()> {
         // By place, each table's events; and the places that have any.
-        let mut dealt = Vec::<Vec<Planned<'_>>>::new();
+        let mut dealt = Vec::<Vec<PlannedEvent<'_>>>::new();
         let mut used = Vec::new();
         let mut events = run.events().enumerate();
         let at_once = Self::events_at_once(run);
@@ -85,7 +85,7 @@ impl Filler {
                     if dealt[place].is_empty() {
                         used.push(place);
                     }
-                    dealt[place].push(Planned { event, plan });
+                    dealt[place].push(PlannedEvent { event, plan });
                     if let Some(thread) = run.threads.get(number) {
                         self.tables[place].table.add_thread(&thread.facts());
                     }

@@ -31,7 +31,7 @@ const KEPT_COLUMNS: usize = 32 << 10;
 /// What a reader gives of one table.
 #[derive(Clone, Default)]
 pub struct Projection {
-    /// The columns' names, in order. The others are not filled. `None` is all.
+    /// The columns' names, in order. A table of events fills no others. `None` is all.
     pub columns: Option<Vec<String>>,
     /// Whether the keys with few distinct texts, such as `name`, come as dictionaries.
     pub has_dictionaries: bool,

@@ -2,7 +2,7 @@
 
 use tracemill_core::ClassId;
 
-use super::packed::Part;
+use super::packed::PackedPart;
 use crate::compile::group::Group;
 use crate::compile::load::RUN_BYTES;
 use crate::compile::plan::{Run, Step, Steps};
@@ -25,14 +25,14 @@ pub struct Body {
     pub offset: usize,
     pub stride: usize,
     /// The same steps, if they and the usual header keep to whole bytes.
-    pub parts: Option<Box<[Part]>>,
+    pub parts: Option<Box<[PackedPart]>>,
 }
 
 impl Body {
     pub fn new(class: ClassId, wanted: bool, mut steps: Vec<Step>, header: Option<&FastHeader>) -> Self {
         let is_packed =
             |header: &&FastHeader| header.mask == 7 && header.bits.is_multiple_of(8) && header.gap.is_none();
-        let parts = header.filter(is_packed).and_then(|_| Part::all(&steps));
+        let parts = header.filter(is_packed).and_then(|_| PackedPart::all(&steps));
         let first = if let Some(Step::Run(run)) = steps.first_mut() { Some(std::mem::take(run)) } else { None };
         let mut rest = steps.split_off(first.is_some().into());
         let first = first.unwrap_or_default();

@@ -22,7 +22,7 @@ const MAX_LENGTH: usize = 1 << 16;
 const FIXED_STREAK: u32 = 32;
 
 /// Fields of fixed size, and the one that follows them.
-pub struct Part {
+pub struct PackedPart {
     groups: Box<[Group]>,
     bytes: usize,
     tail: Tail,
@@ -46,7 +46,7 @@ enum Tail {
     },
 }
 
-impl Part {
+impl PackedPart {
     /// The parts that do what the steps do, if there are such. There is at least one, so the header's end is checked.
     pub fn all(steps: &[Step]) -> Option<Box<[Self]>> {
         let no_fields = Run::default();

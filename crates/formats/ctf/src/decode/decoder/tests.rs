@@ -1,5 +1,7 @@
 //! Bytes, and the events that the specifications say they hold.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 use tracemill_core::{NoteKind, Scan};
 
@@ -162,6 +164,14 @@ fn strings_and_sequences_among_fixed_events_are_read_in_any_window() {
         let reading = sample.scan(Scan { window, ..Scan::whole() });
         assert_eq!(reading.notes, []);
         assert!(reading.times.iter().copied().eq(1..=5000));
-        reading.values.iter().zip(&want).for_each(|(got, want)| assert_eq!(got, want));
+        assert!(reading.values == want, "in windows of {window}");
+
+        let texts = sample.scan(Scan { window, wants: Arc::new(|class| class.name == "texts"), ..Scan::whole() });
+        assert!(texts.values.iter().eq(want.iter().filter(|values| values.contains(" y "))));
     }
+
+    // A further event, whose sequence claims more bytes than there are.
+    bytes.extend(5001_u32.to_le_bytes().into_iter().chain([2, 200, 1, 2, 3]));
+    let reading = Sample::new(&metadata, &bytes).read();
+    assert!(reading.values == want && reading.said(NoteKind::Damage).len() == 1);
 }

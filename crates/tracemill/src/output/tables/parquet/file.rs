@@ -9,7 +9,7 @@ use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaData, ParquetMe
 use tracemill_core::{Appender, Error, Result};
 
 use super::chunk::{ChunkFacts, Workspace};
-use super::group::{FinishedGroup, Group};
+use super::group::{FinishedGroup, RowGroup};
 use super::schema::descriptor;
 use crate::output::tables::column::Rows;
 
@@ -32,7 +32,7 @@ pub struct TableFile {
     /// For each group that is written, in order.
     written: Vec<WrittenGroup>,
     /// Its rows come after all that are written.
-    open: Group,
+    open: RowGroup,
 }
 
 struct WrittenGroup {
@@ -45,7 +45,7 @@ struct Appending<'a>(&'a Appender);
 impl TableFile {
     pub fn new(path: PathBuf, table: &str, schema: SchemaRef, is_always_written: bool) -> Self {
         let file = Appender(path);
-        Self { file, table: table.into(), schema, is_always_written, written: Vec::new(), open: Group::default() }
+        Self { file, table: table.into(), schema, is_always_written, written: Vec::new(), open: RowGroup::default() }
     }
 
     /// Takes the rows as a page of the open group.

@@ -6,7 +6,7 @@ use super::chunk::{Chunk, FinishedChunk, Workspace};
 use crate::output::tables::column::{Column, Form, Rows};
 
 #[derive(Default)]
-pub struct Group {
+pub struct RowGroup {
     /// In the schema's order. There are none until the first page.
     chunks: Vec<Chunk>,
     pub rows: usize,
@@ -19,7 +19,7 @@ pub struct FinishedGroup {
     pub rows: usize,
 }
 
-impl Group {
+impl RowGroup {
     /// Adds a page to each chunk, and clears the rows.
     pub fn add_page(&mut self, rows: &mut Rows, workspace: &mut Workspace) -> Result<()> {
         if rows.count == 0 {

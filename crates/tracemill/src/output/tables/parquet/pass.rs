@@ -13,7 +13,7 @@ use tracemill_core::{Error, ErrorKind, Note, Result};
 
 use super::chunk::Workspace;
 use super::file::TableFile;
-use super::group::{FinishedGroup, Group};
+use super::group::{FinishedGroup, RowGroup};
 use crate::Outcome;
 use crate::engine::scan::Run;
 use crate::output::tables::analysed::AnalysedTable;
@@ -21,7 +21,7 @@ use crate::output::tables::catalog::{EVENTS, Filling, SPANS, Table};
 use crate::output::tables::column::Rows;
 use crate::output::tables::filler::{Filler, IndexedTable, Routes};
 
-/// Makes runs of about 200,000 events, which a thread holds in about 50 MiB.
+/// Makes runs of about 200,000 events, or of 48 MiB.
 pub const RUN_SCALE: usize = 48;
 /// A page has the rows that so many turns of the filler can give: 8,192 unless they are large.
 const PAGE_TURNS: usize = 8;
@@ -35,7 +35,7 @@ enum Share {
 }
 
 /// What came of one run.
-struct Yield {
+struct RunShares {
     /// Each with the index of its table.
     shares: Vec<(usize, Share)>,
     events: usize,
@@ -49,12 +49,12 @@ pub fn write(work: &Filling, tables: &[Table], paths: &HashMap<String, PathBuf>)
         // A name with no events has no file.
         TableFile::new(paths[name].clone(), name, schema, [EVENTS, SPANS].contains(&name.as_str()))
     };
-    let write_events = || {
+    let tabulate = || {
         let is_analysed = |index| work.analysed.as_ref().is_some_and(|analysed| analysed.index == index);
         let of_events = (0..tables.len()).filter(|&index| !is_analysed(index));
         write_events(work, of_events.map(|index| (index, file(index, tables[index].shape.schema.clone()))).collect())
     };
-    let Some(analysed) = &work.analysed else { return write_events() };
+    let Some(analysed) = &work.analysed else { return tabulate() };
     let is_abandoned = AtomicBool::new(false);
     let analyse = || {
         write_analysed(analysed, file(analysed.index, analysed.schema.clone()), &is_abandoned)
@@ -65,7 +65,7 @@ pub fn write(work: &Filling, tables: &[Table], paths: &HashMap<String, PathBuf>)
     }
     std::thread::scope(|scope| {
         let analysis = std::thread::Builder::new().spawn_scoped(scope, analyse)?;
-        let of_events = write_events().inspect_err(|_| is_abandoned.store(true, Ordering::Relaxed));
+        let of_events = tabulate().inspect_err(|_| is_abandoned.store(true, Ordering::Relaxed));
         let of_analysis = analysis.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         match (of_events, of_analysis) {
             (Ok(of_events), Ok(mut outcome)) => {
@@ -98,10 +98,10 @@ fn write_events(work: &Filling, mut files: HashMap<usize, TableFile>) -> Result<
         <(Filler, Workspace)>::default,
         |(filler, workspace), mut run| {
             let shares = shares_of(&run, &work.routes, filler, workspace)?;
-            Ok(Yield { shares, events: run.len(), notes: run.take_notes() })
+            Ok(RunShares { shares, events: run.len(), notes: run.take_notes() })
         },
-        |piece: Result<Yield>| {
-            let Yield { shares, events, notes } = piece?;
+        |piece: Result<RunShares>| {
+            let RunShares { shares, events, notes } = piece?;
             notes.iter().try_for_each(|note| outcome.record(note, work.job.options()))?;
             outcome.events += events as u64;
             for (index, share) in shares {
@@ -125,7 +125,7 @@ fn shares_of(
     workspace: &mut Workspace,
 ) -> Result<Vec<(usize, Share)>> {
     let page_rows = PAGE_TURNS * Filler::events_at_once(run);
-    let mut groups = HashMap::<usize, Group>::default();
+    let mut groups = HashMap::<usize, RowGroup>::default();
     filler.fill(routes, run, |IndexedTable { index, table }| {
         if table.rows.count < page_rows {
             return Ok(());

@@ -169,6 +169,25 @@ fn rare_and_frequent_rows_keep_their_order_and_any_threads_give_the_same_bytes()
 }
 
 #[test]
+fn where_row_groups_end_does_not_depend_on_what_buffers_held_before() {
+    // A batch that once had one of the large events keeps its memory.
+    let event = |number: u32| {
+        let length = if number % 500 == 499 { 60_000_u32 } else { 3 };
+        length.to_le_bytes().into_iter().chain((0..length).map(|_| 7))
+    };
+    let folder = tempfile::tempdir().unwrap();
+    ctf(folder.path(), "integer { size = 32; } n; u8 a[n];", &(0..60_000).flat_map(event).collect::<Vec<_>>());
+    let files = [1, 2, 3].map(|threads| {
+        let output = tempfile::tempdir().unwrap();
+        let trace = Options::new().threads(threads).piece_sizes(256, 4096).open([folder.path()]).unwrap();
+        write(&trace, output.path(), &SpanOptions::new()).unwrap();
+        assert!(open(output.path(), "e").metadata().num_row_groups() > 1);
+        std::fs::read(output.path().join("e.parquet")).unwrap()
+    });
+    assert!(files[0] == files[1] && files[0] == files[2]);
+}
+
+#[test]
 fn tables_that_take_several_passes_have_every_row() {
     let folder = tempfile::tempdir().unwrap();
     let trace = Trace::open(heph(folder.path(), 30, |number| [format!("n{}", number % 10), "x".into()])).unwrap();
