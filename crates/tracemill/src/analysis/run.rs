@@ -151,8 +151,11 @@ impl Study {
     }
 
     pub fn start<A: Analysis, R: Results>(&self, analysis: A, results: R) -> Result<Pass<A, R>> {
+        self.start_with(Needs::ORDERED, analysis, results)
+    }
+
+    pub fn start_with<A: Analysis, R: Results>(&self, mut needs: Needs, analysis: A, results: R) -> Result<Pass<A, R>> {
         let mut driver = self.driver(analysis, results);
-        let mut needs = Needs::ORDERED;
         if let Some(checkpoint) = &self.options.checkpoint {
             self.check_fits(checkpoint)?;
             driver.restore(&checkpoint.state, decode(&checkpoint.names)?)?;

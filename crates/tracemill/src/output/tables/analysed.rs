@@ -17,6 +17,7 @@ use crate::analysis::states::States;
 use crate::analysis::step::Analysis;
 use crate::analysis::system::Setup;
 use crate::engine::outcome::Outcome;
+use crate::engine::scan::Needs;
 use crate::output::explain::explain;
 use crate::output::record::Record;
 use crate::output::ros::{CallbackRow, FlatTopicRow, TopicRow};
@@ -151,7 +152,8 @@ impl Analysed {
 }
 
 fn stream(study: &Study, analysis: impl Analysis, table: impl Gathering, give: Give<'_>) -> Result<Outcome> {
-    let mut pass = study.start(analysis, table)?;
+    // Rows are given between runs, and those are the pages of Parquet.
+    let mut pass = study.start_with(Needs { steady_runs: true, ..Needs::ORDERED }, analysis, table)?;
     let mut goes_on = true;
     while goes_on {
         goes_on = pass.advance()?;
