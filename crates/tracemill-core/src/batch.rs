@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::{Catalog, ClassId, EventClass, Input, Nanos, Note, SourceId, StreamId, StreamInfo};
+use crate::cpu::Avx2;
+use crate::{Catalog, ClassId, EventClass, Input, Nanos, Note, Scale, SourceId, StreamId, StreamInfo};
 
 /// Marks a reference into [`Batch::extra`] rather than [`Batch::bytes`].
 pub(crate) const EXTRA: u64 = 1 << 63;
@@ -63,6 +64,32 @@ pub struct Record {
     pub slot: u32,
     /// The first slot of [`Scope::Shared`](crate::Scope::Shared).
     pub shared: u32,
+}
+
+impl Record {
+    /// Gives each record the [`Scale::nanos`] of its cycles.
+    #[inline(always)]
+    pub fn set_nanos(records: &mut [Self], scale: &Scale, cpu: Option<Avx2>) {
+        let uses_vectors = cpu.is_some() && scale.is_float();
+        let mut numbers = [0; 64];
+        for records in records.chunks_mut(numbers.len()) {
+            if uses_vectors {
+                let numbers = &mut numbers[..records.len()];
+                for (number, record) in numbers.iter_mut().zip(&*records) {
+                    *number = record.cycles;
+                }
+                if scale.convert_all(numbers) {
+                    for (record, nanos) in records.iter_mut().zip(numbers) {
+                        record.nanos = *nanos;
+                    }
+                    continue;
+                }
+            }
+            for record in records {
+                record.nanos = scale.nanos(record.cycles);
+            }
+        }
+    }
 }
 
 /// A time that the stream reached in an event that the selection left out.
@@ -170,5 +197,27 @@ impl Batch {
     pub(crate) fn add_transient(&mut self, class: EventClass) -> ClassId {
         self.transient.push(class);
         ClassId(ClassId::TRANSIENT + self.transient.len() as u32 - 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Clock, Rounding};
+
+    #[test]
+    fn many_times_at_once_are_babeltrace2s() {
+        for frequency in [1, 32_768, 48_000_000, 2_596_000_000] {
+            let scale = Clock { frequency, rounding: Rounding::Float, ..Clock::nanoseconds("") }.scale();
+            let record = |n: u64| {
+                let cycles = n.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (n / 100);
+                Record { nanos: 0, cycles, class: ClassId(0), slot: 0, shared: 0 }
+            };
+            let mut records: Vec<_> = (0..6400).map(record).collect();
+            crate::cpu::accelerated(|cpu| Record::set_nanos(&mut records, &scale, cpu));
+            for Record { nanos, cycles, .. } in records {
+                assert_eq!(nanos, (1e9 * cycles as f64 / frequency as f64) as u64, "{cycles} at {frequency} Hz");
+            }
+        }
     }
 }

@@ -2,9 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::Record;
-use crate::cpu::Avx2;
-
 /// Nanoseconds from a clock's origin. Real traces hold times before 1970 and after 2262, so this is wide.
 pub type Nanos = i128;
 
@@ -148,35 +145,26 @@ impl Scale {
         guess.wrapping_add(u64::from(remainder >= self.frequency))
     }
 
-    /// Gives each record the [`Scale::nanos`] of its cycles.
+    /// Whether [`Scale::nanos`] divides floats.
+    pub(crate) fn is_float(&self) -> bool {
+        self.rounding == Rounding::Float && self.frequency != GIGA
+    }
+
+    /// Turns the cycles of a scale that [is float](Scale::is_float) into [`Scale::nanos`], in a way that suits vectors.
+    /// Returns false if any is too large for that, and the numbers then mean nothing.
     #[inline(always)]
-    pub fn set_nanos(&self, cpu: Option<Avx2>, records: &mut [Record]) {
+    pub(crate) fn convert_all(&self, numbers: &mut [u64]) -> bool {
         // A whole number below this one is the low bits of their sum as a float. Unlike a cast, that works on vectors.
         const SHIFT: u64 = 1 << 52;
         let shift = SHIFT as f64;
-        let is_float = self.rounding == Rounding::Float && self.frequency != GIGA;
-        let mut numbers = [0; 64];
-        for records in records.chunks_mut(numbers.len()) {
-            let numbers = &mut numbers[..records.len()];
-            let mut all_bits = SHIFT;
-            if cpu.is_some() && is_float {
-                all_bits = 0;
-                for (number, record) in numbers.iter_mut().zip(&*records) {
-                    *number = record.cycles;
-                }
-                for number in numbers.iter_mut() {
-                    let cycles = f64::from_bits(*number | shift.to_bits()) - shift;
-                    let nanos = ((1e9 * cycles / self.hertz).trunc() + shift).to_bits() ^ shift.to_bits();
-                    all_bits |= *number | nanos;
-                    *number = nanos;
-                }
-            }
-            if all_bits < SHIFT {
-                records.iter_mut().zip(numbers).for_each(|(record, nanos)| record.nanos = *nanos);
-            } else {
-                records.iter_mut().for_each(|record| record.nanos = self.nanos(record.cycles));
-            }
+        let mut all_bits = 0;
+        for number in numbers {
+            let cycles = f64::from_bits(*number | shift.to_bits()) - shift;
+            let nanos = ((1e9 * cycles / self.hertz).trunc() + shift).to_bits() ^ shift.to_bits();
+            all_bits |= *number | nanos;
+            *number = nanos;
         }
+        all_bits < SHIFT
     }
 
     #[cold]
@@ -261,22 +249,6 @@ mod tests {
                     assert!(scale.time(cycles) < time && scale.time(cycles + 3 + (cycles >> 47)) >= time, "{time}");
                     assert!(scale.time(scale.cycles_after(time).unwrap()) > time, "{time}");
                 }
-            }
-        }
-    }
-
-    #[test]
-    fn many_times_at_once_are_babeltrace2s() {
-        for frequency in [1, 32_768, 48_000_000, 2_596_000_000] {
-            let scale = Clock { frequency, rounding: Rounding::Float, ..Clock::nanoseconds("") }.scale();
-            let record = |n: u64| {
-                let cycles = n.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (n / 100);
-                Record { nanos: 0, cycles, class: crate::ClassId(0), slot: 0, shared: 0 }
-            };
-            let mut records: Vec<_> = (0..6400).map(record).collect();
-            crate::cpu::accelerated(|cpu| scale.set_nanos(cpu, &mut records));
-            for Record { nanos, cycles, .. } in records {
-                assert_eq!(nanos, (1e9 * cycles as f64 / frequency as f64) as u64, "{cycles} at {frequency} Hz");
             }
         }
     }

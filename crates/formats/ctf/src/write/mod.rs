@@ -2,10 +2,11 @@
 //!
 //! `lift` gives the source's types a layout, and `blueprint` gathers them into a trace class. `classes` keeps
 //! one for each trace. `stream` deals events out to files, `file` cuts them into packets, and `encode` stores their
-//! values. `ahead` lets several threads share that work on one stream.
+//! values. `by_stream` does that for each stream apart, and `ahead` lets several threads share one stream.
 
 mod ahead;
 mod blueprint;
+mod by_stream;
 mod classes;
 mod encode;
 mod file;
@@ -18,10 +19,9 @@ use std::sync::{Mutex, RwLock};
 
 use foldhash::HashSet;
 use tracemill_core::{
-    Appender, Batch, Event, Material, Note, Omissions, Prepared, Record, Result, Sink, StreamId, StreamSink, held,
+    Appender, Batch, Event, Material, Note, Omissions, Record, Result, Sink, StreamId, StreamSink, held,
 };
 
-use self::ahead::EncodedAhead;
 use self::classes::{Classes, Planned, Timing, Trace};
 pub use self::settings::{FinishedPacket, Outlet, Settings};
 use self::stream::Stream;
@@ -142,28 +142,6 @@ impl Sink for Writer {
             }?;
         }
         Ok(omissions)
-    }
-}
-
-impl StreamSink for Writer {
-    fn batch(&self, batch: &Batch) -> Result<()> {
-        let mut stream = held(self.streams[batch.stream_id.index()].lock());
-        for note in &batch.before {
-            stream.note(note);
-        }
-        self.write(&mut stream, batch, &batch.records)?;
-        for note in &batch.after {
-            stream.note(note);
-        }
-        Ok(())
-    }
-
-    fn prepare(&self, batch: &Batch, records: &[Record]) -> Box<dyn Prepared + '_> {
-        Box::new(EncodedAhead::new(self, batch, records))
-    }
-
-    fn note(&self, stream: StreamId, note: &Note) {
-        held(self.streams[stream.index()].lock()).note(note);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use tracemill_core::ClassId;
 
-use super::packed::PackedPart;
+use super::part::PackedPart;
 use crate::compile::group::Group;
 use crate::compile::load::RUN_BYTES;
 use crate::compile::plan::{Run, Step, Steps};

@@ -3,6 +3,7 @@
 mod body;
 mod fixed;
 mod packed;
+mod part;
 mod quick;
 #[cfg(test)]
 mod tests;
@@ -132,7 +133,7 @@ impl Decoder {
                     }
                 };
                 if !scale.is_identity() {
-                    scale.set_nanos(cpu, &mut records[first..]);
+                    Record::set_nanos(&mut records[first..], &scale, cpu);
                 }
                 stop
             },
