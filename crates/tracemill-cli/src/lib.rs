@@ -9,6 +9,8 @@ mod component;
 mod console;
 mod input;
 mod output;
+#[cfg(target_os = "linux")]
+mod pipe;
 mod record;
 mod server;
 mod settings;

@@ -43,16 +43,10 @@ impl<'a> Output<'a> {
     }
 }
 
-/// If `file` is a small pipe, gives it the most that Linux allows by default, so that writer and reader seldom wait for
-/// each other. Any other file, or a refusal, leaves all as it is.
-pub fn widen_pipe(file: &mut File) -> &mut File {
+/// The fastest way to write much to `file`, which may be a pipe.
+pub fn in_bulk(file: &mut File) -> impl Write + Send {
     #[cfg(target_os = "linux")]
-    {
-        const BYTES: usize = 1 << 20;
-        if rustix::pipe::fcntl_getpipe_size(&*file).is_ok_and(|bytes| bytes < BYTES) {
-            let _ = rustix::pipe::fcntl_setpipe_size(&*file, BYTES);
-        }
-    }
+    let file = crate::pipe::Writer::new(file);
     file
 }
 
