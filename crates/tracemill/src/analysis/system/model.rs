@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tracemill_core::cpu::prefetch_after;
 use tracemill_core::{Event, Locator, PerClass, SourceId, StreamId, Type};
 
 use super::cpus::{CpuId, CpuKey, Cpus, Running};
@@ -228,7 +229,10 @@ impl System {
         let about = self.state.threads.get(thread);
         let has_same_name = identity.name.as_ref().is_none_or(|name| {
             let Type::Text { padded, .. } = name.ty else { return false };
-            about.is_surely_named(name.slots(event).bytes())
+            let bytes = name.slots(event).bytes();
+            // The names of the stream's next events follow, and another core has read them from the file.
+            prefetch_after(bytes.as_ptr());
+            about.is_surely_named(bytes)
                 || about.name.as_deref().map(str::as_bytes) == Some(name.slots(event).text(padded))
         });
         (stream.records_threads && is_on_same_cpu && has_same_name).then_some(thread)
