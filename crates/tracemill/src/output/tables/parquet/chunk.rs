@@ -7,6 +7,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
+use serde::{Deserialize, Serialize};
 use tracemill_core::{Error, Result};
 use zstd::bulk::Compressor;
 
@@ -16,6 +17,14 @@ use crate::output::tables::column::Column;
 
 /// The quickest that codes literals by their frequency, which makes JSON a third smaller.
 const ZSTD_LEVEL: i32 = 1;
+/// All that a chunk may use.
+const ENCODINGS: [Encoding; 5] = [
+    Encoding::PLAIN,
+    Encoding::RLE,
+    Encoding::DELTA_BINARY_PACKED,
+    Encoding::DELTA_LENGTH_BYTE_ARRAY,
+    Encoding::RLE_DICTIONARY,
+];
 
 pub struct Chunk {
     values: Values,
@@ -35,13 +44,15 @@ pub struct FinishedChunk {
 }
 
 /// What the footer says of a chunk.
+#[derive(Serialize, Deserialize)]
 pub struct ChunkFacts {
     pub bytes: usize,
     pub unpacked_bytes: usize,
     dictionary_bytes: usize,
     entries: usize,
     nulls: usize,
-    encodings: Vec<Encoding>,
+    /// For each of [`ENCODINGS`].
+    is_used: [bool; ENCODINGS.len()],
     bounds: Bounds,
 }
 
@@ -103,13 +114,14 @@ impl Chunk {
             dictionary_bytes: dictionary_page.len(),
             entries: self.entries,
             nulls: self.entries - self.values.count,
-            encodings: self.encodings,
+            is_used: ENCODINGS.map(|encoding| self.encodings.contains(&encoding)),
             bounds: self.values.bounds(),
         };
         Ok(FinishedChunk { dictionary_page, data_pages: self.data_pages, facts })
     }
 
     fn note(&mut self, encoding: Encoding) {
+        debug_assert!(ENCODINGS.contains(&encoding), "the footer would not name {encoding}");
         if !self.encodings.contains(&encoding) {
             self.encodings.push(encoding);
         }
@@ -137,9 +149,11 @@ impl Workspace {
 impl ChunkFacts {
     /// For a chunk that starts at `offset` of its file.
     pub fn metadata(&self, leaf: &ColumnDescPtr, offset: usize) -> parquet::errors::Result<ColumnChunkMetaData> {
+        let encodings =
+            ENCODINGS.into_iter().zip(self.is_used).filter_map(|(encoding, is_used)| is_used.then_some(encoding));
         ColumnChunkMetaData::builder(leaf.clone())
             .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
-            .set_encodings(self.encodings.clone())
+            .set_encodings(encodings.collect())
             .set_num_values(self.entries as i64)
             .set_total_compressed_size(self.bytes as i64)
             .set_total_uncompressed_size(self.unpacked_bytes as i64)

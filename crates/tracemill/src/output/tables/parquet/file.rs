@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
 use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData};
+use serde::{Deserialize, Serialize};
 use tracemill_core::{Appender, Error, Result};
 
 use super::chunk::{ChunkFacts, Workspace};
@@ -29,12 +30,14 @@ pub struct TableFile {
     schema: SchemaRef,
     /// Whether there is a file even if there are no rows.
     is_always_written: bool,
-    /// For each group that is written, in order.
-    written: Vec<WrittenGroup>,
+    /// A [`WrittenGroup`] for each, in order, packed by `postcard`. Kept as values, their many small allocations would
+    /// split the heap's free space, and memory would grow with the trace.
+    written: Vec<u8>,
     /// Its rows come after all that are written.
     open: RowGroup,
 }
 
+#[derive(Serialize, Deserialize)]
 struct WrittenGroup {
     rows: usize,
     chunks: Vec<ChunkFacts>,
@@ -89,15 +92,18 @@ impl TableFile {
         let written = [start].into_iter().chain(pages).try_for_each(|bytes| output.write_all(bytes));
         written.and_then(|()| output.flush()).map_err(Error::new)?;
         let chunks = group.chunks.into_iter().map(|chunk| chunk.facts).collect();
-        self.written.push(WrittenGroup { rows: group.rows, chunks });
+        postcard::to_io(&WrittenGroup { rows: group.rows, chunks }, &mut self.written).map_err(Error::new)?;
         Ok(())
     }
 
-    fn footer(&mut self) -> parquet::errors::Result<ParquetMetaData> {
+    fn footer(&self) -> parquet::errors::Result<ParquetMetaData> {
         let descriptor = Arc::new(descriptor(&self.schema)?);
         let mut offset = MAGIC.len();
         let mut groups = Vec::new();
-        for WrittenGroup { rows, chunks } in std::mem::take(&mut self.written) {
+        let mut rest = &self.written[..];
+        while !rest.is_empty() {
+            let (WrittenGroup { rows, chunks }, after) = postcard::take_from_bytes(rest).expect("`write` packed it");
+            rest = after;
             let mut group = RowGroupMetaData::builder(descriptor.clone())
                 .set_num_rows(rows as i64)
                 .set_file_offset(offset as i64)

@@ -8,6 +8,7 @@ use std::borrow::Cow;
 use arrow_schema::DataType;
 use foldhash::HashMap;
 use parquet::basic::{Encoding, Type as Physical};
+use serde::{Deserialize, Serialize};
 use tracemill_core::cpu::accelerated;
 
 use super::encodings::{bits_for, deltas, hybrid};
@@ -52,6 +53,7 @@ pub struct Scratch {
 }
 
 /// The least and the greatest of a chunk's values.
+#[derive(Serialize, Deserialize)]
 pub enum Bounds {
     Unknown,
     Integers { least: u64, greatest: u64 },
