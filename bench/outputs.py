@@ -44,7 +44,7 @@ def write_by(command: Command, descriptor: int) -> None:
 
 
 def write_again(piece: bytes, size: int, descriptor: int) -> None:
-    """The least that printing `size` bytes can cost."""
+    """What `size` bytes cost when they need only be written."""
     view = memoryview(piece)
     while size > 0:
         size -= os.write(descriptor, view[:size])

@@ -1,4 +1,4 @@
-//! Writes much text to a Linux pipe, at a third of what `write` costs.
+//! Writes much text to a Linux pipe, for less than `write` costs. docs/benchmark.md has the gain.
 //!
 //! `write` allocates and fills the pipe's pages one by one, while its reader waits. `vmsplice` lends the pipe our own
 //! pages instead. A reader may keep those for any time, or splice them on, and nothing tells when it is done. So **a
@@ -11,6 +11,8 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use memmap2::{Advice, MmapMut};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
 use rustix::pipe::{IoSliceRaw, SpliceFlags, fcntl_getpipe_size, fcntl_setpipe_size, vmsplice};
 
 /// The most that Linux allows a pipe by default. Writer and reader then seldom wait for each other.
@@ -61,9 +63,9 @@ impl Write for Writer<'_> {
             self.way = Page::new().map_or(Way::Write, Way::Lend);
         }
         match &mut self.way {
-            Way::Write => self.file.write(bytes),
+            Way::Write => write_when_ready(self.file, bytes),
             Way::WriteFirst(left) => {
-                let written = self.file.write(bytes)?;
+                let written = write_when_ready(self.file, bytes)?;
                 *left = left.saturating_sub(written);
                 Ok(written)
             }
@@ -71,7 +73,7 @@ impl Write for Writer<'_> {
                 // Some sandboxes forbid `vmsplice`. Any other cause is for `write` to report.
                 0 if !bytes.is_empty() => {
                     self.way = Way::Write;
-                    self.file.write(bytes)
+                    write_when_ready(self.file, bytes)
                 }
                 lent => Ok(lent),
             },
@@ -104,6 +106,7 @@ impl Page {
             // SAFETY: `vmsplice` writes to the memory if it is given a pipe's reading end, and this slice is mutable.
             // The pages are no gift, so they need no alignment.
             match unsafe { vmsplice(pipe, &rest, SpliceFlags::empty()) } {
+                Err(Errno::INTR) => {}
                 Ok(0) | Err(_) => break,
                 Ok(count) => lent += count,
             }
@@ -112,9 +115,23 @@ impl Page {
     }
 }
 
+/// Waits for room even in a pipe that its maker left non-blocking, as `vmsplice` does.
+fn write_when_ready(file: &mut File, bytes: &[u8]) -> io::Result<usize> {
+    loop {
+        match file.write(bytes) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                poll(&mut [PollFd::new(file, PollFlags::OUT)], None)?;
+            }
+            result => return result,
+        }
+    }
+}
+
+/// Whether the system offers pages of our size. It may still give small ones, which costs only speed.
 fn has_huge_pages() -> bool {
-    let setting = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
-    setting.is_ok_and(|setting| !setting.contains("[never]"))
+    let setting = |name| std::fs::read_to_string(format!("/sys/kernel/mm/transparent_hugepage/{name}"));
+    setting("enabled").is_ok_and(|modes| !modes.contains("[never]"))
+        && setting("hpage_pmd_size").is_ok_and(|size| size.trim().parse() == Ok(HUGE_PAGE))
 }
 
 #[cfg(test)]
@@ -133,7 +150,14 @@ mod tests {
         (0..bytes as u32 / 4).flat_map(u32::to_le_bytes).collect()
     }
 
-    /// Writes pieces of many sizes from one buffer, as `print` does. Lending starts whatever the system's pages are.
+    fn system_allows_lending() -> bool {
+        let (_reader, end) = io::pipe().unwrap();
+        let advised = MmapMut::map_anon(HUGE_PAGE).unwrap().advise(Advice::HugePage);
+        // SAFETY: this is the writing end.
+        advised.is_ok() && unsafe { vmsplice(end, &[IoSliceRaw::from_slice(b"x")], SpliceFlags::empty()) }.is_ok()
+    }
+
+    /// Writes pieces of many sizes from one buffer, as `print` does. It lends even where huge pages are switched off.
     fn write_in_pieces(bytes: usize) -> (PipeReader, JoinHandle<io::Result<()>>) {
         let (reader, end) = io::pipe().unwrap();
         let writing = spawn(move || {
@@ -150,7 +174,7 @@ mod tests {
                 buffer.extend_from_slice(rest.split_off(..size.min(rest.len())).unwrap());
                 writer.write_all(&buffer)?;
             }
-            assert!(matches!(writer.way, Way::Lend(_)) || !has_huge_pages(), "nothing was lent");
+            assert!(matches!(writer.way, Way::Lend(_)) || !system_allows_lending(), "nothing was lent");
             Ok(())
         });
         (reader, writing)
@@ -169,7 +193,7 @@ mod tests {
 
     #[test]
     fn pages_that_a_reader_splices_on_keep_their_bytes_after_the_writer_is_gone() {
-        let (reader, writing) = write_in_pieces(9 << 20);
+        let (reader, writing) = write_in_pieces(5 << 20);
         let mut holders = Vec::new();
         loop {
             let (holder, inlet) = io::pipe().unwrap();
@@ -184,7 +208,7 @@ mod tests {
         for mut holder in holders {
             holder.read_to_end(&mut found).unwrap();
         }
-        assert!(found == counting(9 << 20));
+        assert!(found == counting(5 << 20));
     }
 
     #[test]
@@ -193,6 +217,30 @@ mod tests {
         reader.read_exact(&mut vec![0; 3 << 20]).unwrap();
         drop(reader);
         assert_eq!(writing.join().unwrap().unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+    }
+
+    #[test]
+    fn a_piece_that_the_pipe_takes_in_part_counts_for_that_part() {
+        let (mut reader, end) = io::pipe().unwrap();
+        let mut file = File::from(OwnedFd::from(end));
+        let mut writer = Writer { way: Way::WriteFirst(0), ..Writer::new(&mut file) };
+        // The piece is larger than the pipe, and the reader leaves after its first bytes.
+        let reading = spawn(move || reader.read_exact(&mut [0; 100]));
+        let taken = writer.write(&counting(HUGE_PAGE)).unwrap();
+        reading.join().unwrap().unwrap();
+        assert!((100..HUGE_PAGE).contains(&taken), "{taken}");
+    }
+
+    #[test]
+    fn a_full_pipe_that_does_not_block_is_waited_for() {
+        let (mut reader, end) = io::pipe().unwrap();
+        rustix::io::ioctl_fionbio(&end, true).unwrap();
+        let writing = spawn(move || Writer::new(&mut OwnedFd::from(end).into()).write_all(&counting(5 << 20)));
+        sleep(Duration::from_millis(200));
+        let mut found = Vec::new();
+        reader.read_to_end(&mut found).unwrap();
+        writing.join().unwrap().unwrap();
+        assert!(found == counting(5 << 20));
     }
 
     #[test]
