@@ -49,7 +49,8 @@ def test_altered_traces_give_no_panic_signal_or_hang(name, tmp_path):
     files = {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
     writers = ["ctf1", "ctf2", "ctf2-prop", "ctf-1.6", "xray", "ovni", "heph", "perfetto", "chrome", "parquet"]
     writers.append("paraver")
-    for _ in range(int(os.environ.get("TRACEMILL_ALTERED", 1120))):
+    # CI tries four times as many, of which these are the first.
+    for _ in range(int(os.environ.get("TRACEMILL_ALTERED", 280))):
         file = rng.choice(list(files))
         data = bytearray(files[file])
         for _ in range(rng.choice([1, 1, 2, 8])):
