@@ -39,12 +39,20 @@ def test_components_are_babeltraces(component):
     assert run(*arguments, env=env).stdout == subprocess.check_output([peer("babeltrace2"), *arguments], env=env)
 
 
-@pytest.mark.parametrize("case", ["bt-2-streams-lost-in-1", "bt-lttng-tracefile-rotation", "real-hello-lost"])
+@pytest.mark.parametrize("case", ["bt-2-streams-lost-in-1", "bt-lttng-tracefile-rotation"])
 def test_the_counter_has_babeltraces_packets_and_losses(case):
     if not CORPUS.exists():
         pytest.skip("there is no corpus")
     arguments = [CORPUS / "ctf1" / case, "-c", "sink.utils.counter", "-p", "step=+0"]
     assert run(*arguments).stdout == subprocess.check_output([peer("babeltrace2"), *arguments])
+
+
+def test_the_counter_has_discarded_events():
+    """The counts are babeltrace2 2.1.1's. Version 2.0 refuses this trace, whose times step back."""
+    if not CORPUS.exists():
+        pytest.skip("there is no corpus")
+    lines = run(CORPUS / "ctf1/real-hello-lost", "-c", "sink.utils.counter").stdout.splitlines()
+    assert [int(line.split()[0]) for line in lines if line] == [32300, 4, 4, 857, 857, 562, 0, 0, 34584]
 
 
 @pytest.mark.parametrize(
