@@ -46,7 +46,9 @@ def main(binary: str, update: bool) -> int:
         subprocess.run([binary, "convert", "heph", "--to", "xray", "-o", "xray"], cwd=folder, capture_output=True)
         for job in JOBS:
             command = ["valgrind", "--tool=callgrind", "--callgrind-out-file=/dev/null", binary, *job.split()]
-            done = subprocess.run([*command, "--threads", "1"], cwd=folder, capture_output=True, check=True)
+            command += ["--threads", "1"]
+            # Into a pipe, the count would depend on whether the system has huge pages.
+            done = subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
             counts[job] = int(re.findall(rb"Collected : (\d+)", done.stderr)[0])
     known = json.loads(BASELINE.read_text()) if BASELINE.exists() else {}
     if update:

@@ -129,7 +129,7 @@ fn print(print: args::Print, console: &Console) -> Result<Outcome> {
     }
     let trace = input.open_with(&reading)?;
     match sink {
-        Sink::Text => output.write(|file| trace.print(&options, &mut output::in_bulk(file))),
+        Sink::Text => output.write(|file| trace.print(&options, output::in_bulk(file))),
         Sink::Dummy => trace.check(),
         Sink::Counter => {
             let (counts, outcome) = count_messages(&trace, hides_zero)?;

@@ -327,6 +327,8 @@ impl Outside {
             _ => return,
         };
         let mut narrowed = Guard { ceiling: guard.ceiling.min(ceiling), trusted_until: 0, ..*guard };
+        // No record is added, but the leaner loops run only while there is room for one.
+        records.reserve(1);
         self.lean.events(machine, &mut narrowed, 0, records);
         guard.before_last = narrowed.before_last;
         guard.last = narrowed.last;
